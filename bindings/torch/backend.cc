@@ -2,6 +2,8 @@
 
 #include <Python.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+#include <c10/util/hash.h>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <unistd.h>
 
 #include <algorithm>
@@ -30,10 +32,12 @@ class WithoutGil {
 
 }  // namespace
 
-Backend::Backend(c10d::Store& store, int rank, int size, const pytorch::Options& options)
+Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, const pytorch::Options& options,
+                 const std::string& name)
     : c10d::Backend(rank, size),
       options_(options),
-      group_(std::make_shared<Group>(store, rank, size, options)),
+      store_(std::move(store)),
+      group_(std::make_shared<Group>(*store_, rank, size, options, name)),
       owner_(::getpid()) {
   init();
 }
@@ -73,7 +77,8 @@ void Backend::eagerConnectSingleDevice(at::Device device) {
   cuda_device_ = device.index();
 }
 
-// Only the members take part, through the store: PyTorch gives the others no way to name their color.
+// Only the members take part, through a store: PyTorch gives the others no way to name their color. The
+// group's name may differ from rank to rank, so it is not used, nor the given store, whose prefix it is.
 c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
                                                  const std::vector<int>& ranks,
                                                  const c10::intrusive_ptr<Options>& given) {
@@ -93,7 +98,9 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
     options.global_ranks_in_group.push_back(global.empty() ? rank : global[rank]);
   }
   c10::intrusive_ptr<c10d::Backend> part = c10::make_intrusive<Backend>(
-      *store, static_cast<int>(mine - ranks.begin()), static_cast<int>(ranks.size()), options);
+      c10::make_intrusive<c10d::PrefixStore>(c10::str("split ", c10::get_hash(ranks)), store_),
+      static_cast<int>(mine - ranks.begin()), static_cast<int>(ranks.size()), options,
+      c10::str("split group of ", ranks.size(), " from global rank ", options.global_ranks_in_group.front()));
   if (cuda_device_ != kUnprepared) part->eagerConnectSingleDevice({c10::kCUDA, cuda_device_});
   last_split_store_ = store;
   last_split_ = part;

@@ -14,8 +14,9 @@ class Backend final : public c10d::Backend {
   using Lists = std::vector<Tensors>;
   using Splits = std::vector<int64_t>;
 
-  // Collective and blocking.
-  Backend(c10d::Store& store, int rank, int size, const pytorch::Options& options);
+  // Collective and blocking. All ranks give the same name.
+  Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, const pytorch::Options& options,
+          const std::string& name);
   ~Backend() override;
 
   const std::string getBackendName() const override { return kBackendName; }
@@ -76,6 +77,7 @@ class Backend final : public c10d::Backend {
   static constexpr c10::DeviceIndex kUnprepared = -1;
 
   pytorch::Options options_;
+  c10::intrusive_ptr<c10d::Store> store_;
   std::shared_ptr<Group> group_;
   std::shared_ptr<HostQueue> host_queue_ = std::make_shared<HostQueue>();
   SideStreams side_streams_;

@@ -15,9 +15,8 @@ double timeout_seconds(std::chrono::milliseconds timeout) {
 
 }  // namespace
 
-Group::Group(c10d::Store& store, int rank, int size, const Options& options)
+Group::Group(c10d::Store& store, int rank, int size, const Options& options, const std::string& name)
     : global_ranks_(options.global_ranks_in_group) {
-  const std::string name = "process group " + options.group_name;
   weft_options given{.struct_size = sizeof given,
                      .name = name.c_str(),
                      .timeout_seconds = timeout_seconds(options.timeout),

@@ -30,7 +30,7 @@ struct Options : c10d::Backend::Options {
 class Group {
  public:
   // Collective and blocking.
-  Group(c10d::Store& store, int rank, int size, const Options& options);
+  Group(c10d::Store& store, int rank, int size, const Options& options, const std::string& name);
 
   // Keeps the communicator for one call, though another thread closes the group. Throws if one has.
   std::shared_ptr<weft_comm> comm() const;

@@ -30,7 +30,8 @@ c10::intrusive_ptr<Backend> make_backend(const c10d::DistributedBackendOptions& 
   options.global_ranks_in_group.assign(group.global_ranks_in_group.begin(),
                                        group.global_ranks_in_group.end());
   const py::gil_scoped_release unlocked;
-  return c10::make_intrusive<Backend>(*group.store, group.group_rank, group.group_size, options);
+  return c10::make_intrusive<Backend>(group.store, group.group_rank, group.group_size, options,
+                                      "process group " + group.group_id);
 }
 
 void bind(py::module_& module) {

@@ -92,7 +92,9 @@ def run_on_rank(place, name):
     # Some tests take their rank for their GPU.
     set_device = torch.cuda.set_device
     shared_gpus = mock.patch("torch.cuda.set_device", lambda gpu: set_device(wrapped(gpu)))
-    with mock.patch.dict(os.environ, variables), shared_gpus, place.group():
+    # These count on NCCL's barrier to guess each rank's GPU and connect it, before only some ranks send.
+    device = place.device("cuda") if re.search("(no_rank_zero|self)_nccl", name) else None
+    with mock.patch.dict(os.environ, variables), shared_gpus, place.group(device_id=device):
         torch.manual_seed(0)
         try:
             getattr(case, name)()

@@ -58,6 +58,19 @@ def test_split(place):
 
 
 @on_ranks(2)
+def test_a_splits_members_may_differ_on_its_name(place):
+    """PyTorch's name counts the groups that each rank is in, so one earlier new_group is enough for that."""
+    with place.group():
+        for _ in range(2):
+            part = dist.group.WORLD.split_group(
+                [0, 1], timeout=timedelta(seconds=10), group_name=f"as rank {place.rank} has it"
+            )
+            part.allreduce([total := torch.ones(1)]).wait()
+            assert total.item() == 2
+            part.shutdown()
+
+
+@on_ranks(2)
 def test_split_takes_a_copy_of_the_parents_options(place):
     with place.group(pg_options=weft.torch.options(max_blocks=3)):
         options = copy.deepcopy(dist.group.WORLD._get_backend(torch.device("cpu")).options)

@@ -36,6 +36,8 @@ def losses_of(place, example, backend, kind):
 def test_examples_learn_as_with_the_usual_backend(ranks, example, kind):
     ours = ranks.run(4, losses_of, example=example, backend="weft", kind=kind)[0]
     assert ours[-1] < 0.7 * ours[0]
+    if (example, kind) == ("mesh", "cuda"):
+        ranks.close()  # DTensor's caches would hand the names of the split groups to the next mesh
     # All of them train one model on the same batches.
     assert ours == pytest.approx(
         ranks.run(1, losses_of, example="ddp", backend="weft", kind=kind)[0], rel=1e-4
