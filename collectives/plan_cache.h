@@ -1,7 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <memory>
+#include <vector>
 
 #include "collectives/planner.h"
 
@@ -10,31 +11,36 @@ namespace weft {
 // A planner that remembers its latest choices, since training loops repeat their calls.
 class PlanCache {
  public:
-  explicit PlanCache(Planner planner)
-      : planner_(std::move(planner)), entries_(std::make_unique<Entry[]>(kEntries)) {}
+  explicit PlanCache(Planner planner) : planner_(std::move(planner)), sets_(size_t{1} << kIndexBits) {}
 
   const Planner& planner() const { return planner_; }
 
   // Valid until the next call. Allocates nothing.
   const Plan& choose(const Collective& collective) {
     const uint64_t key = collective.count * kCollectiveKindCount + static_cast<uint64_t>(collective.kind);
-    Entry& entry = entries_[key * 0x9e3779b97f4a7c15 >> (64 - kIndexBits)];
-    if (entry.plan.size == 0 || entry.collective != collective)
-      entry = {collective, planner_.choose(collective)};
-    return entry.plan;
+    Set& set = sets_[key * 0x9e3779b97f4a7c15 >> (64 - kIndexBits)];
+    for (size_t way = 0; way < std::min(set.misses, kWays); ++way) {
+      if (set.collectives[way] == collective) return set.plans[way];
+    }
+    const size_t way = set.misses % kWays;
+    set.plans[way] = planner_.choose(collective);
+    set.collectives[way] = collective;
+    ++set.misses;
+    return set.plans[way];
   }
 
  private:
-  static constexpr int kIndexBits = 4;
-  static constexpr size_t kEntries = 1 << kIndexBits;
+  static constexpr int kIndexBits = 2;
+  static constexpr size_t kWays = 4;  // so that calls which alternate do not evict each other
 
-  struct Entry {
-    Collective collective;
-    Plan plan;
+  struct Set {
+    size_t misses = 0;
+    std::array<Collective, kWays> collectives;
+    std::array<Plan, kWays> plans;
   };
 
   Planner planner_;
-  std::unique_ptr<Entry[]> entries_;
+  std::vector<Set> sets_;
 };
 
 }  // namespace weft

@@ -23,19 +23,21 @@ class SeenAddresses {
   }
 
  private:
-  static constexpr int kSlotBits = 10;
+  static constexpr int kSlotBits = 9;
 
   template <class Check>
   void check_once(const void* address, const Check& check) {
     if (address == nullptr) return;  // empty, or not used by this rank
     const uintptr_t region = (reinterpret_cast<uintptr_t>(address) >> 21) + 1;
-    std::atomic<uintptr_t>& slot = seen_[(region * 0x9e3779b97f4a7c15) >> (64 - kSlotBits)];
-    if (slot.load(std::memory_order_relaxed) == region) return;
+    auto& [newer, older] = seen_[(region * 0x9e3779b97f4a7c15) >> (64 - kSlotBits)];
+    if (newer.load(std::memory_order_relaxed) == region || older.load(std::memory_order_relaxed) == region)
+      return;
     check(address);
-    slot.store(region, std::memory_order_relaxed);
+    older = newer.exchange(region);
   }
 
-  std::array<std::atomic<uintptr_t>, 1 << kSlotBits> seen_{};
+  // In pairs, so that a call's input and output never evict each other.
+  std::array<std::array<std::atomic<uintptr_t>, 2>, 1 << kSlotBits> seen_{};
 };
 
 }  // namespace weft

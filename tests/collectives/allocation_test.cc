@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "collectives/plan_cache.h"
 #include "collectives/schedule/cursor.h"
 #include "tests/collectives/jobs.h"
 
@@ -61,6 +62,22 @@ TEST(Allocation, NeitherChoosingNorSteppingAllocates) {
           ASSERT_EQ(allocations, constructed) << plan.name << ' ' << describe(call);
         }
       }
+    }
+  }
+}
+
+TEST(PlanCache, KeepsThePlansOfCallsThatAlternate) {
+  const Tiers tiers = plain_tiers(in_order({8}));
+  for (size_t bytes = 4; bytes < 4 * kKiB; bytes += 4) {
+    PlanCache cache{Planner(tiers, {})};
+    const std::array loop{Collective{}, call_of(CollectiveKind::all_reduce, bytes, 8),
+                          call_of(CollectiveKind::all_reduce, bytes, 8, DataType::int32)};
+    const size_t before = allocations;
+    const std::array plans{&cache.choose(loop[0]), &cache.choose(loop[1]), &cache.choose(loop[2])};
+    ASSERT_EQ(allocations, before);
+    for (size_t index = 0; index < loop.size(); ++index) {
+      ASSERT_EQ(plans[index]->front().collective, loop[index]) << bytes;
+      ASSERT_EQ(&cache.choose(loop[index]), plans[index]);
     }
   }
 }

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "runtime/seen_addresses.h"
 #include "support/units.h"
 #include "tests/harness/checked_call.h"
 #include "tests/harness/job.h"
@@ -190,6 +191,17 @@ TEST_F(InAContainer, FiftyKillsLeaveNothing) {
     }
     EXPECT_EQ(::waitpid(-1, nullptr, WNOHANG), -1) << "a process is left";
   });
+}
+
+TEST(SeenAddresses, ChecksACallsBuffersOnceWhereverTheyLie) {
+  const auto region = [](uintptr_t index) { return std::bit_cast<std::byte*>(index * 2 * kMiB); };
+  for (uintptr_t other = 2; other < 5000; ++other) {
+    SeenAddresses seen;
+    int checks = 0;
+    for (int call = 0; call < 3; ++call)
+      seen.check_once({.in = region(1), .out = region(other)}, {}, [&](const void*) { ++checks; });
+    ASSERT_EQ(checks, 2) << other;
+  }
 }
 
 }  // namespace
