@@ -46,7 +46,7 @@ endif()
 
 if(WEFT_HAS_CUDA)
   add_executable(launch_benchmark launch.cu)
-  target_link_libraries(launch_benchmark PRIVATE weft_bench)
+  target_link_libraries(launch_benchmark PRIVATE weft_comparison)
 
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
   if(NCCL_INCLUDE_DIR)

@@ -4,9 +4,9 @@
 #include <cstdio>
 #include <vector>
 
+#include "benchmarks/comparison.h"
 #include "support/deadline.h"
 #include "support/units.h"
-#include "tools/bench/bed.h"
 #include "transport/cuda_calls.h"
 
 namespace weft::bench {
@@ -33,7 +33,7 @@ double median_of_slowest(Communicator& comm, std::vector<double>& samples) {
   return samples[samples.size() / 2];
 }
 
-void run() {
+bool run(std::span<char*> /*arguments*/) {
   Communicator comm;
   const std::unique_ptr<Bed> bed = make_cuda_bed(comm, false);
   const cuda::Stream stream = cuda::make_stream();
@@ -55,16 +55,10 @@ void run() {
                   format_bytes(bytes).c_str(), weft_us, weft_us - empty_us);
     }
   }
+  return true;
 }
 
 }  // namespace
 }  // namespace weft::bench
 
-int main() {
-  try {
-    weft::bench::run();
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return 1;
-  }
-}
+int main(int argc, char** argv) { return weft::bench::run_comparison(argc, argv, weft::bench::run); }

@@ -10,6 +10,9 @@
 
 namespace weft::tools {
 
+inline constexpr const char* kCollectiveChoices =
+    "all-reduce, all-gather, reduce-scatter, broadcast, reduce, gather, scatter, all-to-all or barrier";
+
 // "all-reduce"
 std::string command_name(CollectiveKind kind);
 

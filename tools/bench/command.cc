@@ -251,11 +251,7 @@ int run_bench(const BenchOptions& options) {
 Action define_bench(CLI::App& command) {
   const auto options = std::make_shared<BenchOptions>();
   command.option_defaults()->always_capture_default();
-  command
-      .add_option(
-          "collective", options->collective,
-          "all-reduce, all-gather, reduce-scatter, broadcast, reduce, gather, scatter, all-to-all or barrier")
-      ->required();
+  command.add_option("collective", options->collective, kCollectiveChoices)->required();
   command.add_option("-b,--minbytes", options->min_bytes, "First size of the whole buffer (8)");
   command.add_option("-e,--maxbytes", options->max_bytes, "Last size (64M)");
   command.add_option("-f,--stepfactor", options->factor, "Factor between sizes")

@@ -108,11 +108,7 @@ void add_job_options(CLI::App& command, JobOptions& job) {
 Action define_plan(CLI::App& command) {
   const auto options = std::make_shared<PlanOptions>();
   command.option_defaults()->always_capture_default();
-  command
-      .add_option(
-          "collective", options->collective,
-          "all-reduce, all-gather, reduce-scatter, broadcast, reduce, gather, scatter, all-to-all or barrier")
-      ->required();
+  command.add_option("collective", options->collective, kCollectiveChoices)->required();
   CLI::Option* const bytes =
       command.add_option("--bytes", options->bytes, "Size of the whole buffer; without it, a sweep of sizes")
           ->type_name("SIZE");

@@ -98,6 +98,7 @@ TEST(Check, BadInputExitsWithTwoBeforeMeasuring) {
       {{"--baseline", scratch.write("odd", R"({"format": "weft-check", "version": 1, "ends": [7]})")},
        "not a run saved"},
       {{"--baseline", scratch.write("new", R"({"format": "weft-check", "version": 2})")}, "version 2"},
+      {{"--baseline", scratch.write("text", R"({"format": "weft-check", "version": "1"})")}, "not a number"},
       {{"--baseline", scratch.write("deep", std::string(100'000, '['))}, "nested"},
       {{"--html", scratch.path("no/page.html")}, "folder"},
       {{"--budget", "soon"}, "--budget"}};

@@ -68,9 +68,11 @@ std::string dump(const Json& document) {
 void read_rates(const Json& saved, Standards& standards) {
   if (!saved.is_object() || saved.value("format", "") != kFormat)
     fail(ErrorCode::invalid_argument, "it is not a run saved by `weft check --save`");
-  if (saved.at("version") != kVersion)
-    fail(ErrorCode::invalid_argument, "it has version {}, and this Weft reads {}", saved.at("version").dump(),
-         kVersion);
+  const Json& version = saved.at("version");
+  if (!version.is_number())
+    fail(ErrorCode::invalid_argument, "its version, {}, is not a number", version.dump());
+  if (version != kVersion)
+    fail(ErrorCode::invalid_argument, "it has version {}, and this Weft reads {}", version.dump(), kVersion);
   for (const Json& end : saved.at("ends")) {
     standards.saved_ends[{end.at("host"), end.at("device")}] = {end.at("send_gbit_per_s"),
                                                                 end.at("receive_gbit_per_s")};
