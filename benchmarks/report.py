@@ -68,15 +68,17 @@ def table(sweep: Sweep) -> Iterator[str]:
         yield f"{count:>10}" + "".join(f" {times[name]:>12.2f}" for name in names) + f"  {size.algorithm}"
 
 
-def summaries(sweep: Sweep, split: int) -> Iterator[str]:
+def pairings_in(sweep: Sweep) -> list[tuple[str, tuple[str, ...]]]:
     contenders = next(iter(sweep[min(sweep)].runs.values())).keys()
+    return [(ours, theirs) for ours, theirs in PAIRINGS if {ours, *theirs} <= contenders]
+
+
+def summaries(sweep: Sweep, split: int) -> Iterator[str]:
     ranges = {"all sizes": list(sweep)}
     if min(sweep) <= split < max(sweep):
         ranges[f"to {split} B"] = [count for count in sweep if count <= split]
         ranges["above"] = [count for count in sweep if count > split]
-    for ours, theirs in PAIRINGS:
-        if not {ours, *theirs} <= contenders:
-            continue
+    for ours, theirs in pairings_in(sweep):
         for name, counts in ranges.items():
             ratios = {count: sweep[count].ratio(ours, theirs) for count in counts}
             worst = min(ratios, key=ratios.__getitem__)
