@@ -19,7 +19,8 @@ weft_module(runtime
     ${weft_host_kernel_sources}
   USES weft_headers weft_collectives weft_control weft_transport PkgConfig::highway)
 target_compile_definitions(weft_runtime PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(host/simd_fold.cc PROPERTIES COMPILE_DEFINITIONS "${weft_highway_targets}")
+set_source_files_properties(host/simd_copy.cc host/simd_fold.cc
+                            PROPERTIES COMPILE_DEFINITIONS "${weft_highway_targets}")
 
 if(pmix_FOUND)
   target_sources(weft_runtime PRIVATE bootstrap/pmix_bootstrap.cc)

@@ -239,6 +239,7 @@ void Engine::fail_all(const Failure& failure) {
   admit_posted();
   for (std::vector<Operation*>& queue : queues_) {
     for (Operation* const operation : std::exchange(queue, {})) {
+      operation->abandon();
       operation->failure_ = failure;
       finish(*operation);
     }

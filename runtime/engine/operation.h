@@ -23,6 +23,8 @@ class Operation {
   virtual Progress advance() = 0;
   // While it is stalled: looks for the cause, and throws a verdict if the wait cannot end well.
   virtual void examine(Deadline& stall) = 0;
+  // It has failed, and its caller is about to get the buffers back.
+  virtual void abandon() noexcept {}
 
   bool finished() const { return finished_.load(); }
   // Once it has finished.

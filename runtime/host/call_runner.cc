@@ -1,12 +1,15 @@
 #include "runtime/host/call_runner.h"
 
 #include <cstring>
+#include <thread>
 
 #include "runtime/host/simd_fold.h"
 #include "runtime/job_topology.h"
 
 namespace weft::host {
 namespace {
+
+constexpr Seconds kPatienceWithClaims{0.5};  // only a stopped peer holds one for long
 
 void run_alone(const Call& call) {
   const size_t bytes = call.collective.bytes();
@@ -71,8 +74,13 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   } else if (stage_ = Stage::kernel; phase_->kernel.kernel == Kernel::one_shot) {
     kernel_.emplace<OneShot>(team_, call);
   } else {
-    kernel_.emplace<Pipeline>(team_, call, buffers_.locate(call, team_.size(), MemoryKind::host),
-                              PipelineShape{phase_->kernel.max_share, phase_->kernel.stream_output});
+    const CallPlacement placement = buffers_.locate(call, team_.size(), MemoryKind::host);
+    const PipelineShape shape{phase_->kernel.max_share, phase_->kernel.stream_output};
+    if (collective.kind == CollectiveKind::all_reduce) {
+      kernel_.emplace<TwoShot>(team_, call, placement, shape);
+    } else {
+      kernel_.emplace<Pipeline>(team_, call, placement, shape);
+    }
   }
 }
 
@@ -122,14 +130,28 @@ Progress CallRunner::advance_stage() {
     case Stage::alone: run_alone(call_); return Progress::done;
   }
   if (OneShot* const one_shot = std::get_if<OneShot>(&kernel_)) return one_shot->advance();
-  auto& pipeline = std::get<Pipeline>(kernel_);
-  const Progress progress = pipeline.advance();
-  // A peer that gave up may have reused its buffer while we were still reading it.
-  if (progress == Progress::done && pipeline.direct()) {
-    health_.throw_if_failed();
-    throw_if_a_member_left();
+  const auto advance_sliced = [&](auto& kernel) {
+    const Progress progress = kernel.advance();
+    // A peer that gave up may have reused its buffer while we were still reading it.
+    if (progress == Progress::done && kernel.direct()) {
+      health_.throw_if_failed();
+      throw_if_a_member_left();
+    }
+    return progress;
+  };
+  TwoShot* const two_shot = std::get_if<TwoShot>(&kernel_);
+  return two_shot != nullptr ? advance_sliced(*two_shot) : advance_sliced(std::get<Pipeline>(kernel_));
+}
+
+void CallRunner::abandon() const {
+  if (stage_ != Stage::kernel || !std::holds_alternative<TwoShot>(kernel_)) return;
+  team_.close_outputs();
+  const Deadline patience(kPatienceWithClaims);
+  for (int peer = 0; peer < team_.size(); ++peer) {
+    while (team_.claims_outputs(peer) && health_.page()[peer].presence != Presence::ended &&
+           !patience.expired())
+      std::this_thread::yield();
   }
-  return progress;
 }
 
 Progress CallRunner::advance_parts() {

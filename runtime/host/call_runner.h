@@ -8,6 +8,7 @@
 #include "runtime/host/one_shot.h"
 #include "runtime/host/pipeline.h"
 #include "runtime/host/step_runner.h"
+#include "runtime/host/two_shot.h"
 #include "runtime/shared_buffers.h"
 #include "transport/host_window.h"
 
@@ -29,6 +30,8 @@ class CallRunner {
   void resume(const Call& call);
   Progress advance();
   void examine(Deadline& stall);
+  // After a failure: returns once no peer writes to the call's output.
+  void abandon() const;
 
   // A set-up call is complete only after its last exchange. Any thread may say so.
   void complete_set_up() { complete(status_.calls_entered.load()); }
@@ -69,7 +72,7 @@ class CallRunner {
   CallId id_{.collective = {.kind = CollectiveKind::init}};
   const Phase* phase_ = nullptr;
   Stage stage_ = Stage::alone;
-  std::variant<std::monostate, OneShot, Pipeline> kernel_;
+  std::variant<std::monostate, OneShot, TwoShot, Pipeline> kernel_;
   StepRunner steps_;
   std::vector<Conveyor> parts_;
 };

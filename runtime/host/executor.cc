@@ -43,6 +43,10 @@ class CallInTurn final : public Operation {
     if (begun_) runner_.examine(stall);
   }
 
+  void abandon() noexcept override {
+    if (begun_) runner_.abandon();
+  }
+
  private:
   CallRunner& runner_;
   Call call_;

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "runtime/host/prefetch.h"
+
 namespace weft::host {
 
 OneShot::OneShot(SharedTeam& team, const Call& call) : team_(team), call_(call) {
@@ -18,11 +20,14 @@ Progress OneShot::advance() {
 
   if (reduces(collective.kind)) {
     const size_t offset = collective.kind == CollectiveKind::reduce_scatter ? team_.rank() * bytes : 0;
+    prefetch(offset, bytes);
     fold(offset, bytes);
   } else if (collective.kind == CollectiveKind::all_gather) {
     for (int copied = 0, rank = team_.rank(); copied < team_.size(); ++copied) {
-      rank = rank + 1 == team_.size() ? 0 : rank + 1;  // so that not all read from one core at once
-      std::memcpy(call_.out + rank * bytes, team_.mailbox(rank).payload, bytes);
+      rank = team_.after(rank);  // so that not all read from one core at once
+      std::byte* const to = call_.out + rank * bytes;
+      const std::byte* const from = rank == team_.rank() ? call_.in : team_.mailbox(rank).payload;
+      if (from != to) std::memcpy(to, from, bytes);
     }
   } else if (collective.root != team_.rank()) {
     std::memcpy(call_.out, team_.mailbox(collective.root).payload, bytes);
@@ -30,16 +35,26 @@ Progress OneShot::advance() {
   return Progress::done;
 }
 
+// A short fold waits for one miss after another. A long one keeps enough of them in flight by itself.
+void OneShot::prefetch(size_t offset, size_t bytes) const {
+  if (bytes * team_.size() > 128 * kLine) return;
+  for (size_t at = std::max(offset, Mailbox::kInlineBytes); at < offset + bytes; at += kLine) {
+    for (int peer = team_.after(team_.rank()); peer != team_.rank(); peer = team_.after(peer))
+      prefetch_to_read(team_.mailbox(peer).payload + at);
+  }
+}
+
 // Mailboxes may be read past their data, so the last elements too take one vector, not a scalar loop.
 void OneShot::fold(size_t offset, size_t bytes) {
-  const auto from = [&](size_t at) {
-    return [this, at](int rank) { return team_.mailbox(rank).payload + at; };
+  const auto from = [&](size_t at, const std::byte* mine) {
+    return [=, this](int rank) { return rank == team_.rank() ? mine : team_.mailbox(rank).payload + at; };
   };
   const size_t whole = bytes / kWidestVector * kWidestVector;
-  if (whole > 0) team_.fold(from(offset), call_.out, whole);
+  if (whole > 0) team_.fold(from(offset, call_.in + offset), call_.out, whole);
   if (whole == bytes) return;
-  alignas(kWidestVector) std::byte last[kWidestVector];
-  team_.fold(from(offset + whole), last, kWidestVector);
+  alignas(kWidestVector) std::byte last[kWidestVector]{};
+  std::memcpy(last, call_.in + offset + whole, bytes - whole);
+  team_.fold(from(offset + whole, last), last, kWidestVector);
   std::memcpy(call_.out + whole, last, bytes - whole);
 }
 

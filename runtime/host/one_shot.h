@@ -13,6 +13,7 @@ class OneShot {
   Progress advance();
 
  private:
+  void prefetch(size_t offset, size_t bytes) const;
   void fold(size_t offset, size_t bytes);
 
   SharedTeam& team_;

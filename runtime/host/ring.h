@@ -24,9 +24,12 @@ class Ring {
     of(rank_).published.store(published_ += slices, std::memory_order_release);
   }
   void consume() { of(rank_).consumed.store(++consumed_, std::memory_order_release); }
+  // In its place, where no peer waits for a free slot.
+  void skip() { ++consumed_; }
 
   // Whether `peer` has published the slice that this rank consumes next.
   bool has_next(int peer) {
+    if (peer == rank_) return published_ > consumed_;
     uint64_t& seen = seen_published_[peer];
     if (seen <= consumed_) seen = of(peer).published.load(std::memory_order_acquire);
     return seen > consumed_;
@@ -44,7 +47,7 @@ class Ring {
     if (seen_consumed_ >= slices) return true;
     uint64_t least = consumed_;
     for (int peer = 0; peer < std::ssize(team_); ++peer) {
-      least = std::min(least, of(peer).consumed.load(std::memory_order_acquire));
+      if (peer != rank_) least = std::min(least, of(peer).consumed.load(std::memory_order_acquire));
     }
     seen_consumed_ = std::max(seen_consumed_, least);
     return seen_consumed_ >= slices;

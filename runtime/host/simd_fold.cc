@@ -9,9 +9,9 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/host/simd_fold.cc"
 #include <hwy/foreach_target.h>  // includes this file once for each target
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 #include "runtime/host/simd_lanes-inl.h"
+#include "runtime/host/simd_lines-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -22,27 +22,28 @@ constexpr int kGroup = 8;  // sources folded in registers
 
 // weft::fold_subtree again: a function that passes vectors must itself be compiled for the target. The tests
 // on `ranks` go the same way for a whole call, so they cost next to nothing.
-template <class T, ReduceOp Op, int Width>
+template <class T, ReduceOp Op, Elements Which, int Width>
 HWY_INLINE Vector<T> fold_group(const FoldInputs& inputs, int first, int ranks, size_t offset) {
   if constexpr (Width == 1) {
-    const Vector<T> value = load_widened<T>(inputs.sources[first] + offset);
+    const Vector<T> value = load_widened<T, Which>(inputs.sources[first] + offset);
     if constexpr (Op != ReduceOp::scaled_sum) return value;
     const auto factor = factor_as<Accumulator<T>>(inputs.factors[first]);
     return combine_lanes<ReduceOp::product>(value, hn::Set(Tag<T>(), factor));
   } else {
-    const Vector<T> left = fold_group<T, Op, Width / 2>(inputs, first, ranks, offset);
+    const Vector<T> left = fold_group<T, Op, Which, Width / 2>(inputs, first, ranks, offset);
     if (first + Width / 2 >= ranks) return left;
-    return combine_lanes<Op>(left, fold_group<T, Op, Width / 2>(inputs, first + Width / 2, ranks, offset));
+    return combine_lanes<Op>(left,
+                             fold_group<T, Op, Which, Width / 2>(inputs, first + Width / 2, ranks, offset));
   }
 }
 
 // weft::fold_tree, with whole groups as its leaves.
-template <class T, ReduceOp Op>
+template <class T, ReduceOp Op, Elements Which>
 HWY_INLINE Vector<T> fold_vector(const FoldInputs& inputs, int ranks, size_t offset) {
   Vector<T> unfinished[32];
   int depth = 0;
   for (int group = 0;; ++group) {
-    Vector<T> node = fold_group<T, Op, kGroup>(inputs, group * kGroup, ranks, offset);
+    Vector<T> node = fold_group<T, Op, Which, kGroup>(inputs, group * kGroup, ranks, offset);
     if ((group + 1) * kGroup >= ranks) {
       while (depth > 0) node = combine_lanes<Op>(unfinished[--depth], node);
       return node;
@@ -50,6 +51,16 @@ HWY_INLINE Vector<T> fold_vector(const FoldInputs& inputs, int ranks, size_t off
     for (int carry = group; carry & 1; carry >>= 1) node = combine_lanes<Op>(unfinished[--depth], node);
     unfinished[depth++] = node;
   }
+}
+
+template <class T, ReduceOp Op, Elements Which = Elements::next>
+HWY_INLINE Vector<T> result_at(const FoldInputs& inputs, int ranks, size_t offset) {
+  const Vector<T> result = fold_vector<T, Op, Which>(inputs, ranks, offset);
+  if constexpr (Op == ReduceOp::sum && std::is_floating_point_v<Accumulator<T>>) {
+    if (inputs.op == ReduceOp::average)
+      return hn::Div(result, hn::Set(Tag<T>(), static_cast<Accumulator<T>>(inputs.divisor)));
+  }
+  return result;
 }
 
 template <class T, ReduceOp Op>
@@ -89,12 +100,15 @@ HWY_NOINLINE void fold_as(const FoldInputs inputs, const Piece piece) {
   const size_t lanes = hn::Lanes(Tag<T>());
   std::byte* out = piece.out;
   size_t offset = piece.first;
-  for (; offset + lanes * sizeof(T) <= piece.last; offset += lanes * sizeof(T), out += lanes * out_size) {
-    Vector<T> result = fold_vector<T, Op>(inputs, ranks, offset);
-    if constexpr (Op == ReduceOp::sum && std::is_floating_point_v<A>) {
-      if (inputs.op == ReduceOp::average)
-        result = hn::Div(result, hn::Set(Tag<T>(), static_cast<A>(inputs.divisor)));
+  if constexpr (std::is_same_v<T, BFloat16> && (Op == ReduceOp::sum || Op == ReduceOp::scaled_sum)) {
+    for (const size_t step = lanes * sizeof(A); !stays_wide && offset + step <= piece.last;
+         offset += step, out += step) {
+      store_bfloat_pairs(result_at<T, Op, Elements::even>(inputs, ranks, offset),
+                         result_at<T, Op, Elements::odd>(inputs, ranks, offset), out);
     }
+  }
+  for (; offset + lanes * sizeof(T) <= piece.last; offset += lanes * sizeof(T), out += lanes * out_size) {
+    const Vector<T> result = result_at<T, Op>(inputs, ranks, offset);
     stays_wide ? store_narrowed<A>(result, out) : store_narrowed<T>(result, out);
   }
   for (; offset < piece.last; offset += sizeof(T), out += out_size) {
@@ -153,7 +167,38 @@ void fold_and_narrow(const FoldInputs& inputs, std::byte* out, size_t count) {
   }
 }
 
+HWY_INLINE void spread_to(std::byte* to, const std::byte* result, size_t bytes, bool stream) {
+  if (bytes % kLine != 0) {
+    std::memcpy(to, result, bytes);
+  } else if (stream && bytes_before_line(to) == 0) {
+    for (size_t at = 0; at < bytes; at += kLine) copy_line(to + at, result + at, true);
+  } else {
+    for (size_t at = 0; at < bytes; at += kLine) copy_line(to + at, result + at);
+  }
+}
+
 }  // namespace
+
+// A few lines at a time, through L1, so that loads and stores are always in flight together.
+void fold_to_each_on_target(const FoldInputs& inputs, std::byte* const* outputs, size_t bytes, bool stream) {
+  const auto fold_piece =
+      visit_type(inputs.type, []<class T>(std::type_identity<T>) { return &fold_type<T>; });
+  const size_t ranks = inputs.sources.size();
+  // Lines that are in the cache, for having been read, are slow to stream to.
+  const auto is_fresh = [&](size_t rank) { return outputs[rank] != inputs.sources[rank]; };
+  size_t head = 0;
+  for (size_t rank = 0; stream && rank < ranks; ++rank) {
+    if (is_fresh(rank)) head = bytes_before_line(outputs[rank]);
+  }
+  alignas(kLine) std::byte result[1024];
+  for (size_t first = 0; first < bytes;) {
+    const size_t last = std::min(bytes, first < head ? head : first + sizeof result);
+    fold_piece(inputs, {first, last, result, false});
+    for (size_t rank = 0; rank < ranks; ++rank)
+      spread_to(outputs[rank] + first, result, last - first, stream && is_fresh(rank));
+    first = last;
+  }
+}
 
 void fold_on_target(const FoldInputs& inputs, DataType out_type, std::byte* out, size_t bytes) {
   const bool narrows = size_of(out_type) < size_of(inputs.type);
@@ -165,19 +210,6 @@ void fold_on_target(const FoldInputs& inputs, DataType out_type, std::byte* out,
   });
 }
 
-void stream_on_target(std::byte* to, const std::byte* from, size_t bytes) {
-  constexpr size_t kLine = 64;  // only whole lines bypass the cache without being read first
-  const hn::ScalableTag<uint8_t> tag;
-  const size_t head = std::min(bytes, -reinterpret_cast<uintptr_t>(to) % kLine);
-  const size_t tail = bytes - (bytes - head) % kLine;
-  std::memcpy(to, from, head);
-  for (size_t offset = head; offset < tail; offset += hn::Lanes(tag)) {
-    const auto value = hn::LoadU(tag, reinterpret_cast<const uint8_t*>(from + offset));
-    hn::Stream(value, tag, reinterpret_cast<uint8_t*>(to + offset));
-  }
-  std::memcpy(to + tail, from + tail, bytes - tail);
-}
-
 const char* name_of_target() { return hwy::TargetName(HWY_TARGET); }
 
 }  // namespace weft::host::HWY_NAMESPACE
@@ -187,15 +219,19 @@ HWY_AFTER_NAMESPACE();
 namespace weft::host {
 
 HWY_EXPORT(fold_on_target);
-HWY_EXPORT(stream_on_target);
+HWY_EXPORT(fold_to_each_on_target);
 HWY_EXPORT(name_of_target);
 
 namespace {
 
-void dispatch_fold(FoldInputs inputs, DataType out_type, std::byte* out, size_t bytes) {
-  const DefaultFloatEnvironment environment;
+FoldInputs with_divisor(FoldInputs inputs) {
   if (inputs.divisor == 0) inputs.divisor = static_cast<int>(inputs.sources.size());
-  HWY_DYNAMIC_DISPATCH(fold_on_target)(inputs, out_type, out, bytes);
+  return inputs;
+}
+
+void dispatch_fold(const FoldInputs& inputs, DataType out_type, std::byte* out, size_t bytes) {
+  const DefaultFloatEnvironment environment;
+  HWY_DYNAMIC_DISPATCH(fold_on_target)(with_divisor(inputs), out_type, out, bytes);
 }
 
 }  // namespace
@@ -208,11 +244,10 @@ void fold_into(DataType out_type, const FoldInputs& inputs, std::byte* out, size
   dispatch_fold(inputs, out_type, out, count * size_of(inputs.type));
 }
 
-void copy_streaming(std::byte* to, const std::byte* from, size_t bytes) {
-  HWY_DYNAMIC_DISPATCH(stream_on_target)(to, from, bytes);
+void fold_to_each(const FoldInputs& inputs, std::byte* const* outputs, size_t bytes, bool stream) {
+  const DefaultFloatEnvironment environment;
+  HWY_DYNAMIC_DISPATCH(fold_to_each_on_target)(with_divisor(inputs), outputs, bytes, stream);
 }
-
-void finish_streaming() { hwy::FlushStream(); }
 
 const char* simd_target_name() { return HWY_DYNAMIC_DISPATCH(name_of_target)(); }
 

@@ -21,10 +21,9 @@ void fold(const FoldInputs& inputs, std::byte* out, size_t bytes);
 // The same into another type: narrow floats into float32 partial sums, or those into the narrow result.
 void fold_into(DataType out_type, const FoldInputs& inputs, std::byte* out, size_t count);
 
-// Copies past the caches, for outputs too large to stay in them. Call finish_streaming() before another
-// thread may read the destination.
-void copy_streaming(std::byte* to, const std::byte* from, size_t bytes);
-void finish_streaming();
+// The same with an output for each source, which may be that source. With `stream`, the others go past the
+// caches; see finish_streaming().
+void fold_to_each(const FoldInputs& inputs, std::byte* const* outputs, size_t bytes, bool stream);
 
 // "AVX3", "AVX2", "NEON", ...
 const char* simd_target_name();

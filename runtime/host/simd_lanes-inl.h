@@ -60,9 +60,15 @@ HWY_INLINE Vector<int32_t> from_float(Vector<float> value) {
   return hn::IfThenElse(hn::Gt(wide, splat(kFloatInfinity)), splat(T::kNan), hn::Or(magnitude, sign));
 }
 
-template <class T>
+// Of a whole vector of bfloat16s, the even and the odd ones each widen in one instruction, with no shuffle.
+enum class Elements { next, even, odd };
+
+template <class T, Elements Which = Elements::next>
 HWY_INLINE Vector<T> load_widened(const std::byte* from) {
-  if constexpr (kConvertsInHardware<T>) {
+  if constexpr (Which != Elements::next) {
+    const auto pairs = hn::LoadU(Tag<int32_t>(), reinterpret_cast<const int32_t*>(from));
+    return as_float(Which == Elements::even ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, splat(0xffff0000)));
+  } else if constexpr (kConvertsInHardware<T>) {
     const hn::Rebind<hwy::float16_t, Tag<T>> half;
     return hn::PromoteTo(Tag<T>(), hn::LoadU(half, reinterpret_cast<const hwy::float16_t*>(from)));
   } else if constexpr (kIsNarrowFloat<T>) {
@@ -91,6 +97,18 @@ HWY_INLINE void store_narrowed(Vector<T> value, std::byte* to) {
       hn::StoreU(value, Tag<T>(), reinterpret_cast<T*>(to));
     }
   }
+}
+
+HWY_INLINE void store_bfloat_pairs(Vector<float> even, Vector<float> odd, std::byte* to) {
+  const Tag<uint32_t> tag;
+  const auto rounded = [&](Vector<float> value) HWY_ATTR {
+    const auto bits = as_bits(value);
+    const auto bias = hn::Add(splat(BFloat16::kBelowHalfUlp), hn::And(hn::ShiftRight<16>(bits), splat(1)));
+    const auto nan = as_float(splat(uint32_t{BFloat16::kNan} << 16));
+    return hn::BitCast(tag, hn::IfThenElse(hn::Eq(value, value), as_float(hn::Add(bits, bias)), nan));
+  };
+  hn::StoreU(hn::Or(hn::ShiftRight<16>(rounded(even)), hn::And(rounded(odd), hn::Set(tag, 0xffff0000))), tag,
+             reinterpret_cast<uint32_t*>(to));
 }
 
 template <class V>

@@ -32,18 +32,26 @@ struct RingCounters {
 };
 
 inline constexpr size_t kRingSlots = 4;
+inline constexpr size_t kCellSets = 2;  // one is folded while the other is filled
 
-// What one rank writes and its peers read, except that an owner may return its result in the cell of a
-// contribution. All zero at the start.
+// What one rank writes and its peers read, but for the cells and `outputs_closed`. All zero at the start.
 struct Workspace {
   // By the parity of the sequence number. A rank cannot be two calls ahead, because every call reads every
   // peer's mailbox.
   Mailbox mailbox[2];
 
+  // For TwoShot.
+  RingCounters filled_counters;
+  RingCounters folded_counters;
+  alignas(kFalseSharingRange) std::atomic<bool> claims_outputs;
+  alignas(kFalseSharingRange) std::atomic<bool> outputs_closed;  // only rank 0's is used
+  alignas(4096) std::byte cells[kCellSets][kHostSliceBytes];
+
+  // For Pipeline.
   RingCounters contribution_counters;
   RingCounters result_counters;
-  alignas(4096) std::byte contributions[kRingSlots * kHostSliceBytes];  // the shares that others will fold
-  std::byte results[kRingSlots * kHostShareBytes];                      // the share that others will copy
+  alignas(4096) std::byte contributions[kRingSlots][kHostSliceBytes];  // the shares that others will fold
+  std::byte results[kRingSlots][kHostShareBytes];                      // the share that others will copy
 };
 
 }  // namespace weft::host

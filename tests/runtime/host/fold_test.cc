@@ -8,6 +8,7 @@
 #include <functional>
 #include <random>
 
+#include "runtime/host/simd_copy.h"
 #include "runtime/host/simd_fold.h"
 #include "tools/bench/reference.h"
 
@@ -163,7 +164,7 @@ TEST(Fold, IgnoresAndRestoresTheCallersRoundingMode) {
   EXPECT_EQ(sums, inputs[0]);
 }
 
-TEST(Fold, StreamsToAnyAddress) {
+TEST(Fold, CopiesToAnyAddress) {
   const Bytes from = generate(DataType::uint8, 1000, [](size_t index) { return index % 251 + 1; });
   for_each_target([&] {
     for (size_t offset = 0; offset < 70; ++offset) {
@@ -173,6 +174,61 @@ TEST(Fold, StreamsToAnyAddress) {
       finish_streaming();
       std::copy_n(from.data(), 13 * offset, &expected[offset]);
       ASSERT_EQ(to, expected) << offset;
+      std::ranges::fill(to, std::byte{});
+      copy_to_shared(&to[offset], from.data(), 13 * offset);
+      ASSERT_EQ(to, expected) << offset;
+    }
+  });
+}
+
+TEST(Fold, EmptiesAndFillsACellWithPartsOfAnyLength) {
+  std::mt19937 random(3);
+  const auto noise = [&] { return generate(DataType::uint8, 3000, [&](size_t) { return random(); }); };
+  for_each_target([&] {
+    for (int round = 0; round < 100; ++round) {
+      const size_t offset = random() % 70;
+      const size_t taken = round % 5 == 0 ? 0 : random() % 2900;
+      const size_t put = round % 7 == 0 ? 0 : random() % 2900;
+      const Bytes in = noise();
+      Bytes cell = noise();
+      Bytes out = noise();
+      Bytes expected_cell = cell;
+      Bytes expected_out = out;
+      std::copy_n(cell.data(), taken, &expected_out[offset]);
+      std::copy_n(&in[offset], put, expected_cell.data());
+      empty_and_fill(cell.data(), {&out[offset], taken}, {&in[offset], put}, round % 2 == 0);
+      finish_streaming();
+      ASSERT_EQ(out, expected_out) << round;
+      ASSERT_EQ(cell, expected_cell) << round;
+    }
+  });
+}
+
+TEST(Fold, ReachesEachOutputWhereverItLies) {
+  constexpr DataType kType = DataType::bfloat16;
+  std::mt19937 random(4);
+  for_each_target([&] {
+    for (int round = 0; round < 60; ++round) {
+      const size_t count = random() % 1500;
+      std::vector<Bytes> inputs(2 + random() % 9);
+      for (Bytes& input : inputs) input = generate(kType, count, [&](size_t) { return random(); });
+      const Bytes sums = reference::reduce(kType, ReduceOp::sum, inputs, {});
+
+      std::vector rooms(inputs.size(), Bytes(sums.size() + 128));
+      std::vector expected = rooms;
+      std::vector<const std::byte*> sources;
+      std::vector<std::byte*> outputs;
+      for (size_t rank = 0; rank < inputs.size(); ++rank) {
+        const size_t offset = 2 * (random() % 32);
+        const bool in_place = random() % 2 == 0;
+        outputs.push_back(&rooms[rank][offset]);
+        sources.push_back(in_place ? outputs.back() : inputs[rank].data());
+        if (in_place) std::ranges::copy(inputs[rank], outputs.back());
+        std::ranges::copy(sums, &expected[rank][offset]);
+      }
+      fold_to_each({kType, ReduceOp::sum, sources, nullptr}, outputs.data(), sums.size(), round % 2 == 0);
+      finish_streaming();
+      ASSERT_EQ(rooms, expected) << round;
     }
   });
 }

@@ -2,12 +2,14 @@
 // calls in ways that real processes seldom do.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cstring>
 #include <deque>
 #include <variant>
 
 #include "runtime/host/one_shot.h"
 #include "runtime/host/pipeline.h"
+#include "runtime/host/two_shot.h"
 #include "tests/harness/random_calls.h"
 #include "tools/bench/workload.h"
 
@@ -60,13 +62,17 @@ class PlayedRank {
     }
     const uint32_t buffer = planned.sharing_ranks >> rank & 1;
     const CallPlacement placement{{buffer, in, buffers_.data()}, {buffer, out, buffers_.data()}};
-    running_.emplace(std::in_place_type<Pipeline>, team_, call, placement, planned.shape);
+    if (planned.collective.kind == CollectiveKind::all_reduce) {
+      running_.emplace(std::in_place_type<TwoShot>, team_, call, placement, planned.shape);
+    } else {
+      running_.emplace(std::in_place_type<Pipeline>, team_, call, placement, planned.shape);
+    }
   }
 
   SharedTeam team_;
   std::span<std::byte* const> buffers_;
   std::unique_ptr<bench::Workload> workload_;
-  std::optional<std::variant<OneShot, Pipeline>> running_;
+  std::optional<std::variant<OneShot, TwoShot, Pipeline>> running_;
   std::byte* out_ = nullptr;
   size_t calls_done_ = 0;
 };
@@ -77,7 +83,7 @@ std::vector<PlannedCall> plan_calls(std::mt19937& random, int ranks, int count) 
     const auto sharing = random() % 3;
     call = {testing::random_collective(random, testing::kKernelKinds, ranks, kMostBytes),
             random() % 4 == 0,
-            {kHostShareGranule << random() % 3, random() % 2 == 0},
+            {kHostShareGranule << random() % 6, random() % 2 == 0},
             sharing == 2 ? static_cast<unsigned>(random()) : -static_cast<unsigned>(sharing)};
   }
   return calls;
@@ -109,6 +115,37 @@ TEST_P(Kernels, AreRightUnderAnySchedule) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Ranks, Kernels, ::testing::Values(2, 3, 5, 9));
+
+TEST(TwoShot, StopsWritingToAPeerThatHasGivenUp) {
+  constexpr size_t kCount = 1024;
+  std::vector<Workspace> workspaces(2);
+  std::vector<int32_t> data(2 * kCount, 1);
+  const std::array buffers{reinterpret_cast<std::byte*>(data.data()),
+                           reinterpret_cast<std::byte*>(&data[kCount])};
+  const Collective sum{.count = kCount, .kind = CollectiveKind::all_reduce, .type = DataType::int32};
+  const auto begin = [&](SharedTeam& team) {
+    std::byte* const mine = buffers[team.rank()];
+    return TwoShot(team, {sum, mine, mine}, {{1, 0, buffers.data()}, {1, 0, buffers.data()}},
+                   {kHostShareGranule, false});
+  };
+  SharedTeam quitter(workspaces, 0);
+  SharedTeam writer(workspaces, 1);
+  begin(quitter);
+  TwoShot kernel = begin(writer);
+  ASSERT_EQ(kernel.advance(), Progress::moved);
+  const std::vector before = data;
+  ASSERT_EQ(std::count(data.begin(), data.begin() + kCount, 2), kHostShareGranule / sizeof(int32_t));
+
+  {
+    const OutputClaim claim(writer);
+    ASSERT_TRUE(claim.holds());
+    quitter.close_outputs();
+    EXPECT_TRUE(quitter.claims_outputs(1));
+  }
+  EXPECT_EQ(kernel.advance(), Progress::stalled);
+  EXPECT_FALSE(quitter.claims_outputs(1));
+  EXPECT_EQ(data, before);
+}
 
 }  // namespace
 }  // namespace weft::host

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "collectives/slicing.h"
+#include "runtime/host/offers.h"
+
+namespace weft::host {
+
+// A large all-reduce, slice by slice. A rank puts each peer's share into a cell of its own. That peer folds
+// it, and returns the result in the same cell. The rank takes it out as it puts a later share in. So a line
+// only ever goes back and forth between two cores, which is quicker than one that all cores read.
+//
+// If all ranks use shared buffers, the call is direct: each folds from all inputs into all outputs.
+class TwoShot {
+ public:
+  TwoShot(SharedTeam& team, const Call& call, const CallPlacement& placement, PipelineShape shape);
+
+  Progress advance();
+
+  // Whether the result came from the peers' own buffers.
+  bool direct() const { return direct_; }
+
+ private:
+  Progress advance_staged();
+  Progress advance_direct();
+  bool turn_cells();
+  bool fold_cells();
+  bool fold_buffers();
+  std::byte* cell(int rank, size_t slice, int owner) const;
+
+  SharedTeam& team_;
+  Call call_;
+  Offers offers_;
+  Slicing slicing_;
+  bool stream_output_;
+
+  bool met_ = false;
+  bool direct_ = false;
+  size_t turns_ = 0;  // one fills the cells with a slice, and takes out what came kCellSets before
+  size_t folded_ = 0;
+};
+
+}  // namespace weft::host
