@@ -5,10 +5,12 @@
 namespace weft {
 namespace {
 
-// No kernel gets more out of NVLink or PCIe than NCCL's fastest protocol does.
 double rate_for_kernels(const Tier& tier) {
-  const bool is_memory = tier.link == LinkKind::shared_memory || tier.link == LinkKind::same_gpu;
-  return tier.gbyte_per_s * (is_memory ? 1 : kNcclFigures.protocols.back().efficiency);
+  if (tier.link == LinkKind::shared_memory) return tier.gbyte_per_s;
+  // The tier's rate is a plain copy's. Staging is a third access to the same memory.
+  if (tier.link == LinkKind::same_gpu) return tier.gbyte_per_s * 2 / 3;
+  // No kernel gets more out of NVLink or PCIe than NCCL's fastest protocol does.
+  return tier.gbyte_per_s * kNcclFigures.protocols.back().efficiency;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The sizes of the kernels' shared buffers. The planner offers only what fits.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 
 namespace weft {
@@ -22,5 +23,8 @@ inline constexpr size_t kCudaPacketBytes = size_t{2} << 20;  // payload that a r
 inline constexpr size_t kCudaStagingBytes = size_t{32} << 20;
 inline constexpr size_t kCudaPipeBytes = size_t{8} << 20;  // for sends, to all peers together
 inline constexpr size_t kCudaShareGranule = 512;
+
+// The most words that a block of a packet kernel takes at a time: it has a thread for each word and rank.
+constexpr unsigned cuda_tile_words(int ranks) { return std::bit_floor<unsigned>(kCudaBlockThreads / ranks); }
 
 }  // namespace weft

@@ -9,19 +9,22 @@
 namespace weft {
 namespace {
 
-// Fitted on 8 cores of a Sapphire Rapids Xeon. Larger slices fall out of L2, and smaller ones need more
+// Fitted on 2 to 16 cores of an Emerald Rapids Xeon. Larger slices fall out of L2, and smaller ones need more
 // flags.
 constexpr size_t kHostSlice = 256 * kKiB;
 constexpr size_t kHostCopyShare = 64 * kKiB;
 constexpr size_t kHostStreamingFrom = 2 * kMiB;
-constexpr double kCoreGbytePerS = 5;   // that one core pulls from the others' caches
-constexpr double kOneShotStall = 1.2;  // nothing overlaps its copies
+constexpr double kCoreGbytePerS =
+    5;  // that a core writes to lines which others have read; it reads twice that
+constexpr double kOneShotStall = 1.05;  // nothing overlaps its copies
 
-// Fitted on an H100.
+// Fitted on an H100, but for kLinkUs, which is an estimate.
 constexpr size_t kCudaLeastShare = 4 * kKiB;
 constexpr size_t kCudaStep = 7680 * kKiB;  // that a GPU stages at a time: still in L2 two steps later
-constexpr double kLaunchUs = 3.5;
-constexpr double kPacketUs = 3.5;   // a packet's way to a peer
+constexpr double kLaunchUs = 2.8;
+constexpr double kPacketUs = 0.7;   // a packet's way to a peer on the same GPU
+constexpr double kLinkUs = 1.5;     // more, to another GPU
+constexpr double kLayoutUs = 3.5;   // before a pipeline's first step
 constexpr double kBarrierUs = 4.0;  // a fence, then a flag's way
 
 // What a rank reads from its peers in one exchange, if every byte moves only as far as it must.
@@ -42,24 +45,28 @@ double transfer_us(double bytes, const Domain& domain) { return bytes / (domain.
 
 std::optional<KernelPlan> plan_on_host(Kernel kernel, const Domain& domain, const Collective& collective) {
   const int ranks = domain.ranks;
-  // A flag's way from one core to all the others.
-  const double flag_us = 0.25 + 0.05 * ranks;
-  const double us_per_byte = 1e-3 / std::min(domain.gbyte_per_s, kCoreGbytePerS);
+  const double meeting_us = 0.6 + 0.045 * ranks;
+  const auto moving_us = [&](double written, double read) {
+    return (written + read / 2) * 1e-3 / std::min(domain.gbyte_per_s, kCoreGbytePerS);
+  };
+  const auto input = static_cast<double>(collective.input_bytes(ranks));
   if (kernel == Kernel::one_shot) {
-    if (collective.input_bytes(ranks) > kHostOneShotBytes) return std::nullopt;
+    if (input > kHostOneShotBytes) return std::nullopt;
     return KernelPlan{
         .kernel = kernel,
-        .predicted_us = flag_us + kOneShotStall * one_shot_bytes(collective, ranks) * us_per_byte};
+        .predicted_us = meeting_us + kOneShotStall * moving_us(input, one_shot_bytes(collective, ranks))};
   }
   if (kernel != Kernel::pipeline || collective.count == 0) return std::nullopt;
 
-  const size_t share =
-      reduces(collective.kind) ? kHostSlice / ranks / kHostShareGranule * kHostShareGranule : kHostCopyShare;
+  const bool folds = reduces(collective.kind);
+  const size_t share = folds ? kHostSlice / ranks / kHostShareGranule * kHostShareGranule : kHostCopyShare;
+  const double us_per_peer = exchanges(collective) == 2 ? 0.14 : folds ? 0.06 : 0.025;
+  const double least = least_bytes(collective, ranks);
   return KernelPlan{.kernel = kernel,
                     .max_share = std::clamp(share, kHostShareGranule, kHostShareBytes),
                     .stream_output = collective.output_bytes(ranks) >= kHostStreamingFrom,
-                    .predicted_us = flag_us * (3 * exchanges(collective) - 0.6) +
-                                    least_bytes(collective, ranks) * exchanges(collective) * us_per_byte};
+                    .predicted_us = meeting_us + us_per_peer * ranks +
+                                    moving_us(folds ? least : input, least * exchanges(collective))};
 }
 
 int blocks_for(size_t work, size_t work_per_block, const Domain& domain) {
@@ -81,6 +88,7 @@ std::optional<KernelPlan> plan_on_gpu(Kernel kernel, const Domain& domain, const
                            ? divide_up(collective.bytes(), ranks)
                            : collective.bytes();
   const double least = least_bytes(collective, ranks) * exchanges(collective);
+  const double packet_us = kPacketUs + (ranks > domain.ranks_per_gpu ? kLinkUs : 0);
 
   if (kernel == Kernel::pipeline) {
     if (collective.count == 0) return std::nullopt;
@@ -89,7 +97,7 @@ std::optional<KernelPlan> plan_on_gpu(Kernel kernel, const Domain& domain, const
     return KernelPlan{.kernel = kernel,
                       .max_share = share / kCudaShareGranule * kCudaShareGranule,
                       .blocks = blocks,
-                      .predicted_us = kLaunchUs + kPacketUs + kBarrierUs * exchanges(collective) +
+                      .predicted_us = kLaunchUs + packet_us + kLayoutUs + kBarrierUs * exchanges(collective) +
                                       transfer_us(least, domain)};
   }
 
@@ -99,8 +107,8 @@ std::optional<KernelPlan> plan_on_gpu(Kernel kernel, const Domain& domain, const
   // Half of each packet is flags.
   const double moved = 2 * (two_shot ? least : one_shot_bytes(collective, ranks));
   return KernelPlan{.kernel = kernel,
-                    .blocks = blocks_for(words, kCudaBlockThreads, domain),
-                    .predicted_us = kLaunchUs + kPacketUs * (two_shot ? 2 : 1) + transfer_us(moved, domain)};
+                    .blocks = blocks_for(words, cuda_tile_words(ranks), domain),
+                    .predicted_us = kLaunchUs + packet_us * (two_shot ? 2 : 1) + transfer_us(moved, domain)};
 }
 
 }  // namespace

@@ -16,18 +16,30 @@ struct BlockState {
 };
 
 // A block synchronises only with the same block of each peer, and with their block 0, which sends the header.
-// Every thread must call the constructor, meet() and leave() together.
+// Every thread must call the constructor, begin(), meet() and leave() together.
 class BlockProtocol {
  public:
-  __device__ BlockProtocol(const TeamView& team, const Call& call, BlockState& shared)
+  // The previous kernel may still be running, but all its blocks have their tickets.
+  __device__ BlockProtocol(const TeamView& team, const Call& call, const Offer& offer, BlockState& shared)
       : team_(team), call_(call), shared_(shared) {
     if (threadIdx.x == 0) {
       shared.ticket = atomicAdd(&mine().tickets, weight());
       shared.failure.reason = 0;
     }
+    const auto [peer, index] = header_seat();
+    header_word_ = word_of({call.collective, call.factor, offer}, index);
     __syncthreads();
     sequence_ = static_cast<uint32_t>(shared.ticket / kMaxCudaBlocks) + 1;
-    failed_ = shared.ticket & kFailedBit;
+    const bool has_seat = peer < team.ranks && index < kHeaderPackets;
+    header_in_ = has_seat ? &mine().headers[parity()][peer][index] : nullptr;
+    header_out_ =
+        has_seat && blockIdx.x == 0 ? &team.workspace(peer).headers[parity()][team.rank][index] : nullptr;
+  }
+
+  // The caller's buffers and the peers' workspaces may be touched only after this.
+  __device__ void begin() {
+    await_previous_kernel();
+    failed_ = is_after_failure_ = (shared_.ticket & kFailedBit) | is_earlier(relaxed(mine().failed_call));
   }
 
   __device__ Workspace& mine() const { return team_.workspace(team_.rank); }
@@ -38,41 +50,48 @@ class BlockProtocol {
     return *reinterpret_cast<const Header*>(shared_.header_words[member]);
   }
 
-  __device__ void announce(const Offer& offer) {
-    if (blockIdx.x != 0) return;
-    if (sequence_ % kScrubPeriod < 2) scrub();
-    const int peer = threadIdx.x / 8;
-    const int index = threadIdx.x % 8;
-    if (peer >= team_.ranks || index >= kHeaderPackets) return;
-    if (offer.in_buffer != 0) fence();  // peers will read what earlier kernels wrote to the input
-
-    struct Words {
-      uint64_t at[kHeaderPackets];
-    };
-    const auto words = bits_as<Words>(Header{call_.collective, call_.factor, offer});
-    uint64_t word = 0;
-#pragma unroll
-    for (int i = 0; i < kHeaderPackets; ++i) word = i == index ? words.at[i] : word;
-    send_packet(&team_.workspace(peer).headers[parity()][team_.rank][index], word, flag());
+  // With `shares_input`, peers will read what earlier kernels wrote to it.
+  __device__ void announce(bool shares_input = false) const {
+    if (sequence_ % kScrubPeriod < 2 && blockIdx.x == 0) scrub(*this);
+    if (header_out_ == nullptr) return;
+    if (shares_input) fence();
+    send_packet(header_out_, header_word_, flag());
   }
 
   // Waits for every rank's header, and so for the end of its previous kernel. Returns whether they all match.
-  __device__ bool meet() {
-    const int peer = threadIdx.x / 8;
-    const int index = threadIdx.x % 8;
+  // Meanwhile it calls `poll_data` until that returns true, but only briefly: after a mismatch it never will.
+  template <class PollData>
+  __device__ bool meet(const PollData& poll_data) {
+    Packet packet{};
+#pragma unroll 1
+    for (int spins = 0; spins < kEagerSpins; ++spins) {
+      if (header_in_ != nullptr) packet = load_packet(header_in_);
+      if (poll_data() & (header_in_ == nullptr || has_flag(packet, flag()))) break;
+    }
     bool differs = false;
-    if (peer < team_.ranks && index < kHeaderPackets) {
-      uint64_t word = 0;
-      const Packet* const packet = &mine().headers[parity()][peer][index];
-      wait([&] { return poll_packet(packet, word, flag()) ? kNobody : peer; }, false);
-      shared_.header_words[peer][index] = word;
-      const auto own = bits_as<ulonglong2>(call_.collective);
-      differs = index < 2 && word != (index == 0 ? own.x : own.y);
+    if (header_in_ != nullptr) {
+      const auto [peer, index] = header_seat();
+      const uint64_t word = shared_.header_words[peer][index] = receive(header_in_, packet, peer, false);
+      differs = index < sizeof(Collective) / sizeof word && word != header_word_;
     }
     if (!__syncthreads_or(failed_ || differs)) return true;
-    if (!__syncthreads_or(failed_) && threadIdx.x == 0) stop(StopReason::mismatch, kNobody, true);
+    if (!__syncthreads_or(failed_) && threadIdx.x == 0) stop_at_mismatch(*this);
     failed_ = true;
     return false;
+  }
+
+  // The payload that `peer` sends to `slot`, unless this thread gives up. `seen` is an earlier look at it.
+  __device__ uint64_t receive(const Packet* slot, Packet seen, int peer, bool peer_has_entered = true) {
+    if (!has_flag(seen, flag())) {
+      seen = await_packet(*this, slot, peer, peer_has_entered);
+      failed_ |= !has_flag(seen, flag());
+    }
+    return payload_of(seen);
+  }
+
+  // After meet(). Behind the next sync(), the block sees what each peer wrote before its header.
+  __device__ void acquire_headers() const {
+    if (header_in_ != nullptr) load_acquire(header_in_->halves);
   }
 
   // These two are for one warp. What a block did before the sync() ahead of its flags comes before what its
@@ -116,41 +135,46 @@ class BlockProtocol {
     if (relaxed(mine().a_peer_failed)) stop(StopReason::peer_failed, kNobody, true);
   }
 
-  // Spins until `missing` returns kNobody in place of a peer. Any thread may call it; false means give up.
-  template <class Missing>
-  __device__ bool wait(const Missing& missing, bool peer_has_entered = true) {
-    uint64_t since = 0;
-    StopReason reason = StopReason::none;
-    for (uint32_t spins = 1;; ++spins) {
-      const int peer = missing();
-      if (peer == kNobody) return true;
-      // A reason counts only if one more look has failed: a peer may have sent its last packet and then left.
-      if (reason != StopReason::none) {
-        stop(reason, peer, peer_has_entered);
-        return false;
-      }
-      if (spins % kSpinsPerCheck == 0) reason = reason_to_stop(peer, peer_has_entered, since);
-    }
-  }
-
   __device__ void leave() {
-    if (__syncthreads_or(failed_)) {
-      if (shared_.ticket & kFailedBit) fill_with_nan(blockIdx.x, gridDim.x);
-      if (shared_.failure.reason != 0) report_failure();
-    }
+    if (__syncthreads_or(failed_)) clean_up(*this);
     if (threadIdx.x == 0) atomicAdd(&mine().departures, weight());
   }
 
  private:
+  static constexpr int kEagerSpins = 64;
   static constexpr uint32_t kSpinsPerCheck = 2048;
   static constexpr uint32_t kScrubPeriod = 1 << 18;
   static constexpr uint64_t kPulseNs = 20'000'000;
   static constexpr uint64_t kWarningNs = 30'000'000'000;
   static constexpr uint64_t kGraceNs = 500'000'000;  // for blocks that wait for nothing, but may have died
 
+  struct HeaderSeat {
+    int peer;
+    int index;  // of the packet
+  };
+
+  // The block's last threads take the headers: they are the least likely to have data too.
+  __device__ static HeaderSeat header_seat() {
+    const int from_end = blockDim.x - 1 - threadIdx.x;
+    return {from_end / 8, from_end % 8};
+  }
+
+  __device__ static uint64_t word_of(const Header& header, int index) {
+    struct Words {
+      uint64_t at[kHeaderPackets];
+    };
+    const auto words = bits_as<Words>(header);
+    uint64_t word = 0;
+#pragma unroll
+    for (int i = 0; i < kHeaderPackets; ++i) word = i == index ? words.at[i] : word;  // stays in registers
+    return word;
+  }
+
   __device__ static unsigned long long weight() {
     return blockIdx.x == 0 ? kMaxCudaBlocks + 1 - gridDim.x : 1;
   }
+
+  __device__ bool is_earlier(uint32_t call) const { return (call != 0) & (call != flag()); }
 
   __device__ uint64_t claim() const { return uint64_t{flag()} << 32; }
 
@@ -159,11 +183,45 @@ class BlockProtocol {
       relaxed(team_.workspace(peer).steps[blockIdx.x][team_.rank]) = word;
   }
 
+  // Spins until `missing` returns kNobody in place of a peer, or until this thread gives up.
+  template <class Missing>
+  __device__ void wait(const Missing& missing, bool peer_has_entered = true) {
+    uint64_t since = 0;
+    StopReason reason = StopReason::none;
+    for (uint32_t spins = 1;; ++spins) {
+      const int peer = missing();
+      if (peer == kNobody) return;
+      // A reason counts only if one more look has failed: a peer may have sent its last packet and then left.
+      if (reason != StopReason::none) return stop(reason, peer, peer_has_entered);
+      if (spins % kSpinsPerCheck == 0) reason = reason_to_stop(peer, peer_has_entered, since);
+    }
+  }
+
+  // The next four are out of line, since a short call pays for every instruction that it must jump over. They
+  // take a copy, so that the original can stay in registers.
+  __device__ __noinline__ static Packet await_packet(BlockProtocol block, const Packet* slot, int peer,
+                                                     bool peer_has_entered) {
+    Packet packet;
+    block.wait([&] { return has_flag(packet = load_packet(slot), block.flag()) ? kNobody : peer; },
+               peer_has_entered);
+    return packet;
+  }
+
+  __device__ __noinline__ static void stop_at_mismatch(BlockProtocol block) {
+    block.stop(StopReason::mismatch, kNobody, true);
+  }
+
+  __device__ __noinline__ static void clean_up(BlockProtocol block) {
+    if (block.is_after_failure_) block.fill_with_nan(blockIdx.x, gridDim.x);
+    if (block.shared_.failure.reason != 0) block.report_failure();
+  }
+
   // Flags repeat after 2^31 calls, so none may stay that long. Peers write to these only after this header.
-  __device__ void scrub() {
-    Packet* const next_call = mine().packets[parity() ^ 1][0];
+  __device__ __noinline__ static void scrub(BlockProtocol block) {
+    Workspace& mine = block.mine();
+    Packet* const next_call = mine.packets[block.parity() ^ 1][0];
     for (size_t i = threadIdx.x; i < 2 * kPacketsPerShot; i += blockDim.x) next_call[i] = {};
-    for (size_t i = threadIdx.x; i < kMaxCudaBlocks * kMaxCudaRanks; i += blockDim.x) mine().steps[0][i] = 0;
+    for (size_t i = threadIdx.x; i < kMaxCudaBlocks * kMaxCudaRanks; i += blockDim.x) mine.steps[0][i] = 0;
     fence();
     __syncthreads();
   }
@@ -199,7 +257,9 @@ class BlockProtocol {
   __device__ void stop(StopReason reason, int peer, bool peer_has_entered) {
     failed_ = true;
     const bool first = !(atomicOr(&mine().tickets, kFailedBit) & kFailedBit);
-    if (first) shared_.failure = report(reason, peer, peer_has_entered);
+    if (!first) return;
+    shared_.failure = report(reason, peer, peer_has_entered);
+    relaxed(mine().failed_call) = flag();
   }
 
   __device__ void report_failure() {
@@ -241,8 +301,13 @@ class BlockProtocol {
   const TeamView& team_;
   const Call& call_;
   BlockState& shared_;
-  uint32_t sequence_;  // its low bits
-  bool failed_;        // as far as this thread knows
+  uint32_t sequence_;    // its low bits
+  bool failed_ = false;  // as far as this thread knows
+  bool is_after_failure_ = false;
+  // This thread's packet of the headers, if it has one.
+  uint64_t header_word_;
+  const Packet* header_in_;
+  Packet* header_out_;
 };
 
 }  // namespace weft::cuda

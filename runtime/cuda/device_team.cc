@@ -14,6 +14,29 @@ namespace {
 // A direct fold reads each byte once, so its steps only bound how long it goes on writing to a peer that has
 // failed. Copies keep short steps: then one rank's read leaves the line in L2 for the next.
 constexpr size_t kDirectFoldShare = 512 * kKiB;
+constexpr size_t kLongFoldBytes = 32 * kMiB;
+
+PacketArguments packet_arguments(const TeamView& team, const Call& call, const KernelPlan& plan) {
+  const Collective& collective = call.collective;
+  const bool two_shot = plan.kernel == Kernel::two_shot_packet;
+  const auto bytes = static_cast<int>(collective.bytes());
+  const auto words = static_cast<int>(divide_up(bytes, kCudaPacketPayload * (two_shot ? team.ranks : 1)));
+  const int share = words * int{kCudaPacketPayload};
+  const auto parts = [&](bool one_for_each_rank) {
+    if (two_shot) return PacketParts{share, share, bytes};
+    return one_for_each_rank ? PacketParts{bytes, bytes, bytes * team.ranks} : PacketParts{0, bytes, bytes};
+  };
+  const unsigned tile =
+      std::min(std::bit_ceil<unsigned>(std::max(words, 1 << kLeastTileShift)), cuda_tile_words(team.ranks));
+  return {.team = team,
+          .call = call,
+          .in = parts(collective.kind == CollectiveKind::reduce_scatter),
+          .out = parts(collective.kind == CollectiveKind::all_gather),
+          .words = words,
+          .tile_shift = std::countr_zero(tile),
+          .sender = collective.kind == CollectiveKind::broadcast ? collective.root : kEveryRank,
+          .two_shot = two_shot};
+}
 
 }  // namespace
 
@@ -52,6 +75,7 @@ void DeviceTeam::map_and_probe() {
   Stream stream;
   group_.agree([&] {
     stream = make_stream();
+    launches_early_ = can_launch_early(probe_kernel());
     check(cudaMemsetAsync(&view_.workspace(view_.rank), 0, offsetof(Workspace, staging), stream.get()),
           "cudaMemset");
     check(cudaStreamSynchronize(stream.get()), "clearing the workspace");
@@ -95,11 +119,10 @@ void DeviceTeam::run(const KernelPlan& plan, const Call& call, const SharedBuffe
   const Collective& collective = call.collective;
   const int ranks = view_.ranks;
   if (plan.kernel != Kernel::pipeline) {
-    const bool two_shot = plan.kernel == Kernel::two_shot_packet;
-    const size_t words = divide_up(collective.bytes(), kCudaPacketPayload * (two_shot ? ranks : 1));
-    const PacketArguments arguments{view_, call, static_cast<int>(collective.bytes()),
-                                    static_cast<int>(words), two_shot};
-    return launch(packet_kernel_for(kernel_type(collective)), plan.blocks, arguments, stream);
+    const PacketArguments arguments = packet_arguments(view_, call, plan);
+    const int tiles = ((arguments.words - 1) >> arguments.tile_shift) + 1;
+    return launch(packet_kernel_for(kernel_type(collective)), std::clamp(tiles, 1, plan.blocks), arguments,
+                  stream, {ranks << arguments.tile_shift, launches_early_});
   }
   const CallPlacement placement = buffers.locate(call, ranks, MemoryKind::gpu);
   const Slicing staged(collective, ranks, plan.max_share, kCudaShareGranule, plan.blocks);
@@ -107,14 +130,16 @@ void DeviceTeam::run(const KernelPlan& plan, const Call& call, const SharedBuffe
   const Slicing direct = reduces(collective.kind)
                              ? Slicing(collective, ranks, kDirectFoldShare, kCudaShareGranule, blocks)
                              : staged;
-  PipelineArguments arguments{view_, call, placement.offer(collective.kind), staged, direct};
+  PipelineArguments arguments{view_,  call,   placement.offer(collective.kind),
+                              staged, direct, collective.whole_bytes(ranks) > kLongFoldBytes};
   if (arguments.offer.in_buffer != 0) std::copy_n(placement.in.bases, ranks, arguments.in_bases);
   if (arguments.offer.out_buffer != 0) std::copy_n(placement.out.bases, ranks, arguments.out_bases);
-  launch(pipeline_kernel_for(kernel_type(collective)), blocks, arguments, stream);
+  launch(pipeline_kernel_for(kernel_type(collective)), blocks, arguments, stream, {.early = launches_early_});
 }
 
 void DeviceTeam::meet(const Collective& signature, cudaStream_t stream) const {
-  launch(packet_kernel_for(DataType::uint8), 1, PacketArguments{view_, {signature}}, stream);
+  launch(packet_kernel_for(DataType::uint8), 1, PacketArguments{view_, {signature}}, stream,
+         {view_.ranks << kLeastTileShift, launches_early_});
 }
 
 // A sender writes to its own GPU, and the receiver reads from there.

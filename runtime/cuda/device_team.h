@@ -38,6 +38,7 @@ class DeviceTeam {
   TransferArguments common_;
   std::optional<DeviceWindow> window_;
   TeamView view_{};
+  bool launches_early_ = false;
   std::map<int, StreamOrder> pipe_orders_;
 };
 

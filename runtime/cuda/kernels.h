@@ -5,14 +5,37 @@
 
 namespace weft::cuda {
 
-// Each function returns a kernel for cudaLaunchKernel, with kCudaBlockThreads threads a block and one
-// argument.
+// Each function returns a kernel of one argument, for launch.h. A block has kCudaBlockThreads threads; in the
+// packet kernel, one for each rank and word of a tile.
+
+// A buffer as the words of each rank's part. Packet kernels move a few MiB at most, so 32 bits hold any
+// offset.
+struct PacketParts {
+  WEFT_HOST_DEVICE int offset(int part, int word) const {
+    return part * stride + word * int{kCudaPacketPayload};
+  }
+  // The bytes from there to the end of the part, or 0 and less.
+  WEFT_HOST_DEVICE int rest(int part, int word) const {
+    const int end = part * stride + part_bytes;
+    return (end < bytes ? end : bytes) - offset(part, word);
+  }
+
+  int stride;  // 0 if all ranks have the same part
+  int part_bytes;
+  int bytes;
+};
+
+inline constexpr int kEveryRank = -1;
+inline constexpr int kLeastTileShift = 3;  // a header takes 8 threads for each rank
 
 struct PacketArguments {
   TeamView team;
   Call call;
-  int bytes;  // of the collective
-  int words;  // that a rank sends to each peer in one shot
+  PacketParts in;                    // by receiver
+  PacketParts out;                   // by sender
+  int words;                         // that a rank sends to each peer in one shot
+  int tile_shift = kLeastTileShift;  // a block takes 2^tile_shift words at a time
+  int sender = kEveryRank;
   bool two_shot;
 };
 const void* packet_kernel_for(DataType type);
@@ -23,6 +46,7 @@ struct PipelineArguments {
   Offer offer;
   Slicing slicing;
   Slicing direct_slicing;  // if all offers match
+  bool is_long;            // a direct fold then reads at L2's normal priority, which is 2 to 4% faster there
   // Each member's part of the offered buffers.
   std::byte* in_bases[kMaxCudaRanks];
   std::byte* out_bases[kMaxCudaRanks];

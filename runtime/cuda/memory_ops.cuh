@@ -13,13 +13,21 @@ __device__ inline void send_packet(Packet* to, uint64_t word, uint32_t flag) {
                "l"(tag | (word >> 32)));
 }
 
-// Returns whether it has arrived.
-__device__ inline bool poll_packet(const Packet* from, uint64_t& word, uint32_t flag) {
-  uint64_t low;
-  uint64_t high;
-  asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(from));
-  word = (low & 0xffffffff) | (high << 32);
-  return (low >> 32 == flag) & (high >> 32 == flag);
+__device__ inline Packet load_packet(const Packet* from) {
+  Packet packet;
+  asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
+               : "=l"(packet.halves[0]), "=l"(packet.halves[1])
+               : "l"(from));
+  return packet;
+}
+
+__device__ inline bool has_flag(const Packet& packet, uint32_t flag) {
+  const auto differs = [&](uint64_t half) { return static_cast<uint32_t>(half >> 32) ^ flag; };
+  return (differs(packet.halves[0]) | differs(packet.halves[1])) == 0;
+}
+
+__device__ inline uint64_t payload_of(const Packet& packet) {
+  return (packet.halves[0] & 0xffffffff) | (packet.halves[1] << 32);
 }
 
 __device__ inline void store_release(uint64_t* to, uint64_t value) {
@@ -41,6 +49,26 @@ __device__ inline void full_fence() { asm volatile("fence.sc.sys;" ::: "memory")
 template <class T>
 __device__ volatile T& relaxed(T& word) {
   return word;
+}
+
+// A kernel that is launched early calls this before it touches memory.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// The next kernel may then fill the GPU while it waits for this one. So a block says this only once all the
+// blocks that it waits for are running.
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Into L2, which sees every later write. So it may come before await_previous_kernel().
+__device__ inline void prefetch(const std::byte* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 // How long a line should stay in L2.

@@ -1,5 +1,9 @@
 // Small calls. Data is pushed to the peers in packets that carry their own flags, so there is no fence and no
-// round trip. Each thread sees the same words through every phase, on every rank.
+// round trip.
+//
+// Such a call takes as long as one thread's chain of instructions, and a GPU's thread is slow. So a thread
+// serves only one peer, in one column of its block's tile of words. While the previous kernel still runs, a
+// block takes its ticket and fetches its input into L2.
 #include "runtime/cuda/device_fold.cuh"
 #include "runtime/cuda/kernels.h"
 
@@ -7,179 +11,198 @@ namespace weft::cuda {
 namespace {
 
 constexpr int kWord = kCudaPacketPayload;
+constexpr int kBatch = 4;  // words after a thread's first, whose loads are in flight together
 
-// Packet kernels move a few MiB at most, so 32 bits hold any offset.
-struct Span {
-  int offset;
-  int bytes;
-};
-
-__device__ uint64_t load_word(const std::byte* buffer, Span span, int word) {
-  const std::byte* const from = buffer + span.offset + word * kWord;
-  const int bytes = span.bytes - word * kWord;
-  if (bytes >= kWord && is_aligned(from, kWord))
-    return __ldcs(reinterpret_cast<const unsigned long long*>(from));
+__device__ __noinline__ uint64_t load_bytes(const std::byte* from, int bytes) {
   uint64_t value = 0;
-#pragma unroll
-  for (int i = 0; i < kWord; ++i) {
-    if (i < bytes) value |= static_cast<uint64_t>(from[i]) << 8 * i;
-  }
+#pragma unroll 1
+  for (int i = 0; i < min(bytes, kWord); ++i) value |= static_cast<uint64_t>(from[i]) << 8 * i;
   return value;
 }
 
-__device__ void store_word(std::byte* buffer, Span span, int word, uint64_t value) {
-  std::byte* const to = buffer + span.offset + word * kWord;
-  const int bytes = span.bytes - word * kWord;
-  if (bytes >= kWord && is_aligned(to, kWord)) {
-    *reinterpret_cast<uint64_t*>(to) = value;
-    return;
-  }
+__device__ __noinline__ void store_bytes(std::byte* to, int bytes, uint64_t value) {
 #pragma unroll 1
   for (int i = 0; i < min(bytes, kWord); ++i) to[i] = static_cast<std::byte>(value >> 8 * i);
 }
 
-class PacketExchange {
+// A peer's part of the input or output, from a thread's first word on.
+template <class Byte>
+class Part {
  public:
-  __device__ PacketExchange(const PacketArguments& arguments, BlockProtocol& block)
-      : team_(arguments.team),
-        call_(arguments.call),
-        block_(block),
-        words_(arguments.words),
-        bytes_(arguments.bytes) {}
+  __device__ Part(Byte* buffer, const PacketParts& parts, int peer, int word, bool is_used)
+      : first_(buffer + parts.offset(peer, word)),
+        bytes_(is_used ? parts.rest(peer, word) : 0),
+        whole_words_(is_aligned(first_, kWord) ? bytes_ / kWord : 0) {}
 
-  // First shot of all-gather, broadcast and one-shot all-reduce.
-  __device__ void send_input_to_all() const {
-    for (int word = first_word(); word < words_; word += threads()) {
-      send_to_all(0, word, load_word(call_.in, {0, bytes_}, word));
-    }
+  __device__ void prefetch(int at) const {
+    if (at < whole_words_) cuda::prefetch(first_ + at * kWord);
   }
 
-  // First shot of reduce-scatter and two-shot all-reduce.
-  __device__ void send_parts_to_owners() const {
-    for (int word = first_word(); word < words_; word += threads()) {
-      for (int first = 0; first < team_.ranks; first += kGroup) {
-        uint64_t values[kGroup];
-#pragma unroll
-        for (int i = 0; i < kGroup; ++i) {
-          if (first + i < team_.ranks) values[i] = load_word(call_.in, part(first + i), word);
-        }
-#pragma unroll
-        for (int i = 0; i < kGroup; ++i) {
-          if (first + i < team_.ranks)
-            send_packet(slot(first + i, 0, team_.rank, word), values[i], block_.flag());
-        }
-      }
-    }
+  __device__ uint64_t load(int at) const {
+    const uint64_t whole =
+        at < whole_words_ ? __ldcs(reinterpret_cast<const unsigned long long*>(first_) + at) : 0;
+    return at < whole_words_ || at * kWord >= bytes_ ? whole
+                                                     : load_bytes(first_ + at * kWord, bytes_ - at * kWord);
   }
 
-  // The result goes to the output or, as the second shot, to every rank.
-  template <class T, ReduceOp Op>
-  __device__ void fold(bool two_shot) {
-    for (int word = first_word(); word < words_; word += threads()) {
-      const uint64_t result = fold_ranks<T, Op, uint64_t>(
-          &block_.header(0), call_.collective.op, team_.ranks,
-          [&](int first, auto& values) { receive(0, first, team_.ranks, word, values); });
-      if (block_.failed()) return;
-      if (two_shot) {
-        send_to_all(1, word, result);
-      } else {
-        store_word(call_.out, {0, bytes_}, word, result);
-      }
-    }
-  }
-
-  // Puts the parts of senders [begin, end) in their places in the output.
-  __device__ void collect(int shot, int begin, int end) {
-    for (int word = first_word(); word < words_; word += threads()) {
-      for (int first = begin; first < end; first += kGroup) {
-        uint64_t values[kGroup];
-        receive(shot, first, end, word, values);
-        if (block_.failed()) return;
-#pragma unroll
-        for (int i = 0; i < kGroup; ++i) {
-          if (first + i < end) store_word(call_.out, part(first + i - begin), word, values[i]);
-        }
-      }
-    }
+  __device__ void store(int at, uint64_t value) const {
+    if (at >= whole_words_) return store_bytes(first_ + at * kWord, bytes_ - at * kWord, value);
+    __stcg(reinterpret_cast<unsigned long long*>(first_) + at, value);
   }
 
  private:
-  __device__ static int first_word() { return blockIdx.x * kCudaBlockThreads + threadIdx.x; }
-  __device__ static int threads() { return gridDim.x * kCudaBlockThreads; }
+  Byte* first_;
+  int bytes_;
+  int whole_words_;
+};
 
-  __device__ Span part(int owner) const {
-    if (call_.collective.kind != CollectiveKind::all_reduce) return {owner * bytes_, bytes_};
-    const int offset = owner * words_ * kWord;
-    return {offset, bytes_ - offset};
+// One thread's share of the exchange. Its words are counted from its first: 0, stride, 2 * stride, and so on.
+class Exchange {
+ public:
+  __device__ explicit Exchange(const PacketArguments& arguments)
+      : arguments_(arguments),
+        peer_(threadIdx.x >> arguments.tile_shift),
+        column_(threadIdx.x - (peer_ << arguments.tile_shift)),
+        first_((blockIdx.x << arguments.tile_shift) + column_),
+        stride_(gridDim.x << arguments.tile_shift),
+        to_send_(words_from(arguments.team.rank)),
+        to_receive_(words_from(peer_)),
+        in_(arguments.call.in, arguments.in, peer_, first_, to_send_ > 0),
+        out_(arguments.call.out, arguments.out, peer_, first_, to_receive_ > 0) {
+    in_.prefetch(0);
   }
 
-  __device__ Packet* slot(int receiver, int shot, int sender, int word) const {
-    return &team_.workspace(receiver).packets[block_.parity()][shot][sender * words_ + word];
+  __device__ void prepare(const BlockProtocol& block) {
+    const TeamView& team = arguments_.team;
+    const auto slot = [&](int receiver, int sender) {
+      return team.workspace(receiver).packets[block.parity()][0] + sender * arguments_.words + first_;
+    };
+    outbox_ = slot(peer_, team.rank);
+    inbox_ = slot(team.rank, peer_);
+#pragma unroll 1
+    for (int at = stride_; at < to_send_; at += stride_) in_.prefetch(at);
   }
 
-  // Each rank starts with a different peer, so that no link is the first for all.
-  __device__ void send_to_all(int shot, int word, uint64_t value) const {
-    for (int sent = 0, peer = team_.rank; sent < team_.ranks; ++sent) {
-      peer = peer + 1 == team_.ranks ? 0 : peer + 1;
-      send_packet(slot(peer, shot, team_.rank, word), value, block_.flag());
+  __device__ uint64_t load(int at) const { return in_.load(at); }
+
+  template <class T>
+  __device__ __forceinline__ void run(BlockProtocol& block, uint64_t first_input) const {
+    send(block, 0, first_input);
+    block.announce();
+    send_rest(block);
+
+    Packet packet{};
+    if (!block.meet([&] { return to_receive_ <= 0 || has_flag(packet = load_packet(inbox_), block.flag()); }))
+      return;
+    const bool folds = reduces(arguments_.call.collective.kind);
+    if (folds) {
+      fold<T>(block, packet);
+      if (!arguments_.two_shot) return;
+    }
+    collect(block, folds ? inbox_ + kPacketsPerShot : inbox_, folds ? Packet{} : packet);
+    if (!folds && block.sync()) let_next_kernel_start();
+  }
+
+ private:
+  __device__ int words_from(int sender) const {
+    return arguments_.sender == kEveryRank || arguments_.sender == sender ? arguments_.words - first_ : 0;
+  }
+
+  __device__ void send_rest(const BlockProtocol& block) const {
+#pragma unroll 1
+    for (int at = stride_; at < to_send_; at += kBatch * stride_) {
+      uint64_t values[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) values[i] = load(at + i * stride_);
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) send(block, at + i * stride_, values[i]);
     }
   }
 
-  __device__ void receive(int shot, int first, int end, int word, uint64_t (&values)[kGroup]) {
-    const Packet* const packets = slot(team_.rank, shot, first, word);
-    block_.wait([&] {
-      int missing = kNobody;
+  __device__ void send(const BlockProtocol& block, int at, uint64_t value) const {
+    if (at < to_send_) send_packet(outbox_ + at, value, block.flag());
+  }
+
+  __device__ Packet look(const Packet* inbox, int at) const {
+    return at < to_receive_ ? load_packet(inbox + at) : Packet{};
+  }
+
+  // The result goes to the output or, as the second shot, to every rank. `packet` is a look at the first.
+  template <class T>
+  __device__ __forceinline__ void fold(BlockProtocol& block, Packet packet) const {
+    // Columns are an odd number of words apart, for the banks' sake. The fold reads whole groups.
+    __shared__ uint64_t tiles[2][kCudaBlockThreads * 3 / 2 + kGroup];
+    const int ranks = arguments_.team.ranks;
+    const ReduceOp op = arguments_.call.collective.op;
+#pragma unroll 1
+    for (int at = 0, round = 0;; at += stride_, ++round) {
+      uint64_t* const column = tiles[round & 1] + column_ * (ranks | 1);
+      if (at < to_receive_) column[peer_] = block.receive(inbox_ + at, packet, peer_);
+      packet = look(inbox_, at + stride_);
+      if (!block.sync()) return;
+      let_next_kernel_start();
+
+      if (at < to_receive_ && (arguments_.two_shot || peer_ == 0)) {
+        uint64_t result;
+        with_operator<T>(op, [&](auto known) {
+          result = fold_ranks<T, decltype(known)::value, uint64_t>(&block.header(0), op, ranks,
+                                                                   [&](int first, auto& values) {
 #pragma unroll
-      for (int i = 0; i < kGroup; ++i) {
-        if (first + i < end && !poll_packet(packets + i * words_, values[i], block_.flag()))
-          missing = first + i;
+                                                                     for (int i = 0; i < kGroup; ++i)
+                                                                       values[i] = column[first + i];
+                                                                   });
+        });
+        arguments_.two_shot ? send_packet(outbox_ + kPacketsPerShot + at, result, block.flag())
+                            : out_.store(at, result);
       }
-      return missing;
-    });
+      if (at + stride_ >= to_receive_ + column_) return;  // the same for the whole block
+    }
   }
 
-  const TeamView& team_;
-  const Call& call_;
-  BlockProtocol& block_;
-  int words_;
-  int bytes_;
+  // Puts the peer's part in its place in the output. `packet` is a look at the first.
+  __device__ __forceinline__ void collect(BlockProtocol& block, const Packet* inbox, Packet packet) const {
+#pragma unroll 1
+    for (int at = 0; at < to_receive_ && !block.failed();) {
+      out_.store(at, block.receive(inbox + at, packet, peer_));
+      if ((at += stride_) >= to_receive_) return;
+      Packet next[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) next[i] = look(inbox, at + i * stride_);
+      packet = next[0];
+#pragma unroll
+      for (int i = 1; i < kBatch && has_flag(packet, block.flag()); ++i) {
+        out_.store(at, payload_of(packet));
+        at += stride_;
+        packet = next[i];
+      }
+    }
+  }
+
+  const PacketArguments& arguments_;
+  int peer_;
+  int column_;
+  int first_;
+  int stride_;
+  int to_send_;  // where the words end
+  int to_receive_;
+  Part<const std::byte> in_;
+  Part<std::byte> out_;
+  Packet* outbox_ = nullptr;  // for the first shot
+  const Packet* inbox_ = nullptr;
 };
-
-template <class T>
-__device__ __forceinline__ void exchange_packets(const PacketArguments& arguments, BlockProtocol& block) {
-  const Collective& collective = arguments.call.collective;
-  const bool broadcast = collective.kind == CollectiveKind::broadcast;
-  PacketExchange exchange(arguments, block);
-
-  block.announce({});
-  if (collective.kind == CollectiveKind::reduce_scatter || arguments.two_shot) {
-    exchange.send_parts_to_owners();
-  } else if (!broadcast || collective.root == arguments.team.rank) {
-    exchange.send_input_to_all();
-  }
-  if (!block.meet()) return;
-
-  if (reduces(collective.kind)) {
-    with_operator<T>(collective.op,
-                     [&](auto op) { exchange.fold<T, decltype(op)::value>(arguments.two_shot); });
-    if (!arguments.two_shot || block.failed()) return;
-  }
-  const int begin = broadcast ? collective.root : 0;
-  exchange.collect(arguments.two_shot, begin, broadcast ? begin + 1 : arguments.team.ranks);
-}
 
 // Two blocks fit on an SM; BlockBudget counts on that.
 template <class T>
 __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     packet_kernel(const __grid_constant__ PacketArguments arguments) {
-  // The input's way from memory overlaps the wait for the ticket.
-  const int first_byte = (blockIdx.x * kCudaBlockThreads + threadIdx.x) * kWord;
-  if (first_byte < arguments.bytes)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(arguments.call.in + first_byte));
-
   __shared__ BlockState state;
-  BlockProtocol block(arguments.team, arguments.call, state);
-  if (!block.failed()) exchange_packets<T>(arguments, block);
+  Exchange exchange(arguments);
+  BlockProtocol block(arguments.team, arguments.call, {}, state);
+  exchange.prepare(block);
+
+  block.begin();
+  const uint64_t first_input = exchange.load(0);  // in flight beside the news of earlier failures
+  if (!block.failed()) exchange.run<T>(block, first_input);
   block.leave();
 }
 

@@ -1,5 +1,6 @@
-// Large calls, with the stages of runtime/host/pipeline.h. Each block takes every gridDim-th slice, and in
-// one step does each stage on a different one. Each byte crosses between two GPUs once.
+// Large calls. A rank contributes each peer's share of a slice, folds its own share, and collects the peers'
+// results. Each block takes every gridDim-th slice, and in one step does each stage on a different one. Each
+// byte crosses between two GPUs once.
 //
 // A fence and a flag take about as long as a step. So the block's last warp, the foreman, trades flags and
 // lays out the next step while the others move data. That also leaves their registers to the loads in flight:
@@ -24,7 +25,8 @@ __device__ __forceinline__ void fold_range(const PipelineArguments& arguments, c
           for (int i = 0; i < kGroup; ++i) {
             values[i] = {};
             if (first + i < ranks)
-              values[i] = load_data<Raw>(addresses.sources[first + i] + at, evict_first());
+              values[i] = load_data<Raw>(addresses.sources[first + i] + at,
+                                         addresses.fold_is_long ? evict_normal() : evict_first());
           }
         });
     const CachePolicy policy = addresses.fold_is_staged ? evict_normal() : evict_first();
@@ -61,21 +63,24 @@ __device__ __forceinline__ void lead(const PipelineLayout& layout, BlockProtocol
   if (trades) block.raise_flags(step - 1);
   layout.lay_out(step, work);
   if (trades) block.await_flags(step - 1);
-  if (!layout.pushes()) return;
-  if (step == 0) block.claim_outputs();
-  block.confirm_that_no_peer_failed();
+  if (step > 0 && layout.pushes()) block.confirm_that_no_peer_failed();
 }
 
 template <class T>
 __device__ __forceinline__ void run_pipeline(const PipelineArguments& arguments, BlockProtocol& block) {
   __shared__ StepWork work[2];
-  block.announce(arguments.offer);
-  if (!block.meet()) return;
+  block.announce(arguments.offer.in_buffer != 0);
+  if (!block.meet([] { return true; })) return;
   const int ranks = arguments.team.ranks;
   const bool direct =
       arguments.offer.in_buffer != 0 &&
       __syncthreads_and(threadIdx.x >= ranks || block.header(threadIdx.x).offer.matches(arguments.offer));
-  if (direct && threadIdx.x < ranks * 8) fence();  // pairs with the one before each header
+  if (direct) block.acquire_headers();
+  // Beside the foreman's first layout, since both take long.
+  if (threadIdx.x < kWarp && PipelineLayout(arguments, block, direct).pushes()) {
+    block.claim_outputs();
+    block.confirm_that_no_peer_failed();
+  }
 
   const bool is_foreman = threadIdx.x >= kCudaWorkerThreads;
   int steps = 0;
@@ -104,7 +109,8 @@ template <class T>
 __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     pipeline_kernel(const __grid_constant__ PipelineArguments arguments) {
   __shared__ BlockState state;
-  BlockProtocol block(arguments.team, arguments.call, state);
+  BlockProtocol block(arguments.team, arguments.call, arguments.offer, state);
+  block.begin();
   if (!block.failed()) run_pipeline<T>(arguments, block);
   block.leave();
 }

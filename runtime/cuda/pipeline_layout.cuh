@@ -26,6 +26,7 @@ struct StepWork {
   bool is_last;
   bool fold_is_aligned;
   bool fold_is_staged;
+  bool fold_is_long;
   int longest_copy;
   int fold_bytes;
   int destination_count;
@@ -124,6 +125,7 @@ class PipelineLayout {
     if (lane() != 0) return;
     work.fold_is_aligned = aligned;
     work.fold_is_staged = collects();
+    work.fold_is_long = direct_ && arguments_.is_long;
     work.fold_bytes = static_cast<int>(slicing_.share(slice(round), team_.rank).bytes);
     work.destination_count = destinations;
   }

@@ -33,6 +33,7 @@ struct Workspace {
   // graph.
   unsigned long long tickets;  // with kFailedBit
   alignas(128) unsigned long long departures;
+  alignas(128) uint32_t failed_call;  // its flag, for a kernel that took its tickets before the failure
 
   // Written by peers. Pairs are by the parity of the sequence number: a rank cannot be two calls ahead,
   // because every call waits for every peer's header.

@@ -112,6 +112,7 @@ TEST_F(OnGpu, UcxMovesGpuMemoryItself) {
   if (!ucx_has_cuda()) GTEST_SKIP() << kNoCudaInUcx;
   for (const std::vector<int>& hosts : {kTwoByTwo, {0, 1, 2}}) {
     run_job({.ranks = static_cast<int>(hosts.size()),
+             .timeout_seconds = 15,
              .algorithm = "rail-ucx",
              .reproducible = true,
              .hosts = hosts,

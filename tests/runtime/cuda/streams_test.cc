@@ -11,7 +11,7 @@ using ::testing::Each;
 using ::testing::HasSubstr;
 
 // One for each kernel.
-constexpr size_t kCounts[] = {100, 100'000, 3'000'000};
+constexpr size_t kCounts[] = {60, 100'000, 3'000'000};
 
 void check_graph_replays(const JobShape& shape) {
   run_job(shape, [&](Rank& rank) {
