@@ -21,15 +21,14 @@ __device__ __forceinline__ void fold_range(const PipelineArguments& arguments, c
   for (int at = begin + threadIdx.x * sizeof(Raw); at < end; at += kCudaWorkerThreads * sizeof(Raw)) {
     const Raw result =
         fold_ranks<T, Op, Raw>(&block.header(0), collective.op, ranks, [&](int first, auto& values) {
+          const CachePolicy policy = addresses.source_policy;
 #pragma unroll
           for (int i = 0; i < kGroup; ++i) {
             values[i] = {};
-            if (first + i < ranks)
-              values[i] = load_data<Raw>(addresses.sources[first + i] + at,
-                                         addresses.fold_is_long ? evict_normal() : evict_first());
+            if (first + i < ranks) values[i] = load_data<Raw>(addresses.sources[first + i] + at, policy);
           }
         });
-    const CachePolicy policy = addresses.fold_is_staged ? evict_normal() : evict_first();
+    const CachePolicy policy = addresses.result_policy;
 #pragma unroll 1
     for (int i = 0; i < addresses.destination_count; ++i)
       store_data(addresses.destinations[i] + at, result, policy);

@@ -25,11 +25,11 @@ struct CopyList {
 struct StepWork {
   bool is_last;
   bool fold_is_aligned;
-  bool fold_is_staged;
-  bool fold_is_long;
   int longest_copy;
   int fold_bytes;
   int destination_count;
+  CachePolicy source_policy;
+  CachePolicy result_policy;
   std::byte* destinations[kMaxCudaRanks];
   const std::byte* sources[kMaxCudaRanks];
   CopyList into_staging;
@@ -124,8 +124,8 @@ class PipelineLayout {
     aligned = __all_sync(~0U, aligned);
     if (lane() != 0) return;
     work.fold_is_aligned = aligned;
-    work.fold_is_staged = collects();
-    work.fold_is_long = direct_ && arguments_.is_long;
+    work.source_policy = direct_ && arguments_.is_long ? evict_normal() : evict_first();
+    work.result_policy = collects() ? evict_normal() : evict_first();
     work.fold_bytes = static_cast<int>(slicing_.share(slice(round), team_.rank).bytes);
     work.destination_count = destinations;
   }
