@@ -6,13 +6,12 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 from report import Sweep, pairings_in, read_sweeps
 
 COLUMNS = 3
 
 
-def size_label(count: float, _position: int) -> str:
+def size_label(count: int) -> str:
     power = int(math.log2(count)) // 10
     return f"{count / 1024**power:g} {['B', 'KiB', 'MiB', 'GiB'][power]}"
 
@@ -25,8 +24,8 @@ def draw(axes: Axes, title: str, sweep: Sweep) -> None:
         axes.plot(list(sweep), ratios, marker=".", label=f"{ours} against {theirs[0]}")
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter(size_label)
-    axes.xaxis.set_minor_locator(NullLocator())
+    ticks = [count for count in (32**power for power in range(8)) if min(sweep) <= count <= max(sweep)]
+    axes.set_xticks(ticks, map(size_label, ticks))
     axes.set_title(title, fontsize="medium")
     axes.set_ylim(bottom=0)
     axes.grid(alpha=0.3)
