@@ -43,7 +43,7 @@ struct CallPlacement {
 
   Offer offer(CollectiveKind kind) const {
     if (kind == CollectiveKind::reduce) return {};  // its owners have no output to fold into
-    // Only an all-reduce hands results over from its output.
+    // Only in an all-reduce do peers write to a rank's output.
     if (kind != CollectiveKind::all_reduce) return {.in_buffer = in.buffer, .in_offset = in.offset};
     return out.buffer == 0 ? Offer{} : Offer{in.buffer, out.buffer, in.offset, out.offset};
   }

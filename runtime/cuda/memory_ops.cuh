@@ -51,7 +51,7 @@ __device__ volatile T& relaxed(T& word) {
   return word;
 }
 
-// A kernel that is launched early calls this before it touches memory.
+// A kernel that is launched early calls this before it touches the caller's buffers or a peer's workspace.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
