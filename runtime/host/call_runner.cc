@@ -75,11 +75,11 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
     kernel_.emplace<OneShot>(team_, call);
   } else {
     const CallPlacement placement = buffers_.locate(call, team_.size(), MemoryKind::host);
-    const PipelineShape shape{phase_->kernel.max_share, phase_->kernel.stream_output};
+    const SliceShape shape{phase_->kernel.max_share, phase_->kernel.stream_output};
     if (collective.kind == CollectiveKind::all_reduce) {
-      kernel_.emplace<TwoShot>(team_, call, placement, shape);
+      sliced_ = &kernel_.emplace<TwoShot>(team_, call, placement, shape);
     } else {
-      kernel_.emplace<Pipeline>(team_, call, placement, shape);
+      sliced_ = &kernel_.emplace<Pipeline>(team_, call, placement, shape);
     }
   }
 }
@@ -129,18 +129,18 @@ Progress CallRunner::advance_stage() {
     case Stage::parts: return advance_parts();
     case Stage::alone: run_alone(call_); return Progress::done;
   }
+  return advance_kernel();
+}
+
+Progress CallRunner::advance_kernel() {
   if (OneShot* const one_shot = std::get_if<OneShot>(&kernel_)) return one_shot->advance();
-  const auto advance_sliced = [&](auto& kernel) {
-    const Progress progress = kernel.advance();
-    // A peer that gave up may have reused its buffer while we were still reading it.
-    if (progress == Progress::done && kernel.direct()) {
-      health_.throw_if_failed();
-      throw_if_a_member_left();
-    }
-    return progress;
-  };
-  TwoShot* const two_shot = std::get_if<TwoShot>(&kernel_);
-  return two_shot != nullptr ? advance_sliced(*two_shot) : advance_sliced(std::get<Pipeline>(kernel_));
+  const Progress progress = sliced_->advance();
+  // A peer that gave up may have reused its buffer while we were still reading it.
+  if (progress == Progress::done && sliced_->direct()) {
+    health_.throw_if_failed();
+    throw_if_a_member_left();
+  }
+  return progress;
 }
 
 void CallRunner::abandon() const {

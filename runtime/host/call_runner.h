@@ -48,6 +48,7 @@ class CallRunner {
 
   void complete(uint64_t sequence);
   Progress advance_stage();
+  Progress advance_kernel();
   void begin_body();
   Progress advance_parts();
   void examine_host(Deadline& stall) const;
@@ -73,6 +74,7 @@ class CallRunner {
   const Phase* phase_ = nullptr;
   Stage stage_ = Stage::alone;
   std::variant<std::monostate, OneShot, TwoShot, Pipeline> kernel_;
+  SlicedCall* sliced_ = nullptr;  // kernel_, unless that is a OneShot
   StepRunner steps_;
   std::vector<Conveyor> parts_;
 };

@@ -6,45 +6,34 @@
 
 namespace weft::host {
 
-Pipeline::Pipeline(SharedTeam& team, const Call& call, const CallPlacement& placement, PipelineShape shape)
-    : team_(team),
-      call_(call),
-      offers_(team, placement, call.collective.kind),
-      slicing_(call.collective, team.size(), shape.max_share, kHostShareGranule),
-      stream_output_(shape.stream_output),
+Pipeline::Pipeline(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape)
+    : SlicedCall(team, call, placement, shape,
+                 reduces(call.collective.kind) ? team.contributions : team.results),
       folds_(reduces(call.collective.kind)),
-      ring_(folds_ ? team.contributions : team.results),
-      first_slot_(ring_.published()) {
-  offers_.announce(call, offers_.is_staged_anyway() && publish() ? 1 : 0);
+      first_slot_(staging_.published()) {
+  announce(is_staged_anyway() && publish() ? 1 : 0);
 }
 
-Progress Pipeline::advance() {
-  if (!met_) {
-    const Progress meeting = team_.meet();
-    if (meeting != Progress::done) return meeting;
-    met_ = true;
-    agree_on_buffers();
-  }
+Progress Pipeline::advance_slices() {
+  if (direct() && published_ == 0) publish_in_place();
   bool moved = publish();
   if (consumed_ < published_) moved |= folds_ ? fold() : collect();
 
   // Peers must have done with my own buffers.
-  if (consumed_ < slicing_.slices() || (direct_ && !ring_.all_consumed(ring_.published())))
+  if (consumed_ < slicing_.slices() || (direct() && !staging_.all_consumed(staging_.published())))
     return moved ? Progress::moved : Progress::stalled;
   if (stream_output_) finish_streaming();
   return Progress::done;
 }
 
-void Pipeline::agree_on_buffers() {
-  direct_ = offers_.settle(ring_);
-  if (!direct_) return;
-  // Every input is ready where it lies.
-  ring_.publish(published_ = slicing_.slices());
-  for (int rank = 0; rank < team_.size(); ++rank) ring_.note_published(rank, ring_.published());
+// Every input is ready where it lies.
+void Pipeline::publish_in_place() {
+  staging_.publish(published_ = slicing_.slices());
+  for (int rank = 0; rank < team_.size(); ++rank) staging_.note_published(rank, staging_.published());
 }
 
 bool Pipeline::publish() {
-  if (published_ == slicing_.slices() || !ring_.has_free_slot()) return false;
+  if (published_ == slicing_.slices() || !staging_.has_free_slot()) return false;
   const int me = team_.rank();
   const auto stage = [&](int owner) {
     copy_to_shared(slot(me, published_, owner), source(me, published_, owner),
@@ -55,17 +44,17 @@ bool Pipeline::publish() {
   } else {
     stage(me);
   }
-  ring_.publish();
+  staging_.publish();
   ++published_;
   return true;
 }
 
 bool Pipeline::fold() {
-  if (!ring_.all_have_next()) return false;
+  if (!staging_.all_have_next()) return false;
   const int me = team_.rank();
   team_.fold([&](int rank) { return source(rank, consumed_, me); },
              call_.out + slicing_.offset_in_part(consumed_), slicing_.share(consumed_, me).bytes);
-  ring_.consume();
+  staging_.consume();
   ++consumed_;
   return true;
 }
@@ -77,8 +66,8 @@ bool Pipeline::collect() {
     const int owner = (team_.rank() + owners_collected_) % team_.size();
     const ByteRange share = slicing_.share(consumed_, owner);
     if (share.bytes == 0) continue;
-    if (!ring_.has_next(owner)) {
-      ring_.all_have_next();  // refreshes the later owners' counts in the same wait
+    if (!staging_.has_next(owner)) {
+      staging_.all_have_next();  // refreshes the later owners' counts in the same wait
       return owners_collected_ != before;
     }
     std::byte* const to = call_.out + share.offset;
@@ -90,7 +79,7 @@ bool Pipeline::collect() {
       std::memcpy(to, from, share.bytes);
     }
   }
-  ring_.consume();
+  staging_.consume();
   owners_collected_ = 0;
   ++consumed_;
   return true;
@@ -104,8 +93,8 @@ std::byte* Pipeline::slot(int rank, size_t slice, int owner) const {
 
 // Where this rank finds what `rank` has of the share that `owner` owns.
 const std::byte* Pipeline::source(int rank, size_t slice, int owner) const {
-  if (rank != team_.rank() && !direct_) return slot(rank, slice, owner);
-  const std::byte* const input = rank == team_.rank() ? call_.in : offers_.input_of(rank);
+  if (rank != team_.rank() && !direct()) return slot(rank, slice, owner);
+  const std::byte* const input = rank == team_.rank() ? call_.in : input_of(rank);
   return input + (folds_ ? slicing_.share(slice, owner).offset : slicing_.offset_in_part(slice));
 }
 

@@ -2,8 +2,7 @@
 
 #include <cstdint>
 
-#include "collectives/slicing.h"
-#include "runtime/host/offers.h"
+#include "runtime/host/sliced_call.h"
 
 namespace weft::host {
 
@@ -14,17 +13,13 @@ namespace weft::host {
 //   consume    fold my share into the output                 copy every owner's share to the output
 //
 // If all ranks use shared buffers, the call is direct: peers read those in place of the rings.
-class Pipeline {
+class Pipeline final : public SlicedCall {
  public:
-  Pipeline(SharedTeam& team, const Call& call, const CallPlacement& placement, PipelineShape shape);
-
-  Progress advance();
-
-  // Whether the result came from the peers' own buffers.
-  bool direct() const { return direct_; }
+  Pipeline(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape);
 
  private:
-  void agree_on_buffers();
+  Progress advance_slices() override;
+  void publish_in_place();
   bool publish();
   bool fold();
   bool collect();
@@ -32,17 +27,9 @@ class Pipeline {
   std::byte* slot(int rank, size_t slice, int owner) const;
   const std::byte* source(int rank, size_t slice, int owner) const;
 
-  SharedTeam& team_;
-  Call call_;
-  Offers offers_;
-  Slicing slicing_;
-  bool stream_output_;
   bool folds_;
-  Ring& ring_;
   uint64_t first_slot_;  // the ring's count when this call began
 
-  bool met_ = false;
-  bool direct_ = false;
   size_t published_ = 0;
   size_t consumed_ = 0;
   int owners_collected_ = 0;  // of the slice being collected

@@ -12,11 +12,6 @@
 
 namespace weft::host {
 
-struct PipelineShape {
-  size_t max_share;
-  bool stream_output;  // write past the caches
-};
-
 struct Route {
   const std::byte* from;
   std::byte* to;

@@ -4,24 +4,12 @@
 
 namespace weft::host {
 
-TwoShot::TwoShot(SharedTeam& team, const Call& call, const CallPlacement& placement, PipelineShape shape)
-    : team_(team),
-      call_(call),
-      offers_(team, placement, call.collective.kind),
-      slicing_(call.collective, team.size(), shape.max_share, kHostShareGranule),
-      stream_output_(shape.stream_output) {
-  offers_.announce(call, offers_.is_staged_anyway() && turn_cells() ? 1 : 0);
+TwoShot::TwoShot(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape)
+    : SlicedCall(team, call, placement, shape, team.filled_cells) {
+  announce(is_staged_anyway() && turn_cells() ? 1 : 0);
 }
 
-Progress TwoShot::advance() {
-  if (!met_) {
-    const Progress meeting = team_.meet();
-    if (meeting != Progress::done) return meeting;
-    met_ = true;
-    direct_ = offers_.settle(team_.filled_cells);
-  }
-  return direct_ ? advance_direct() : advance_staged();
-}
+Progress TwoShot::advance_slices() { return direct() ? advance_direct() : advance_staged(); }
 
 Progress TwoShot::advance_staged() {
   bool moved = turn_cells();
@@ -87,9 +75,7 @@ bool TwoShot::fold_buffers() {
   const ByteRange share = slicing_.share(folded_++, team_.rank());
   team_.fold_to_each(
       share.bytes,
-      [&](int rank) -> Route {
-        return {offers_.input_of(rank) + share.offset, offers_.output_of(rank) + share.offset};
-      },
+      [&](int rank) -> Route { return {input_of(rank) + share.offset, output_of(rank) + share.offset}; },
       stream_output_);
   if (stream_output_) finish_streaming();
   return true;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "collectives/slicing.h"
-#include "runtime/host/offers.h"
+#include "runtime/host/sliced_call.h"
 
 namespace weft::host {
 
@@ -10,16 +9,12 @@ namespace weft::host {
 // only ever goes back and forth between two cores, which is quicker than one that all cores read.
 //
 // If all ranks use shared buffers, the call is direct: each folds from all inputs into all outputs.
-class TwoShot {
+class TwoShot final : public SlicedCall {
  public:
-  TwoShot(SharedTeam& team, const Call& call, const CallPlacement& placement, PipelineShape shape);
-
-  Progress advance();
-
-  // Whether the result came from the peers' own buffers.
-  bool direct() const { return direct_; }
+  TwoShot(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape);
 
  private:
+  Progress advance_slices() override;
   Progress advance_staged();
   Progress advance_direct();
   bool turn_cells();
@@ -27,14 +22,6 @@ class TwoShot {
   bool fold_buffers();
   std::byte* cell(int rank, size_t slice, int owner) const;
 
-  SharedTeam& team_;
-  Call call_;
-  Offers offers_;
-  Slicing slicing_;
-  bool stream_output_;
-
-  bool met_ = false;
-  bool direct_ = false;
   size_t turns_ = 0;  // one fills the cells with a slice, and takes out what came kCellSets before
   size_t folded_ = 0;
 };

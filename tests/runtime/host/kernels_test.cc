@@ -21,7 +21,7 @@ constexpr size_t kMostBytes = 16 << 10;
 struct PlannedCall {
   Collective collective;
   bool one_shot;
-  PipelineShape shape;
+  SliceShape shape;
   unsigned sharing_ranks;  // a bit for each rank whose buffers the peers may read
 };
 

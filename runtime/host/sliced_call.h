@@ -1,0 +1,58 @@
+#pragma once
+
+#include "collectives/slicing.h"
+#include "runtime/host/shared_team.h"
+
+namespace weft::host {
+
+struct SliceShape {
+  size_t max_share;
+  bool stream_output;  // write past the caches
+};
+
+// A large call. As it begins, the ranks offer each other their buffers. If all have the same shared ones it
+// is direct, and otherwise its slices are staged in the workspaces.
+class SlicedCall {
+ public:
+  SlicedCall(const SlicedCall&) = delete;
+  SlicedCall& operator=(const SlicedCall&) = delete;
+  virtual ~SlicedCall() = default;
+
+  Progress advance();
+
+  // Whether the result came from the peers' own buffers.
+  bool direct() const { return direct_; }
+
+ protected:
+  SlicedCall(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape,
+             Ring& staging);
+
+  // Without shared buffers here the call is staged whatever the peers offer. Then its first slice need not
+  // wait for them, and the mailbox's flag can stand for that slice's.
+  bool is_staged_anyway() const { return offer_.in_buffer == 0; }
+  void announce(size_t staged_slices);
+
+  // Only in a direct call.
+  const std::byte* input_of(int rank) const { return placement_.in.bases[rank] + offer_of(rank).in_offset; }
+  std::byte* output_of(int rank) const { return placement_.out.bases[rank] + offer_of(rank).out_offset; }
+
+  SharedTeam& team_;
+  const Call call_;
+  const Slicing slicing_;
+  const bool stream_output_;
+  Ring& staging_;
+
+ private:
+  // Called once the ranks have met.
+  virtual Progress advance_slices() = 0;
+
+  Offer offer_of(int rank) const;
+  void settle_offers();
+
+  CallPlacement placement_;
+  Offer offer_;
+  bool met_ = false;
+  bool direct_ = false;
+};
+
+}  // namespace weft::host
