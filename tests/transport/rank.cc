@@ -86,7 +86,7 @@ std::unique_ptr<Rank> Rank::join(const std::string& kind, int rank, int size, co
 
 void Rank::await(const std::function<bool()>& condition) {
   for (const Deadline deadline(kHang); !condition(); pause()) {
-    if (deadline.expired()) fail(ErrorCode::timeout, "rank {} hangs", rank_);
+    if (deadline.expired()) fail(ErrorCode::timeout, "rank {} hangs{}", rank_, unread_news());
   }
 }
 
@@ -139,6 +139,14 @@ NetworkEvent NetworkRank::await_event() {
 }
 
 void NetworkRank::pause() { network->wait(5ms); }
+
+std::string NetworkRank::unread_news() {
+  std::string news;
+  while (const std::optional<NetworkEvent> event = network->next_event())
+    news += fmt::format("; rank {}: {}", event->peer,
+                        event->kind == NetworkEvent::Kind::left ? "left" : event->text);
+  return news;
+}
 
 void in_threads(int size, const std::function<void(int)>& body) {
   std::vector<std::future<void>> threads;

@@ -58,6 +58,8 @@ class Rank {
 
  private:
   virtual void pause() = 0;
+  // What may explain a hang.
+  virtual std::string unread_news() { return {}; }
 
   int rank_;
 };
@@ -76,6 +78,7 @@ class NetworkRank final : public Rank {
 
  private:
   void pause() override;
+  std::string unread_news() override;
 };
 
 // Runs `body(rank)` in `size` threads, and rethrows the first exception.
