@@ -27,10 +27,10 @@ test_python() {
   need_pytorch
   use_ccache
   # With the options of build/, and at its depth, all but the extension comes from the cache.
+  local settings=(build-dir=build-wheel cmake.define.CMAKE_UNITY_BUILD=ON cmake.define.WEFT_CUDA_QUICK=ON
+    "cmake.define.WEFT_WARNINGS_AS_ERRORS=${CI:-OFF}")
   CC=${CC:-cc} CXX=${CXX:-c++} PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q . \
-    --disable-pip-version-check --no-build-isolation -Cbuild-dir=build-wheel \
-    -Ccmake.define.CMAKE_UNITY_BUILD=ON -Ccmake.define.WEFT_CUDA_QUICK=ON \
-    "-Ccmake.define.WEFT_WARNINGS_AS_ERRORS=${CI:-OFF}"
+    --disable-pip-version-check --no-build-isolation "${settings[@]/#/--config-settings=}"
   "$python" -m pytest -q "$@"
 }
 
