@@ -5,6 +5,7 @@ import pickle
 import signal
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -132,6 +133,25 @@ def test_ctrl_c_ends_a_wait():
             interrupt_soon()
             weft.Communicator(timeout=20)
     world.barrier()
+
+
+class SlowExit:
+    """Keeps the interpreter in its shutdown for a while, and the communicator open."""
+
+    def __init__(self, comm):
+        self.comm = comm
+
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+
+
+@as_job(2)
+def test_a_process_may_end_while_a_daemon_thread_waits():
+    comm = weft.Communicator(timeout=20)
+    sys.slow_exit = SlowExit(comm)
+    if comm.rank == 0:
+        threading.Thread(target=comm.recv, args=(np.zeros(1), 1), daemon=True).start()
+    time.sleep(0.1)
 
 
 @as_job(2)

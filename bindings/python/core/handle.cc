@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "wait.h"
+#include "without_gil.h"
 
 namespace weft::python {
 namespace {
@@ -13,7 +14,7 @@ using enum Array::Access;
 void yield_until(const auto& condition) {
   while (!condition()) {
     {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -92,7 +93,7 @@ Handle::~Handle() {
     new (std::nothrow) auto(std::move(pending_));  // a forked child: they never end here
     return;
   }
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   comm_.reset();
 }
 
@@ -111,7 +112,7 @@ void Handle::close() {
     }
   }
   std::shared_ptr<weft_comm> last = std::move(comm_);
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   last.reset();
 }
 

@@ -7,6 +7,8 @@
 #include <chrono>
 #include <optional>
 
+#include "without_gil.h"
+
 namespace weft::python {
 
 class Wait {
@@ -16,11 +18,8 @@ class Wait {
   template <class Call>
   static void on(weft_comm* comm, const Call& call) {
     Wait wait(comm);
-    weft_status status = WEFT_OK;
-    {
-      const nanobind::gil_scoped_release unlocked;
-      status = call();
-    }
+    const weft_status status = call();
+    wait.unlocked_.reset();
     if (wait.raised_) throw std::move(*wait.raised_);
     check(status);
   }
@@ -45,17 +44,19 @@ class Wait {
         throw Error(WEFT_ERROR_INVALID_ARGUMENT, "a signal handler may only abort a communicator in a call");
     }
     innermost = this;
+    unlocked_.emplace();
   }
 
   void run_signal_handlers() {
     const Clock::time_point now = Clock::now();
     if (!next_poll_) next_poll_ = now + kPeriod;
-    if (now < *next_poll_ || raised_) return;
+    if (now < *next_poll_ || raised_ || !unlocked_) return;
     next_poll_.reset();
-    const nanobind::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() == 0) return;
-    raised_.emplace();
-    weft_abort(comm_);
+    unlocked_->interject([&] {
+      if (PyErr_CheckSignals() == 0) return;
+      raised_.emplace();
+      weft_abort(comm_);
+    });
   }
 
   static inline thread_local Wait* innermost = nullptr;
@@ -64,6 +65,7 @@ class Wait {
   Wait* outer_;
   std::optional<Clock::time_point> next_poll_;
   std::optional<nanobind::python_error> raised_;
+  std::optional<WithoutGil> unlocked_;
 };
 
 }  // namespace weft::python
