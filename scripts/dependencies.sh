@@ -48,18 +48,24 @@ install_with_apt() {
 
 conda_tool() { type -P micromamba mamba conda | head -n 1 || true; }
 
+# from_conda_forge PREFIX PACKAGE...
+from_conda_forge() {
+  local verb=install
+  [[ -d $1/conda-meta ]] || verb=create
+  # With --quiet, micromamba hides its errors too.
+  "$(conda_tool)" "$verb" -y -p "$1" --override-channels -c conda-forge "${@:2}" >/dev/null
+}
+
 install_with_conda() {
-  local package missing=() verb=install tool
+  local package missing=()
   for package in $(packages 3 "$@"); do
     compgen -G "$conda_prefix/conda-meta/$package-[0-9]*.json" >/dev/null || missing+=("$package")
   done
   if ((${#missing[@]})); then
-    tool=$(conda_tool)
-    [[ -n $tool ]] || die "cannot use apt here, and found no micromamba, mamba or conda. Install one of them,
+    [[ -n $(conda_tool) ]] || die "cannot use apt here, and found no micromamba, mamba or conda. Install one of them,
 or provide the packages of scripts/packages.tsv yourself and set DEV_PACKAGES=none."
-    [[ -d $conda_prefix ]] || verb=create
     say "installing from conda-forge into .deps/conda: ${missing[*]}"
-    "$tool" "$verb" -y -q -p "$conda_prefix" --override-channels -c conda-forge "${missing[@]}"
+    from_conda_forge "$conda_prefix" "${missing[@]}"
   fi
   export PATH=$conda_prefix/bin:$PATH CMAKE_PREFIX_PATH=$conda_prefix
   export PKG_CONFIG_PATH=$conda_prefix/lib/pkgconfig:$conda_prefix/share/pkgconfig
@@ -81,7 +87,7 @@ need_current_ucx() {
   [[ ! -e $current_ucx/lib/libucp.so.0 ]] || return 0
   [[ -n $(conda_tool) ]] || die "UCX 1.22 comes from conda-forge: install micromamba, mamba or conda"
   say "installing from conda-forge into .deps/ucx: ucx"
-  "$(conda_tool)" create -y -q -p "$current_ucx" --override-channels -c conda-forge ucx=1.22
+  from_conda_forge "$current_ucx" ucx=1.22
 }
 
 # The linters are pinned, because each version formats and warns differently.

@@ -11,8 +11,7 @@ need_pytorch() {
   say "installing into .deps/torch: $(xargs <scripts/python-requirements.txt)"
   rm -rf "$python_prefix"
   if [[ -n $(conda_tool) ]] && ! command -v nvidia-smi >/dev/null; then
-    "$(conda_tool)" create -y -q -p "$python_prefix" --override-channels -c conda-forge pip \
-      "$(sed -n 's/^torch==/pytorch-cpu=/p' scripts/python-requirements.txt)"
+    from_conda_forge "$python_prefix" pip "$(sed -n 's/^torch==/pytorch-cpu=/p' scripts/python-requirements.txt)"
   else
     python3 -m venv "$python_prefix"
   fi
