@@ -9,11 +9,11 @@ function(weft_check_dependencies)
       "cmake:CLI11|libcli11-dev|cli11"
       "cmake:nlohmann_json|nlohmann-json3-dev|nlohmann_json"
       "module:libhwy|libhwy-dev|libhwy"
-      "module:hwloc|libhwloc-dev|libhwloc"
+      "module:hwloc|libhwloc-dev|libhwloc libxml2-devel"
       "module:pugixml|libpugixml-dev|pugixml"
       "module:yaml-cpp|libyaml-cpp-dev|yaml-cpp"
       "module:libzstd|libzstd-dev|zstd"
-      "module:grpc++|libgrpc++-dev|libgrpc"
+      "module:grpc++|libgrpc++-dev|libgrpc zlib"
       "module:protobuf|libprotobuf-dev|libprotobuf"
       "program:protoc|protobuf-compiler|libprotobuf"
       "program:grpc_cpp_plugin|protobuf-compiler-grpc|libgrpc")

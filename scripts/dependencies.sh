@@ -57,15 +57,20 @@ from_conda_forge() {
 }
 
 install_with_conda() {
-  local package missing=()
+  local package missing=() optional=()
   for package in $(packages 3 "$@"); do
-    compgen -G "$conda_prefix/conda-meta/$package-[0-9]*.json" >/dev/null || missing+=("$package")
+    ! compgen -G "$conda_prefix/conda-meta/${package%\?}-[0-9]*.json" >/dev/null || continue
+    if [[ $package == *\? ]]; then optional+=("${package%\?}"); else missing+=("$package"); fi
   done
   if ((${#missing[@]})); then
     [[ -n $(conda_tool) ]] || die "cannot use apt here, and found no micromamba, mamba or conda. Install one of them,
 or provide the packages of scripts/packages.tsv yourself and set DEV_PACKAGES=none."
     say "installing from conda-forge into .deps/conda: ${missing[*]}"
     from_conda_forge "$conda_prefix" "${missing[@]}"
+    for package in "${optional[@]}"; do
+      say "installing from conda-forge into .deps/conda: $package"
+      from_conda_forge "$conda_prefix" "$package" || say "going on without $package"
+    done
   fi
   export PATH=$conda_prefix/bin:$PATH CMAKE_PREFIX_PATH=$conda_prefix
   export PKG_CONFIG_PATH=$conda_prefix/lib/pkgconfig:$conda_prefix/share/pkgconfig
