@@ -1,5 +1,5 @@
 // Weft beside the MPI library that this is built with, on host memory. Run it under that library's mpirun.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <weft/mpi.h>
 
 #include <array>

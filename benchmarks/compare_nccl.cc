@@ -1,5 +1,5 @@
 // Weft beside the libnccl.so.2 on the library path, in CUDA graphs. Run it under any launcher.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nccl.h>
 
 #include <array>

@@ -3,7 +3,7 @@
 //
 // The coordinator and the gRPC streams are real, on loopback. The agents are simulated, all in this process:
 // each reports its ranks and hands in their cards for the three exchanges of a weft_init across hosts.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <thread>

@@ -1,7 +1,7 @@
 // Ping-pong and stream over Weft's links, beside MPI's send and receive between the same processes.
 //   mpirun -n RANKS link_speed shared|network
 // Each rank of the first half pairs up with one of the second, and all pairs run at once.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <mpi.h>
 #include <sched.h>
 

@@ -1,5 +1,5 @@
 // How long planning takes: to set the planner up, to choose for a call, and to work out a step.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>

@@ -1,6 +1,6 @@
 // Fits the figures of the NCCL model, and checks the fit by leaving out one table at a time and on
 // tables that it never sees.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "benchmarks/plan_published.h"
 

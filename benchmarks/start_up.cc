@@ -1,5 +1,5 @@
 // What a communicator costs: start-up time and host memory. Run it under any launcher.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <weft/weft.hpp>
 
 #include <algorithm>

@@ -3,7 +3,7 @@
 //   topology_benchmark discovery   this host as a job without GPUs finds it; "discovery-gpus" adds NVML
 //   topology_benchmark preset      100,000 GPUs on a fat tree, and a job's tiers on them
 //   topology_benchmark join        100,000 GPUs from what 12,500 hosts send at start-up
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <string_view>

@@ -1,6 +1,6 @@
 #include "collectives/collective.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace weft {
 

@@ -1,6 +1,6 @@
 #include "collectives/cost/traffic.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "collectives/cost/hops.h"
 #include "collectives/patterns/route.h"

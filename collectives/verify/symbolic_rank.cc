@@ -1,6 +1,6 @@
 #include "collectives/verify/symbolic_rank.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "collectives/fold.h"
 

@@ -1,6 +1,6 @@
 #include "collectives/verify/verifier.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>

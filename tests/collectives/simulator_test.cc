@@ -1,6 +1,6 @@
 #include "collectives/cost/simulator.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "collectives/cost/traffic.h"

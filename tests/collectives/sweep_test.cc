@@ -1,6 +1,6 @@
 // Every schedule that can be made, on many shapes, through the verifier. Large shapes get a sample of them
 // unless SWEEP=full is set. --gtest_shuffle draws other calls.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "tests/harness/checked_call.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 

@@ -1,5 +1,5 @@
 // Real jobs that hang or lose ranks.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <random>

@@ -1,6 +1,6 @@
 // scenario NAME [KEY=VALUE...]: a rank for the launcher's tests. It prints what it has seen, a line at a
 // time.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 #include <weft/weft.hpp>
 

@@ -1,5 +1,5 @@
 // The text form is made from the JSON form, so the two cannot disagree.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "tools/plan/report.h"

@@ -1,6 +1,6 @@
 #include "transport/network/descriptors.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>

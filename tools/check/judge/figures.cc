@@ -1,5 +1,5 @@
 // Judges what was measured inside the hosts.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <set>

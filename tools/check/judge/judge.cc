@@ -1,6 +1,6 @@
 #include "tools/check/judge/judge.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "topology/host_list.h"
 

@@ -1,5 +1,5 @@
 // Turns each rail's suspects into findings: joins those with one cause, and words them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

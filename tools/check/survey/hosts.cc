@@ -1,5 +1,5 @@
 // The stages that give figures: inside each host, and NCCL's all-reduce.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tools/check/judge/judge.h"
 #include "tools/check/survey/survey.h"
