@@ -46,7 +46,7 @@ void NcclMinder::run(const std::stop_token& stop) {
 }
 
 void NcclMinder::watch_progress() {
-  const Latest latest = (std::scoped_lock(mutex_), latest_);
+  const Latest latest = (static_cast<void>(std::scoped_lock(mutex_)), latest_);
   const bool moves = order_.has_caught_up() && !(latest.inside_nccl && latest.wait == marked_);
   if (moves) marked_ = latest.wait;
   Inquiry::Wait wait = marked_;
