@@ -66,7 +66,11 @@ class PmixSession {
     const pmix_status_t status = fence.get();
 
     std::vector<std::string> cards = cards_so_far(key);
-    if (std::ranges::any_of(cards, &std::string::empty)) fail_fence(status, presumed_cards(key));
+    if (std::ranges::none_of(cards, &std::string::empty)) return cards;
+    const std::vector<std::string> presumed = presumed_cards(key);
+    if (status != PMIX_SUCCESS || std::ranges::any_of(presumed, &std::string::empty))
+      fail_fence(status, presumed);
+    fetch_missing(cards, key, timeout);
     return cards;
   }
 
@@ -103,6 +107,45 @@ class PmixSession {
       if (card && card->type == PMIX_BYTE_OBJECT) cards[peer].assign(card->data.bo.bytes, card->data.bo.size);
     }
     return cards;
+  }
+
+  // Even after the fence, PMIx 5 gives other hosts' cards only to a request that may wait.
+  void fetch_missing(std::vector<std::string>& cards, const std::string& key, Seconds limit) {
+    std::vector<std::future<std::string>> requests(size_);
+    for (int peer = 0; peer < size_; ++peer) {
+      if (cards[peer].empty()) requests[peer] = request_card(peer, key);
+    }
+    const auto end = std::chrono::steady_clock::now() + std::min(limit, Seconds(3600));
+    for (int peer = 0; peer < size_; ++peer) {
+      if (!requests[peer].valid()) continue;
+      abandoned_ = requests[peer].wait_until(end) != std::future_status::ready;
+      if (!abandoned_) cards[peer] = requests[peer].get();
+      if (cards[peer].empty()) {
+        throw Failure(abandoned_ ? ErrorCode::timeout : ErrorCode::peer_lost,
+                      fmt::format("rank {} did not reach weft_init", peer), peer);
+      }
+    }
+  }
+
+  // Empty if the launcher has none.
+  std::future<std::string> request_card(pmix_rank_t rank, const std::string& key) const {
+    struct Request {
+      pmix_proc_t owner;
+      std::string key;
+      std::promise<std::string> card;
+    };
+    const auto finish = [](pmix_status_t status, pmix_value_t* value, void* owned) {
+      const bool found = status == PMIX_SUCCESS && value != nullptr && value->type == PMIX_BYTE_OBJECT;
+      std::unique_ptr<Request>(static_cast<Request*>(owned))
+          ->card.set_value(found ? std::string(value->data.bo.bytes, value->data.bo.size) : "");
+    };
+    auto* request = new Request{self_, key, {}};  // PMIx reads it until the callback
+    request->owner.rank = rank;
+    std::future<std::string> card = request->card.get_future();
+    const pmix_status_t status =
+        get_later_(&request->owner, request->key.c_str(), nullptr, 0, finish, request);
+    if (status != PMIX_SUCCESS) finish(status, nullptr, request);
+    return card;
   }
 
   // Other hosts' cards come only when the fence ends, so none of those ranks must count as missing.
@@ -151,6 +194,7 @@ class PmixSession {
   decltype(&PMIx_Commit) commit_ = WEFT_REQUIRE_SYMBOL(library_, PMIx_Commit);
   decltype(&PMIx_Fence_nb) fence_ = WEFT_REQUIRE_SYMBOL(library_, PMIx_Fence_nb);
   decltype(&PMIx_Get) get_ = WEFT_REQUIRE_SYMBOL(library_, PMIx_Get);
+  decltype(&PMIx_Get_nb) get_later_ = WEFT_REQUIRE_SYMBOL(library_, PMIx_Get_nb);
   decltype(&PMIx_Error_string) error_string_ = WEFT_REQUIRE_SYMBOL(library_, PMIx_Error_string);
 
   pid_t owner_ = ::getpid();
@@ -158,7 +202,7 @@ class PmixSession {
   int size_ = 0;
   std::mutex mutex_;
   int round_ = 0;
-  bool abandoned_ = false;  // a fence is still open
+  bool abandoned_ = false;  // a fence or request is still open
 };
 
 class PmixBootstrap final : public Bootstrap {
