@@ -65,6 +65,14 @@ void print(std::string_view text) {
     fail_errno("write the output");
 }
 
+void remark_on(const Topology& topology, const std::vector<Warning>& warnings) {
+  for (const std::string& note : topology.inventory().notes) log_line("note: " + printable(note));
+  for (size_t index = 0; index < std::min(warnings.size(), kMostWarningsShown); ++index)
+    warn("{}", to_string(warnings[index]));
+  if (warnings.size() > kMostWarningsShown)
+    warn("{} more; --format json lists them all", warnings.size() - kMostWarningsShown);
+}
+
 int run(const TopoOptions& options) {
   if (options.list_presets) {
     print(preset_list());
@@ -73,17 +81,14 @@ int run(const TopoOptions& options) {
   const std::optional<Topology> topology = load(options);
   if (!topology) return kExitSuccess;
   const std::vector<Warning> warnings = find_warnings(*topology);
+  // Open MPI 5 moves an unfinished line of stdout into whatever comes on stderr, so a document goes last.
+  if (options.format != "text") remark_on(*topology, warnings);
   if (options.format == "json") {
     write_json(*topology, warnings, print);
   } else {
     print(render(*topology, options.format));
   }
-
-  for (const std::string& note : topology->inventory().notes) log_line("note: " + printable(note));
-  for (size_t index = 0; index < std::min(warnings.size(), kMostWarningsShown); ++index)
-    warn("{}", to_string(warnings[index]));
-  if (warnings.size() > kMostWarningsShown)
-    warn("{} more; --format json lists them all", warnings.size() - kMostWarningsShown);
+  if (options.format == "text") remark_on(*topology, warnings);
   return options.strict && !warnings.empty() ? kExitFailure : kExitSuccess;
 }
 
