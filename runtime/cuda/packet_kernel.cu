@@ -163,7 +163,9 @@ class Exchange {
   __device__ __forceinline__ void collect(BlockProtocol& block, const Packet* inbox, Packet packet) const {
 #pragma unroll 1
     for (int at = 0; at < to_receive_ && !block.failed();) {
-      out_.store(at, block.receive(inbox + at, packet, peer_));
+      const uint64_t word = block.receive(inbox + at, packet, peer_);
+      if (block.failed()) return;
+      out_.store(at, word);
       if ((at += stride_) >= to_receive_) return;
       Packet next[kBatch];
 #pragma unroll
