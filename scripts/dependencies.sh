@@ -87,13 +87,16 @@ need() {
   esac
 }
 
-current_ucx=$PWD/.deps/ucx
-need_current_ucx() {
-  [[ ! -e $current_ucx/lib/libucp.so.0 ]] || return 0
-  [[ -n $(conda_tool) ]] || die "UCX 1.22 comes from conda-forge: install micromamba, mamba or conda"
-  say "installing from conda-forge into .deps/ucx: ucx"
-  from_conda_forge "$current_ucx" ucx=1.22
+# need_apart PREFIX PACKAGE: a later version than the system's, to test against.
+need_apart() {
+  ! compgen -G "$1/conda-meta/${2%=*}-[0-9]*.json" >/dev/null || return 0
+  [[ -n $(conda_tool) ]] || die "$2 comes from conda-forge: install micromamba, mamba or conda"
+  say "installing from conda-forge into ${1#"$PWD"/}: $2"
+  from_conda_forge "$@"
 }
+
+current_ucx=$PWD/.deps/ucx
+need_current_ucx() { need_apart "$current_ucx" ucx=1.22; }
 
 # The linters are pinned, because each version formats and warns differently.
 need_linters() {
