@@ -22,7 +22,7 @@ Sweep parse_sweep(std::span<char*> arguments, size_t first_bytes, size_t last_by
     fail(ErrorCode::invalid_argument,
          "the arguments are [FIRST LAST FACTOR [TYPE [COLLECTIVE...]]], such as 8 64M 2");
   }
-  if (arguments.size() > 3) sweep.type = tools::parse_types(arguments[3]).front();
+  if (arguments.size() > 3) sweep.type = tools::parse_type(arguments[3]);
   if (arguments.size() > 4) sweep.kinds.clear();
   for (size_t index = 4; index < arguments.size(); ++index)
     sweep.kinds.push_back(tools::parse_collective(arguments[index]));

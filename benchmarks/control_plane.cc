@@ -13,7 +13,7 @@
 #include "launcher/coordinator/coordinator.h"
 #include "launcher/wire/table.h"
 #include "support/file_descriptor.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::launcher {
 namespace {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "collectives/cost/constants.h"
+#include "support/text.h"
 #include "topology/catalogue/presets.h"
-#include "topology/text.h"
 
 namespace weft::published {
 namespace {

@@ -2,19 +2,33 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
 #include <cmath>
 
 #include "collectives/candidates.h"
-#include "collectives/cost/traffic.h"
+#include "support/text.h"
 #include "topology/json_codec.h"
-#include "topology/text.h"
 
 namespace weft {
+
+template <class Visit>
+static void fields(Visit& visit, JobShape::Level& tier) {
+  visit.required("link", tier.link);
+  visit.required("switch_level", tier.switch_level);
+  visit.required("ranks", tier.ranks);
+  visit.required("mbyte_per_s", tier.mbyte_per_s);
+}
+
 namespace {
 
 constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 constexpr std::string_view kFormat = "weft-tuning";
 constexpr int kVersion = 1;
+
+// In the order of LinkKind. Stored tables hold these, so they must not change.
+constexpr std::array kLinkTokens{"shared_memory",     "same_gpu",   "nvlink_mesh", "nvlink_switch", "pcie",
+                                 "nvlink_multi_host", "infiniband", "roce",        "ethernet"};
+static_assert(kLinkTokens.size() == static_cast<size_t>(LinkKind::ethernet) + 1);
 
 // FNV-1a, which is the same on every machine, as std::hash need not be.
 std::string fingerprint(std::string_view text) {
@@ -141,11 +155,12 @@ TuningTable parse_table(std::string_view text) {
 JobShape JobShape::of(const JobModel& job) {
   std::vector<int> hosts(job.ranks());
   for (int rank = 0; rank < job.ranks(); ++rank) hosts[rank] = job.hosts.group_of(rank);
-  std::vector<std::string> tiers;
+  std::vector<Level> tiers;
   tiers.reserve(job.tiers.size());
-  for (const Tier& tier : job.tiers)
-    tiers.push_back(
-        fmt::format("{} ranks by {} at {:.3g} GB/s", tier.ranks.max, tier_name(tier), tier.gbyte_per_s));
+  for (const Tier& tier : job.tiers) {
+    tiers.push_back({kLinkTokens[static_cast<size_t>(tier.link)], tier.switch_level, tier.ranks.max,
+                     tier.rate_is_assumed ? 0 : static_cast<uint64_t>(std::llround(tier.gbyte_per_s * 1e3))});
+  }
   const bool on_gpu = job.memory == MemoryKind::gpu;
   std::vector<std::string> backends{"links"};
   if (!on_gpu || job.options.peer_access) backends.emplace_back("kernels");
@@ -155,8 +170,8 @@ JobShape JobShape::of(const JobModel& job) {
           .ranks = job.ranks(),
           .hosts = job.hosts.groups(),
           .placement = fingerprint(fmt::format("{}", fmt::join(hosts, ","))),
-          .tiers = join(tiers, "; "),
-          .backends = join(backends, ", "),
+          .tiers = std::move(tiers),
+          .backends = std::move(backends),
           .reproducible = job.options.reproducible};
 }
 
@@ -190,7 +205,8 @@ TuningTable read_tuning_table(std::string_view text) {
   try {
     return parse_table(text);
   } catch (const Failure& failure) {
-    fail(kInvalid, "the tuning table cannot be used: {}. Run weft tune again", printable(failure.what()));
+    fail(kInvalid, "the tuning table cannot be used: {}. Have weft tune write a new file",
+         printable(failure.what()));
   }
 }
 

@@ -14,12 +14,20 @@ namespace weft {
 struct JobShape {
   static JobShape of(const JobModel& job);
 
+  struct Level {
+    std::string link;
+    int switch_level = 0;
+    int ranks = 0;
+    uint64_t mbyte_per_s = 0;  // 0 where the rate is only assumed, since a later Weft may assume another
+    bool operator==(const Level&) const = default;
+  };
+
   std::string memory;  // "host" or "cuda"
   int ranks = 0;
   int hosts = 0;
   std::string placement;  // a hash of which ranks share a host
-  std::string tiers;
-  std::string backends;
+  std::vector<Level> tiers;
+  std::vector<std::string> backends;
   bool reproducible = false;
   bool operator==(const JobShape&) const = default;
 };

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cstdlib>
 #include <numeric>
@@ -12,6 +11,7 @@
 #include "control/tcp.h"
 #include "support/error.h"
 #include "support/log.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {
@@ -27,8 +27,7 @@ T parse_number(std::string_view text, T least, std::string_view expected) {
 }
 
 bool parse_switch(std::string_view text) {
-  std::string word(text);
-  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string word = to_lower(text);
   if (word == "1" || word == "true" || word == "yes" || word == "on") return true;
   if (word == "0" || word == "false" || word == "no" || word == "off") return false;
   fail(ErrorCode::invalid_argument, "1 or 0");
@@ -56,7 +55,8 @@ constexpr std::array kVariables{
     Variable{"WEFT_TIMEOUT", "Seconds that start-up or a call may wait for a peer",
              [](std::string_view text, Settings& settings) {
                settings.timeout =
-                   Seconds(parse_number(text, 1e-3, "a number of seconds above 0, such as 600"));
+                   std::min(Seconds(parse_number(text, 1e-3, "a number of seconds above 0, such as 600")),
+                            kLongestTimeout);
              },
              [](const Settings& settings) { return fmt::format("{:g}", settings.timeout.count()); }},
     Variable{"WEFT_REPRODUCIBLE", "1: the same bits whatever the size, algorithm, placement or device",
@@ -112,13 +112,6 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// Job scripts saved on Windows leave a carriage return on every value.
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 }  // namespace
 
 std::span<const Variable> variables() { return kVariables; }
@@ -129,7 +122,8 @@ Settings parse_settings(const char* const* environment, std::vector<std::string>
     const std::string_view entry = *environment;
     if (!entry.starts_with("WEFT_")) continue;
     const std::string_view name = entry.substr(0, entry.find('='));
-    const std::string_view value = trimmed(entry.substr(std::min(entry.size(), name.size() + 1)));
+    // Job scripts saved on Windows leave a carriage return on every value.
+    const std::string_view value = trim(entry.substr(std::min(entry.size(), name.size() + 1)));
     const Variable& nearest = *std::ranges::min_element(
         kVariables, {}, [&](const Variable& known) { return edit_distance(name, known.name); });
     if (nearest.name != name) {

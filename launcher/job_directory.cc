@@ -14,9 +14,9 @@
 #include "control/tcp.h"
 #include "launcher/wire/protobuf.h"
 #include "support/log.h"
+#include "support/text.h"
 #include "topology/live/processors.h"
 #include "topology/read/paste.h"
-#include "topology/text.h"
 
 namespace weft::launcher {
 namespace {

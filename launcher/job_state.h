@@ -100,6 +100,7 @@ struct Judgement {
 struct JobRecord {
   static constexpr int kVersion = 1;
 
+  std::string format = "weft-record";
   int version = kVersion;
   std::string id;
   std::string command;
@@ -111,18 +112,19 @@ struct JobRecord {
   std::vector<Process> processes;
   std::vector<Member> members;
   static auto fields(auto& m) {
-    return std::tie(m.version, m.id, m.command, m.state, m.started_ns, m.taken_ns, m.verdicts, m.waits,
-                    m.processes, m.members);
+    return std::tie(m.format, m.version, m.id, m.command, m.state, m.started_ns, m.taken_ns, m.verdicts,
+                    m.waits, m.processes, m.members);
   }
 };
 
 // How to reach a running job's coordinator.
 struct Contact {
+  std::string format = "weft-contact";
   int version = JobRecord::kVersion;
   std::string host;
   std::string addresses;
   std::string token;
-  static auto fields(auto& m) { return std::tie(m.version, m.host, m.addresses, m.token); }
+  static auto fields(auto& m) { return std::tie(m.format, m.version, m.host, m.addresses, m.token); }
 };
 
 }  // namespace weft::launcher

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "support/deadline.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::launcher {
 namespace {

@@ -9,7 +9,7 @@
 #include <array>
 #include <system_error>
 
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::launcher {
 namespace {

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "support/log.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft {
 
@@ -16,8 +16,10 @@ Planning::Planning(const SetUp& set_up, const Membership& job, const Settings& s
   std::string text;
   set_up.agree([&] {
     if (job.roster.rank != 0) return;
-    text = in_context("WEFT_TUNING", [&] { return read_text_file(settings.tuning, kMaxTuningTableBytes); });
-    in_context("WEFT_TUNING=" + settings.tuning, [&] { return read_tuning_table(text); });
+    in_context("WEFT_TUNING=" + settings.tuning, [&] {
+      text = read_text_file(settings.tuning, kMaxTuningTableBytes);
+      read_tuning_table(text);
+    });
   });
   table_ = read_tuning_table(set_up.broadcast(std::move(text), 0));
 }

@@ -7,6 +7,9 @@ namespace weft {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
+// Counts as no limit. Much more would overflow the clock's nanoseconds, and a wait would end at once.
+inline constexpr Seconds kLongestTimeout{1e9};
+
 // The time that one wait may take. Long before it runs out, the wait is due a warning.
 class Deadline {
  public:

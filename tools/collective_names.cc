@@ -61,6 +61,12 @@ std::vector<DataType> parse_types(std::string_view name) {
                           {"f8e5m2", float8_e5m2}});
 }
 
+DataType parse_type(std::string_view name) {
+  const std::vector<DataType> types = parse_types(name);
+  if (types.size() > 1) fail(ErrorCode::invalid_argument, "name one type, not all");
+  return types.front();
+}
+
 std::vector<ReduceOp> parse_operators(std::string_view name) {
   return parse<ReduceOp>(name, "an operator", kReduceOpCount, {{"mulsum", ReduceOp::scaled_sum}});
 }

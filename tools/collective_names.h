@@ -17,6 +17,7 @@ inline constexpr const char* kCollectiveChoices =
 std::string command_name(CollectiveKind kind);
 
 CollectiveKind parse_collective(std::string_view name);
+DataType parse_type(std::string_view name);
 // "all" gives every one.
 std::vector<DataType> parse_types(std::string_view name);
 std::vector<ReduceOp> parse_operators(std::string_view name);

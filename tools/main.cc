@@ -6,6 +6,7 @@
 
 #include "support/error.h"
 #include "support/log.h"
+#include "support/text.h"
 #include "tools/command.h"
 
 namespace weft::tools {
@@ -34,6 +35,14 @@ int run_command_line(int argc, char** argv) {
   add("info", "Show this build's features and the settings", define_info);
   add("agent", "Watch over the ranks on this host", define_agent);
   add("supervisor", "Start the ranks on this host for weft run", define_supervisor);
+
+  if (argc > 1 && argv[1][0] != '-' &&
+      app.get_subcommands([&](CLI::App* command) { return command->check_name(argv[1]); }).empty()) {
+    fail(ErrorCode::invalid_argument, "there is no command '{}'; weft --help lists them", printable(argv[1]));
+  }
+  // Fingers that know mpirun type this, which CLI11 would read as -n p.
+  static char np[] = "--np";
+  if (runs_program && argc > 2 && std::string_view(argv[2]) == "-np") argv[2] = np;
 
   try {
     app.parse(static_cast<int>(dashes - argv), argv);

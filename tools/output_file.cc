@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::tools {
 namespace {

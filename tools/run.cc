@@ -7,9 +7,9 @@
 #include "launcher/run/job.h"
 #include "launcher/supervisor/binding.h"
 #include "launcher/supervisor/supervisor.h"
+#include "support/text.h"
 #include "tools/command.h"
 #include "topology/read/read.h"
-#include "topology/text.h"
 
 namespace weft::tools {
 namespace {

@@ -10,7 +10,7 @@ file(CONFIGURE OUTPUT generated/built_in_catalogue.inc CONTENT "R\"json(@catalog
 weft_module(topology
   SOURCES
     affinity.cc hardware.cc host_type.cc hwloc_object.cc json.cc json_codec.cc json_writer.cc
-    placement.cc switch_levels.cc team.cc text.cc tier_rates.cc tiers.cc topology.cc validate.cc
+    notation.cc placement.cc switch_levels.cc team.cc tier_rates.cc tiers.cc topology.cc validate.cc
     catalogue/catalogue.cc catalogue/catalogue_json.cc catalogue/fat_tree.cc catalogue/presets.cc
     live/discover.cc live/hwloc.cc live/network.cc live/nvml.cc live/processors.cc live/sysfs.cc live/verbs.cc
   USES weft_support

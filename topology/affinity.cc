@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
-#include "topology/text.h"
+#include "support/text.h"
+#include "topology/notation.h"
 
 namespace weft {
 namespace {
@@ -19,13 +20,13 @@ Affinity through(const Hardware& hardware, std::optional<int> index, CpuList cpu
   return affinity;
 }
 
-CpuList common(const CpuList& a, const CpuList& b) {
+}  // namespace
+
+CpuList cpus_in_both(const CpuList& a, const CpuList& b) {
   CpuList both;
   std::ranges::set_intersection(a, b, std::back_inserter(both));
   return both;
 }
-
-}  // namespace
 
 std::optional<int> find_gpu(const Host& host, std::string_view uuid_or_bus_id) {
   if (!host.hardware || uuid_or_bus_id.empty()) return std::nullopt;
@@ -41,13 +42,11 @@ Affinity affinity_of_nic(const HostType& type, int nic) {
   return through(*type.hardware, nic, type.hardware->cpus_near(type.hardware->nic_device(nic)));
 }
 
-Affinity affinity_of_gpu(const HostType& type, int gpu) {
-  return through(*type.hardware, type.nic_of_gpu[gpu], type.hardware->cpus_near(gpu));
-}
-
 Affinity affinity_of_cpus(const HostType& type, const CpuList& bound, int index) {
   const Hardware& hardware = *type.hardware;
-  const auto near = [&](int nic) { return common(bound, hardware.cpus_near(hardware.nic_device(nic))); };
+  const auto near = [&](int nic) {
+    return cpus_in_both(bound, hardware.cpus_near(hardware.nic_device(nic)));
+  };
   std::vector<int> rails = type.rails;
   std::erase_if(rails, [&](int nic) { return !hardware.known_nics()[nic].is_usable() || near(nic).empty(); });
   if (rails.empty()) return through(hardware, type.nic_of_cpu_rank(index), bound);

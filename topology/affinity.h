@@ -14,6 +14,8 @@ namespace weft {
 // A GPU's place in Hardware::gpus, by its UUID ("GPU-8f6e...") or its bus id in any case and width.
 std::optional<int> find_gpu(const Host& host, std::string_view uuid_or_bus_id);
 
+CpuList cpus_in_both(const CpuList& a, const CpuList& b);
+
 struct Affinity {
   // Unset, and the next two empty, where the host has no usable NIC.
   std::optional<int> nic;
@@ -23,8 +25,7 @@ struct Affinity {
 };
 
 Affinity affinity_of_nic(const HostType& type, int nic);
-Affinity affinity_of_gpu(const HostType& type, int gpu);
-// For the index-th of a host's ranks that have no GPU: the rails on the NUMA nodes of its `bound` CPUs in
+// For the index-th of a host's ranks: the rails on the NUMA nodes of its `bound` CPUs in
 // turn or, if there is none, all rails.
 Affinity affinity_of_cpus(const HostType& type, const CpuList& bound, int index);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "support/text.h"
 #include "topology/catalogue/catalogue.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "support/text.h"
 #include "topology/commonest.h"
 #include "topology/disjoint_sets.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {

@@ -40,10 +40,4 @@ const char* abbreviation(Distance distance) {
   return kNames[static_cast<size_t>(distance)];
 }
 
-std::string count_of(size_t count, std::string_view thing) {
-  if (count == 1) return fmt::format("1 {}", thing);
-  if (thing.ends_with("leaf")) return fmt::format("{} {}ves", count, thing.substr(0, thing.size() - 1));
-  return fmt::format("{} {}{}", count, thing, thing.ends_with("ch") ? "es" : "s");
-}
-
 }  // namespace weft

@@ -20,7 +20,5 @@ std::vector<std::vector<int>> hosts_by_type(const Topology& topology);
 std::string to_string(const PcieLink& link);
 // As nvidia-smi has it.
 const char* abbreviation(Distance distance);
-// "1 host", "2 hosts", "2 switches".
-std::string count_of(size_t count, std::string_view thing);
 
 }  // namespace weft

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "support/file_descriptor.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {

@@ -22,7 +22,6 @@ class Team {
   bool contains(int rank) const { return index_of(rank).has_value(); }
   std::vector<int> ranks() const;
 
-  bool is_strided() const { return !list_; }
   // Whether the ranks are r, r + 1, r + 2 and so on.
   bool is_contiguous() const { return !list_ && stride_ == 1; }
   bool operator==(const Team& other) const;

@@ -2,10 +2,10 @@
 
 #include <map>
 
+#include "support/text.h"
 #include "topology/check/checks.h"
 #include "topology/host_list.h"
 #include "topology/names.h"
-#include "topology/text.h"
 
 namespace weft {
 

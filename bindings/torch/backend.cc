@@ -1,6 +1,5 @@
 #include "backend.h"
 
-#include <Python.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/hash.h>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
@@ -9,26 +8,13 @@
 #include <algorithm>
 
 #include "polling.h"
+#include "without_gil.h"
 
 namespace weft::pytorch {
 namespace {
 
 // For calls that are still pending when a group is dropped without a shutdown: their peers may never come.
 constexpr std::chrono::seconds kLastChance{5};
-
-// Python may drop a backend while it holds the GIL, which futures' callbacks need in order to end.
-class WithoutGil {
- public:
-  WithoutGil() : state_(Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : nullptr) {}
-  WithoutGil(const WithoutGil&) = delete;
-  WithoutGil& operator=(const WithoutGil&) = delete;
-  ~WithoutGil() {
-    if (state_ != nullptr) PyEval_RestoreThread(state_);
-  }
-
- private:
-  PyThreadState* state_;
-};
 
 }  // namespace
 

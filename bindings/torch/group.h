@@ -20,7 +20,7 @@ struct Options : c10d::Backend::Options {
     return c10::make_intrusive<Options>(*this);
   }
 
-  bool reproducible = false;
+  int reproducible = 0;  // as in weft_options
   int max_blocks = 0;
   std::string algorithm;
 };

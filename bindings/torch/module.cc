@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "backend.h"
+#include "without_gil.h"
 
 PYBIND11_DECLARE_HOLDER_TYPE(T, c10::intrusive_ptr<T>, true)
 
@@ -12,9 +13,10 @@ namespace {
 
 namespace py = pybind11;
 
-c10::intrusive_ptr<Options> make_options(bool reproducible, int max_blocks, std::string algorithm) {
+c10::intrusive_ptr<Options> make_options(std::optional<bool> reproducible, int max_blocks,
+                                         std::string algorithm) {
   auto options = c10::make_intrusive<Options>();
-  options->reproducible = reproducible;
+  if (reproducible) options->reproducible = *reproducible ? 1 : -1;
   options->max_blocks = max_blocks;
   options->algorithm = std::move(algorithm);
   return options;
@@ -29,7 +31,7 @@ c10::intrusive_ptr<Backend> make_backend(const c10d::DistributedBackendOptions& 
   options.group_name = group.group_id;
   options.global_ranks_in_group.assign(group.global_ranks_in_group.begin(),
                                        group.global_ranks_in_group.end());
-  const py::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return c10::make_intrusive<Backend>(group.store, group.group_rank, group.group_size, options,
                                       "process group " + group.group_id);
 }

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <weft/weft.h>
 
+/* Only weft_init_mpi is public. The weft_mpi_* functions serve it, and may change. */
+
 static inline int weft_mpi_all_gather(void* context, const void* mine, void* all, size_t bytes) {
   const int result =
       MPI_Allgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, *(MPI_Comm*)context);

@@ -54,6 +54,7 @@ typedef WEFT_ENUM(weft_collective){
 
 typedef WEFT_ENUM(weft_direction){WEFT_SEND = 1, WEFT_RECV = 2} weft_direction;
 
+/* An element of arrays, so it will not grow. */
 typedef struct weft_transfer {
   weft_direction direction;
   int peer;
@@ -75,7 +76,7 @@ typedef struct weft_options {
 
   const char* name;       /* shown in messages; also the prefix of this communicator's keys in a store */
   double timeout_seconds; /* as WEFT_TIMEOUT */
-  int reproducible;       /* as WEFT_REPRODUCIBLE */
+  int reproducible;       /* 1: on; -1: off, whatever WEFT_REPRODUCIBLE says */
   int max_blocks;         /* as WEFT_MAX_BLOCKS */
   const char* algorithm;  /* as WEFT_ALGORITHM */
 
@@ -95,14 +96,14 @@ typedef struct weft_options {
   void* progress_context;
 } weft_options;
 
-/* Set struct_size before weft_plan fills in the rest. */
+/* Set struct_size before weft_plan fills in the rest. Fields that the library does not know become zero. */
 typedef struct weft_plan_info {
   size_t struct_size;
   char algorithm[128];
   double predicted_us;
 } weft_plan_info;
 
-/* Set struct_size before weft_get_shrink_info fills in the rest. */
+/* The same, for weft_get_shrink_info. */
 typedef struct weft_shrink_info {
   size_t struct_size;
   const int* old_ranks;      /* of each survivor, for as long as their communicator lives */

@@ -4,7 +4,7 @@
 
 #include "control/settings.h"
 #include "launcher/spawn.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::launcher {
 namespace {

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "launcher/run/hosts.h"
+#include "support/text.h"
 #include "topology/host_list.h"
 #include "topology/read/paste.h"
-#include "topology/text.h"
 
 namespace weft::launcher {
 namespace {
@@ -108,8 +108,6 @@ void add_line(HostTable& table, std::string_view line) {
 }  // namespace
 
 std::vector<JobHost> parse_hostfile(std::string_view text) {
-  if (text.find('\0') != std::string_view::npos)
-    fail(ErrorCode::invalid_argument, "it is not plain text; save it as UTF-8");
   HostTable table;
   const std::string clean = clean_paste(without_comments(text));
   for (Lines lines(clean); lines.next();) {

@@ -5,8 +5,8 @@
 
 #include "collectives/kernel_limits.h"
 #include "support/error.h"
+#include "support/text.h"
 #include "topology/leaf_groups.h"
-#include "topology/text.h"
 
 namespace weft::launcher {
 namespace {

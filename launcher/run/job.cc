@@ -12,9 +12,9 @@
 #include "launcher/signals.h"
 #include "launcher/spawn.h"
 #include "support/local_socket.h"
+#include "support/text.h"
 #include "topology/host_list.h"
 #include "topology/live/processors.h"
-#include "topology/text.h"
 
 namespace weft::launcher {
 namespace {

@@ -6,9 +6,9 @@
 #include "control/settings.h"
 #include "control/tcp.h"
 #include "launcher/agent/agent.h"
+#include "support/text.h"
 #include "topology/live/processors.h"
 #include "topology/run_program.h"
-#include "topology/text.h"
 
 namespace weft::launcher {
 namespace {

@@ -3,21 +3,17 @@
 #include <algorithm>
 #include <map>
 
+#include "topology/affinity.h"
+
 namespace weft::launcher {
 namespace {
 
-CpuList common(const CpuList& a, const CpuList& b) {
-  CpuList both;
-  std::ranges::set_intersection(a, b, std::back_inserter(both));
-  return both;
-}
-
 // Without GPUs, ranks are spread over the NUMA nodes in blocks, if each node can have as many.
 CpuList cpus_near(const Hardware& hardware, const CpuList& allowed, int rank, int ranks) {
-  if (hardware.gpu_count() > 0) return common(hardware.cpus_near(rank % hardware.gpu_count()), allowed);
+  if (hardware.gpu_count() > 0) return cpus_in_both(hardware.cpus_near(rank % hardware.gpu_count()), allowed);
   std::vector<CpuList> nodes;
   for (const NumaNode& node : hardware.numa_nodes) {
-    if (CpuList cpus = common(node.cpus, allowed); !cpus.empty()) nodes.push_back(std::move(cpus));
+    if (CpuList cpus = cpus_in_both(node.cpus, allowed); !cpus.empty()) nodes.push_back(std::move(cpus));
   }
   return nodes.empty() || ranks % std::ssize(nodes) != 0 ? CpuList() : nodes[rank * nodes.size() / ranks];
 }
@@ -36,7 +32,7 @@ std::vector<CpuList> bind_ranks(const Hardware& hardware, const CpuList& allowed
   for (const auto& [near, group] : neighbours) {
     std::vector<CpuList> cores;
     for (const CpuList& core : hardware.cores) {
-      if (CpuList cpus = common(core, near); !cpus.empty()) cores.push_back(std::move(cpus));
+      if (CpuList cpus = cpus_in_both(core, near); !cpus.empty()) cores.push_back(std::move(cpus));
     }
     const size_t share = cores.size() / group.size();
     for (size_t place = 0; place < group.size(); ++place) {

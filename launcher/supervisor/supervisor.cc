@@ -17,9 +17,9 @@
 #include "launcher/supervisor/line_reader.h"
 #include "launcher/wire/streams.h"
 #include "support/log.h"
+#include "support/text.h"
 #include "topology/live/discover.h"
 #include "topology/live/processors.h"
-#include "topology/text.h"
 
 namespace weft::launcher {
 namespace {

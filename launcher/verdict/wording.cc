@@ -4,8 +4,8 @@
 #include <array>
 #include <set>
 
+#include "support/text.h"
 #include "topology/host_list.h"
-#include "topology/text.h"
 
 namespace weft::launcher {
 namespace {

@@ -11,7 +11,7 @@
 #include "launcher/wire/protobuf.h"
 #include "launcher/wire/pump.h"
 #include "proto/control.grpc.pb.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::launcher {
 namespace {

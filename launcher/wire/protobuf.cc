@@ -4,7 +4,7 @@
 
 #include "control/codec.h"
 #include "proto/control.pb.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::launcher {
 namespace {
@@ -157,7 +157,8 @@ T from_stored(const std::string& json) {
   Stored<T> message;
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;
-  if (!google::protobuf::util::JsonStringToMessage(json, &message, options).ok() || message.version() == 0) {
+  if (!google::protobuf::util::JsonStringToMessage(json, &message, options).ok() ||
+      message.format() != T().format) {
     fail(ErrorCode::invalid_argument, "is damaged, or is not a job's record");
   }
   if (message.version() != JobRecord::kVersion) {

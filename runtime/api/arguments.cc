@@ -11,6 +11,7 @@
 namespace weft {
 namespace {
 
+constexpr size_t kLargestStruct = 4096;  // beyond it, a struct_size was never set
 constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 
 struct ScaledSums {
@@ -67,7 +68,7 @@ uintptr_t check_buffer(const char* role, const void* buffer, size_t bytes, DataT
 weft_options read_options(const weft_options* options) {
   weft_options current{};
   if (options == nullptr) return current;
-  if (options->struct_size < sizeof(size_t) || options->struct_size > 4096) {
+  if (options->struct_size < sizeof(size_t) || options->struct_size > kLargestStruct) {
     fail(kInvalid, "weft_options.struct_size is {}; set it to sizeof(weft_options)", options->struct_size);
   }
   const std::span bytes(reinterpret_cast<const char*>(options), options->struct_size);
@@ -79,13 +80,24 @@ weft_options read_options(const weft_options* options) {
   return current;
 }
 
+void write_info(std::span<const std::byte> current, size_t first_size, const char* name, void* info) {
+  if (info == nullptr) fail(kInvalid, "info is null");
+  const size_t size = *static_cast<const size_t*>(info);
+  if (size < first_size || size > kLargestStruct)
+    fail(kInvalid, "{0}.struct_size is {1}; set it to sizeof({0})", name, size);
+  const std::span fields = std::span(static_cast<std::byte*>(info), size).subspan(sizeof size);
+  std::ranges::fill(fields, std::byte{});
+  std::ranges::copy(current.first(std::min(size, current.size())).subspan(sizeof size), fields.begin());
+}
+
 Settings settings_for(const weft_options& options, Settings settings) {
   if (!(options.timeout_seconds >= 0) || options.max_blocks < 0) {
     fail(kInvalid, "weft_options has timeout_seconds = {} and max_blocks = {}; neither may be negative",
          options.timeout_seconds, options.max_blocks);
   }
-  if (options.timeout_seconds > 0) settings.timeout = Seconds(options.timeout_seconds);
-  if (options.reproducible != 0) settings.reproducible = true;
+  if (options.timeout_seconds > 0)
+    settings.timeout = std::min(Seconds(options.timeout_seconds), kLongestTimeout);
+  if (options.reproducible != 0) settings.reproducible = options.reproducible > 0;
   if (options.max_blocks > 0) settings.max_blocks = options.max_blocks;
   if (options.algorithm != nullptr) settings.algorithm = options.algorithm;
   return settings;

@@ -3,6 +3,8 @@
 
 #include <weft/weft.h>
 
+#include <span>
+
 #include "control/settings.h"
 #include "runtime/call.h"
 #include "topology/placement.h"
@@ -11,6 +13,8 @@ namespace weft {
 
 // The caller's struct, of whichever version, as the current one.
 weft_options read_options(const weft_options* options);
+// Fills the caller's struct, of whichever version from the first on, but for its `struct_size`.
+void write_info(std::span<const std::byte> current, size_t first_size, const char* name, void* info);
 // With the options laid over them.
 Settings settings_for(const weft_options& options, Settings settings);
 

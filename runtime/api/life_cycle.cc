@@ -14,6 +14,10 @@ static_assert(static_cast<int>(DataType::float8_e5m2) == WEFT_FLOAT8_E5M2);
 static_assert(static_cast<weft_op>(ReduceOp::bit_xor) == WEFT_BXOR);
 static_assert(static_cast<int>(CollectiveKind::all_to_all) == WEFT_ALL_TO_ALL);
 
+// As in the first release. The structs may grow, and programs built before that go on working.
+constexpr size_t kFirstPlanInfoSize = offsetof(weft_plan_info, predicted_us) + sizeof(double);
+constexpr size_t kFirstShrinkInfoSize = offsetof(weft_shrink_info, cuda_calls) + sizeof(uint64_t);
+
 // Fixed, so that reporting cannot itself fail.
 struct LastError {
   char text[1536] = "";
@@ -97,13 +101,12 @@ weft_status weft_shrink(weft_comm* failed, weft_comm** survivors) {
 
 weft_status weft_get_shrink_info(weft_comm* survivors, weft_shrink_info* info) {
   return guarded(__func__, [&] {
-    if (not_null(info, "info").struct_size < sizeof(weft_shrink_info)) {
-      fail(ErrorCode::invalid_argument, "set weft_shrink_info.struct_size to sizeof(weft_shrink_info)");
-    }
     const std::optional<Shrinkage>& shrinkage = not_null(survivors, "the communicator").shrinkage;
     if (!shrinkage) fail(ErrorCode::invalid_argument, "this communicator does not come from weft_shrink");
-    *info = {info->struct_size, shrinkage->old_ranks.data(), shrinkage->by_all.host_calls,
-             shrinkage->here.host_calls - shrinkage->by_all.host_calls, shrinkage->by_all.cuda_calls};
+    const weft_shrink_info current{sizeof current, shrinkage->old_ranks.data(), shrinkage->by_all.host_calls,
+                                   shrinkage->here.host_calls - shrinkage->by_all.host_calls,
+                                   shrinkage->by_all.cuda_calls};
+    write_info(std::as_bytes(std::span(&current, 1)), kFirstShrinkInfoSize, "weft_shrink_info", info);
   });
 }
 
@@ -123,17 +126,15 @@ int weft_local_rank(const weft_comm* comm) { return comm ? comm->local_rank() : 
 weft_status weft_plan(weft_comm* comm, weft_collective collective, size_t count, weft_dtype dtype, weft_op op,
                       weft_memory memory, weft_plan_info* info) {
   return guarded(__func__, [&] {
-    if (not_null(info, "info").struct_size < sizeof(weft_plan_info)) {
-      fail(ErrorCode::invalid_argument, "set weft_plan_info.struct_size to sizeof(weft_plan_info)");
-    }
     if (collective < WEFT_ALL_REDUCE || collective > WEFT_ALL_TO_ALL) {
       fail(ErrorCode::invalid_argument, "{} is not a weft_collective", static_cast<int>(collective));
     }
     const Call call =
         read_call(static_cast<CollectiveKind>(collective), count, dtype, op, 0, usable(comm).size());
     const Plan plan = comm->planner(read_memory(memory)).choose(call.collective);
-    info->algorithm[plan.name.copy(info->algorithm, sizeof info->algorithm - 1)] = '\0';
-    info->predicted_us = plan.predicted_us;
+    weft_plan_info current{.predicted_us = plan.predicted_us};
+    plan.name.copy(current.algorithm, sizeof current.algorithm - 1);
+    write_info(std::as_bytes(std::span(&current, 1)), kFirstPlanInfoSize, "weft_plan_info", info);
   });
 }
 

@@ -4,7 +4,7 @@
 
 #include "control/tcp.h"
 #include "runtime/bootstrap/find_agent.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {

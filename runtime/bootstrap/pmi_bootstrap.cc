@@ -8,7 +8,7 @@
 
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/bootstrap/stream_socket.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {

@@ -56,21 +56,14 @@ class PmixSession {
     // Launchers differ in whether they honour PMIX_TIMEOUT, so the deadline is ours.
     std::future<pmix_status_t> fence = start_fence();
     Deadline deadline(timeout);
-    const Seconds first_look = std::min(timeout, Deadline::kWarningAfter);
-    for (Seconds wait = first_look; fence.wait_for(wait) != std::future_status::ready;) {
-      abandoned_ = true;
-      check_start_up_deadline(deadline, presumed_cards(key));
-      wait = std::min(timeout - deadline.waited(), Seconds(3600));
-    }
-    abandoned_ = false;
-    const pmix_status_t status = fence.get();
+    const pmix_status_t status = await(fence, deadline, [&] { return presumed_cards(key); });
 
     std::vector<std::string> cards = cards_so_far(key);
     if (std::ranges::none_of(cards, &std::string::empty)) return cards;
     const std::vector<std::string> presumed = presumed_cards(key);
     if (status != PMIX_SUCCESS || std::ranges::any_of(presumed, &std::string::empty))
       fail_fence(status, presumed);
-    fetch_missing(cards, key, timeout);
+    fetch_missing(cards, key, deadline);
     return cards;
   }
 
@@ -110,21 +103,34 @@ class PmixSession {
   }
 
   // Even after the fence, PMIx 5 gives other hosts' cards only to a request that may wait.
-  void fetch_missing(std::vector<std::string>& cards, const std::string& key, Seconds limit) {
+  void fetch_missing(std::vector<std::string>& cards, const std::string& key, Deadline& deadline) {
     std::vector<std::future<std::string>> requests(size_);
     for (int peer = 0; peer < size_; ++peer) {
       if (cards[peer].empty()) requests[peer] = request_card(peer, key);
     }
-    const auto end = std::chrono::steady_clock::now() + std::min(limit, Seconds(3600));
     for (int peer = 0; peer < size_; ++peer) {
       if (!requests[peer].valid()) continue;
-      abandoned_ = requests[peer].wait_until(end) != std::future_status::ready;
-      if (!abandoned_) cards[peer] = requests[peer].get();
-      if (cards[peer].empty()) {
-        throw Failure(abandoned_ ? ErrorCode::timeout : ErrorCode::peer_lost,
-                      fmt::format("rank {} did not reach weft_init", peer), peer);
-      }
+      cards[peer] = await(requests[peer], deadline, [&] {
+        std::vector<std::string> others(size_, "here");
+        others[peer].clear();
+        return others;
+      });
+      if (cards[peer].empty())
+        throw Failure(ErrorCode::peer_lost, fmt::format("rank {} did not reach weft_init", peer), peer);
     }
+  }
+
+  // If the answer is late, the empty ones of `cards()` are those of the ranks to blame.
+  template <class T>
+  T await(std::future<T>& answer, Deadline& deadline, const auto& cards) {
+    abandoned_ = true;
+    const auto time_left = [&] { return deadline.limit() - deadline.waited(); };
+    for (Seconds wait = std::min(time_left(), Deadline::kWarningAfter);
+         answer.wait_for(wait) != std::future_status::ready; wait = time_left()) {
+      check_start_up_deadline(deadline, cards());
+    }
+    abandoned_ = false;
+    return answer.get();
   }
 
   // Empty if the launcher has none.

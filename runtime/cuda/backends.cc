@@ -34,7 +34,7 @@ void tell_once(const Roster& roster, const char* what, const Failure& reason) {
   if (roster.rank == 0 && told->insert(what).second) warn("{}: {}", what, reason.what());
 }
 
-uint64_t nanoseconds_of(Seconds time) { return static_cast<uint64_t>(std::min(time.count(), 1e9) * 1e9); }
+uint64_t nanoseconds_of(Seconds time) { return static_cast<uint64_t>(time.count() * 1e9); }
 
 class Builder {
  public:

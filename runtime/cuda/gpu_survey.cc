@@ -4,9 +4,10 @@
 
 #include "runtime/job_topology.h"
 #include "runtime/join.h"
+#include "support/text.h"
 #include "topology/affinity.h"
 #include "topology/live/discover.h"
-#include "topology/text.h"
+#include "topology/notation.h"
 #include "transport/cuda_calls.h"
 
 namespace weft::cuda {

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "collectives/tuning_table.h"
+#include "support/text.h"
 #include "tests/collectives/jobs.h"
 #include "tests/harness/process.h"
-#include "topology/text.h"
 
 namespace weft::testing {
 namespace {

@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "support/error.h"
+#include "support/text.h"
 #include "tests/collectives/jobs.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {
@@ -65,7 +65,9 @@ TEST(TuningTable, AStaleOneIsRefusedWithTheDifference) {
   expect_stale(shape_of(plain_tiers(kHosts), {.reproducible = true}), "reproducible = false");
   JobModel faster(plain_tiers(kHosts), {});
   faster.tiers.back().gbyte_per_s = 5;
-  expect_stale(JobShape::of(faster), "Ethernet at 5 GB/s");
+  EXPECT_EQ(choices_for(sample(), JobShape::of(faster)), sample().sections[0].choices) << "only assumed";
+  faster.tiers.back().rate_is_assumed = false;
+  expect_stale(JobShape::of(faster), R"("link":"ethernet","switch_level":0,"ranks":8,"mbyte_per_s":5000)");
 }
 
 TEST(TuningTable, ADamagedOneIsRefusedWithTheReason) {

@@ -31,6 +31,12 @@ TEST(Settings, ReadsValuesAsPeopleTypeThem) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
+TEST(Settings, AnEndlessTimeoutStillFitsTheClock) {
+  std::vector<std::string> warnings;
+  for (const char* entry : {"WEFT_TIMEOUT=inf", "WEFT_TIMEOUT=9999999999"})
+    EXPECT_EQ(parse({entry}, warnings).timeout, Seconds(1e9)) << entry;
+}
+
 TEST(Settings, SuggestsTheNearestName) {
   std::vector<std::string> warnings;
   EXPECT_EQ(parse({"WEFT_TIMOUT=5"}, warnings).timeout, Seconds(600));

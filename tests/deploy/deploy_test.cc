@@ -3,8 +3,8 @@
 
 #include <list>
 
+#include "support/text.h"
 #include "tests/tools/check/runs.h"
-#include "topology/text.h"
 
 namespace weft::testing {
 namespace {

@@ -48,8 +48,9 @@ TEST(Profiler, SeesARangeForEachCall) {
 TEST_F(Status, RefusesWhatIsNoRecord) {
   EXPECT_THAT(status().err, HasSubstr("no job is running"));
   EXPECT_THAT(status({"no-such-job"}).err, HasSubstr("there is no job"));
-  for (const char* text :
-       {"", "{", "[]", "{}", R"({"version":2})", R"({"version":1,"members":[{"rank":5,"size":1}]})"}) {
+  for (const char* text : {"", "{", "[]", "{}", R"({"format":"weft-check","version":1})",
+                           R"({"format":"weft-record","version":2})",
+                           R"({"format":"weft-record","version":1,"members":[{"rank":5,"size":1}]})"}) {
     const Outcome outcome = status({write_file("record.json", text)});
     EXPECT_EQ(outcome.status, 2) << text;
     EXPECT_THAT(outcome.err, HasSubstr("record.json"));

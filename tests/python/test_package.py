@@ -207,7 +207,7 @@ def test_survivors_go_on():
         comm.barrier()
     survivors = comm.shrink()
     survivors.comm.all_reduce(total := np.array([comm.rank]))
-    assert (survivors.old_ranks, survivors.host_calls, total[0]) == ([0, 2], 1, 2)
+    assert (survivors.old_ranks, survivors.host_calls, survivors.cuda_calls, total[0]) == ([0, 2], 1, 0, 2)
 
 
 def read_only():

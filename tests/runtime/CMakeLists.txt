@@ -1,5 +1,5 @@
 weft_test(host_kernels_test SOURCES host/fold_test.cc host/kernels_test.cc USES weft_runtime weft_bench)
-weft_test(threads_test THREADS SOURCES threads_test.cc arguments_test.cc USES weft_test_job)
+weft_test(threads_test THREADS SOURCES threads_test.cc arguments_test.cc USES weft_test_job weft_runtime)
 
 # Its ranks are forked, so the parent itself must call neither Weft nor CUDA.
 weft_test(runtime_test

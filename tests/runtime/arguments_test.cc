@@ -1,3 +1,5 @@
+#include "runtime/api/arguments.h"
+
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 
@@ -102,6 +104,33 @@ TEST(Arguments, OptionsFromOlderAndNewerHeaders) {
   }
   given.future_field = 1;
   expect_refused(weft_init(&given.options, &comm), "does not have", WEFT_ERROR_UNSUPPORTED);
+}
+
+TEST(Arguments, OptionsWinOverTheSettings) {
+  const Settings usual{.reproducible = true};
+  EXPECT_TRUE(settings_for({}, usual).reproducible);
+  EXPECT_FALSE(settings_for({.reproducible = -1}, usual).reproducible);
+  EXPECT_TRUE(settings_for({.reproducible = 1}, {}).reproducible);
+  EXPECT_EQ(settings_for({.timeout_seconds = 1e300}, usual).timeout, Seconds(1e9));
+}
+
+TEST(Arguments, InfoForANewerHeaderHasZerosInTheNewFields) {
+  struct {
+    weft_plan_info info;
+    uint64_t future_field = 7;
+    uint64_t beyond = 7;
+  } given{};
+  const Communicator comm;
+  const auto plan = [&] {
+    return weft_plan(comm.get(), WEFT_ALL_REDUCE, 1, WEFT_FLOAT32, WEFT_SUM, WEFT_MEMORY_HOST, &given.info);
+  };
+  expect_refused(plan(), "sizeof(weft_plan_info)");
+  given.info.struct_size = sizeof given.info + sizeof given.future_field;
+  ASSERT_EQ(plan(), WEFT_OK);
+  EXPECT_EQ(given.info.struct_size, sizeof given.info + sizeof given.future_field);
+  EXPECT_STRNE(given.info.algorithm, "");
+  EXPECT_EQ(given.future_field, 0);
+  EXPECT_EQ(given.beyond, 7);
 }
 
 TEST(Arguments, TheCppFaceChecksLengths) {

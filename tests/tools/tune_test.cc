@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "collectives/tuning_table.h"
+#include "support/text.h"
 #include "tests/harness/process.h"
-#include "topology/text.h"
 
 namespace weft::testing {
 namespace {
@@ -67,6 +67,16 @@ TEST_F(Tune, AnotherFileIsNeitherLoadedNorOverwritten) {
     EXPECT_THAT(outcome.err, HasSubstr(path));
   }
   EXPECT_EQ(read_text_file(path), "my notes");
+}
+
+TEST_F(Tune, FillsAnEmptyFileThroughALink) {
+  const std::string target = path + ".target";
+  std::ofstream{target};
+  std::filesystem::create_symlink(target, path);
+  EXPECT_EQ(tune("gather").status, 0);
+  EXPECT_TRUE(std::filesystem::is_symlink(path));
+  EXPECT_EQ(table().sections.size(), 1);
+  std::filesystem::remove(target);
 }
 
 // Field case 26.

@@ -12,7 +12,7 @@ using ::testing::ElementsAre;
 
 TEST(Team, KeepsOrderWhetherStridedOrListed) {
   EXPECT_EQ(Team({3, 5, 7, 9}), Team(3, 2, 4));
-  EXPECT_TRUE(Team({9, 6, 3, 0}).is_strided());
+  EXPECT_EQ(Team({9, 6, 3, 0}), Team(9, -3, 4));
   EXPECT_EQ(Team({9, 6, 3, 0}).index_of(3), 2);
   EXPECT_FALSE(Team(3, 2, 4).contains(4));
   EXPECT_FALSE(Team(3, 2, 4).contains(1));

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <string>
 
+#include "support/text.h"
 #include "topology/read/read.h"
-#include "topology/text.h"
 
 namespace weft::testing {
 

@@ -70,7 +70,7 @@ TEST_F(FakeHost, EachGpuGetsItsNearNicAndCpus) {
   EXPECT_EQ(find_gpu(topology.host(0), "GPU-02ABCDEF-0000-0000-0000-000000000000"), 2);
   EXPECT_EQ(find_gpu(topology.host(0), "00000000:24:00.0"), 3);
   EXPECT_EQ(find_gpu(topology.host(0), "0000:25:00.0"), std::nullopt);
-  EXPECT_THAT(affinity_of_gpu(topology.type(0), 2).cpus, ElementsAre(2, 3));
+  EXPECT_THAT(topology.hardware(0).cpus_near(2), ElementsAre(2, 3));
 }
 
 TEST_F(FakeHost, WithoutGpusNicsArePlacedByTheirNumaNodes) {
@@ -131,7 +131,7 @@ TEST_F(FakeHost, PortsBondsAndGids) {
 
 TEST(Affinity, NamesTheDeviceAsUcxDoes) {
   const Topology dgx = make_preset("dgx-h100");
-  EXPECT_EQ(affinity_of_gpu(dgx.type(0), 5).ucx_device, "mlx5_9:1");
+  EXPECT_EQ(affinity_of_nic(dgx.type(0), dgx.type(0).nic_of_gpu[5].value_or(0)).ucx_device, "mlx5_9:1");
   // Ranks bound to the second socket share its four rails; unbound ones share all eight.
   EXPECT_EQ(affinity_of_cpus(dgx.type(0), {60, 61}, 5).ucx_device, "mlx5_9:1");
   EXPECT_EQ(affinity_of_cpus(dgx.type(0), {60, 61}, 0).ucx_device, "mlx5_6:1");

@@ -11,14 +11,15 @@
 
 #include "support/error.h"
 #include "support/log.h"
+#include "support/text.h"
 #include "support/units.h"
 #include "tools/bench/algorithms.h"
 #include "tools/bench/nccl.h"
 #include "tools/bench/page.h"
 #include "tools/collective_names.h"
+#include "tools/number_option.h"
 #include "tools/output_file.h"
 #include "tools/topo/live.h"
-#include "topology/text.h"
 
 namespace weft::tools {
 namespace {
@@ -232,6 +233,7 @@ int run_bench(const BenchOptions& options) {
       if (report) report->add(row);
     }
   }
+  if (report && wrong > 0) log_line(fmt::format("error: {} elements were wrong", wrong));
   if (report) report->finish();
   if (options.html) {
     ThroughCommunicator job(comm);
@@ -242,7 +244,6 @@ int run_bench(const BenchOptions& options) {
       page->write(bench::to_html(report->run(), report->rows(), pairs, *view.topology));
     comm.barrier();  // a launcher would end rank 0 at the first failed exit
   }
-  if (report && wrong > 0) log_line(fmt::format("error: {} elements were wrong", wrong));
   return wrong == 0 ? kExitSuccess : kExitFailure;
 }
 
@@ -255,7 +256,7 @@ Action define_bench(CLI::App& command) {
   command.add_option("-b,--minbytes", options->min_bytes, "First size of the whole buffer (8)");
   command.add_option("-e,--maxbytes", options->max_bytes, "Last size (64M)");
   command.add_option("-f,--stepfactor", options->factor, "Factor between sizes")
-      ->check(CLI::Range(1.01, 1e9));
+      ->check(number_between(1.01, 1e9));
   command.add_option("-d,--datatype", options->type, "Element type, or all");
   command.add_option("-o,--op", options->op, "Operator, or all");
   command.add_option("-r,--root", options->root, "Root of a broadcast, reduce, gather or scatter")

@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "support/text.h"
 #include "tools/check/judge/judge.h"
 #include "tools/html/charts.h"
-#include "topology/text.h"
 #include "topology/warnings.h"
 
 namespace weft::bench {

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdio>
 
+#include "support/text.h"
+
 namespace weft::bench {
 namespace {
 
@@ -85,9 +87,8 @@ void print_csv_line(const Json& fields, bool names) {
 }  // namespace
 
 std::string RunDescription::headline() const {
-  return fmt::format("{} on {} rank{}: {}, {} buffers, {}{}", collective, ranks, ranks == 1 ? "" : "s", bed,
-                     buffers, in_place ? "in place" : "out of place",
-                     rival.empty() ? "" : "; beside " + rival);
+  return fmt::format("{} on {}: {}, {} buffers, {}{}", collective, count_of(ranks, "rank"), bed, buffers,
+                     in_place ? "in place" : "out of place", rival.empty() ? "" : "; beside " + rival);
 }
 
 double bus_bandwidth(const Collective& collective, int ranks, double time_us) {

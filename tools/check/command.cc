@@ -5,14 +5,15 @@
 #include <unistd.h>
 
 #include "support/log.h"
+#include "support/text.h"
 #include "tools/check/find_layout.h"
 #include "tools/check/job.h"
 #include "tools/check/judge/judge.h"
 #include "tools/check/report/report.h"
 #include "tools/check/survey/survey.h"
+#include "tools/number_option.h"
 #include "tools/output_file.h"
 #include "topology/read/read.h"
-#include "topology/text.h"
 
 namespace weft::checking {
 namespace {
@@ -147,13 +148,14 @@ void note_unmatched_baseline(Report& report) {
 }
 
 int deliver(const Options& options, const Files& files, const Report& report) {
+  // First, because Open MPI 5 tears a line of stdout when stderr follows it.
+  for (const Finding& finding : report.verdict.findings) {
+    if (options.format == "csv") log_line(printable(fmt::format("{}: {}", finding.kind, finding.message)));
+  }
   fmt::print("{}", options.format == "json"  ? to_json(report)
                    : options.format == "csv" ? to_csv(report)
                                              : to_text(report));
   if (std::fflush(stdout) != 0) fail_errno("write the output");
-  for (const Finding& finding : report.verdict.findings) {
-    if (options.format == "csv") log_line(printable(fmt::format("{}: {}", finding.kind, finding.message)));
-  }
   for (const auto& [file, render] : files.outputs) file.write(render(report));
   const bool is_in_doubt = !report.warnings.empty() || !report.verdict.doubts.empty();
   return !report.verdict.findings.empty() || (options.strict && is_in_doubt) ? kExitFailure : kExitSuccess;
@@ -201,7 +203,7 @@ Action define_check(CLI::App& command) {
     command.add_option(name, seconds, meaning)
         ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"s", 1}, {"m", 60}, {"h", 3600}})
                         .description(""))
-        ->check(CLI::Range(0.1, 1e7).description(""))
+        ->check(number_between(0.1, 1e7))
         ->type_name("TIME");
   };
   add_time("--budget", options->budget, "Start no round of a pass after this: 90, 90s, 5m or 2h (5m)");
@@ -218,7 +220,7 @@ Action define_check(CLI::App& command) {
       ->allow_extra_args(false);
   command.add_option("--expect", options->expected, "What each NIC should carry")
       ->type_name("GBIT/S")
-      ->check(CLI::Range(1e-3, 1e5).description(""));
+      ->check(number_between(1e-3, 1e5));
   command.add_option("--baseline", options->baseline, "Hold each figure to that of a saved run")
       ->type_name("FILE");
   command.add_flag("--strict", options->strict, "Exit with 1 also for a warning or a doubt");

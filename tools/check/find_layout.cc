@@ -3,9 +3,9 @@
 #include <cmath>
 #include <map>
 
+#include "support/text.h"
 #include "topology/affinity.h"
 #include "topology/commonest.h"
-#include "topology/text.h"
 #include "transport/network_links.h"
 
 namespace weft::checking {

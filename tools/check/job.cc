@@ -1,12 +1,13 @@
 #include "tools/check/job.h"
 
+#include "support/text.h"
 #include "tools/check/find_layout.h"
 #include "tools/check/packing.h"
 #include "tools/topo/live.h"
 #include "topology/host_list.h"
 #include "topology/live/processors.h"
 #include "topology/merge.h"
-#include "topology/text.h"
+#include "topology/notation.h"
 
 namespace weft::checking {
 namespace {

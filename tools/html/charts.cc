@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::html {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <cctype>
 
-#include "topology/text.h"
+#include "support/text.h"
 #include "topology/write/writers.h"
 
 namespace weft::html {

@@ -70,7 +70,7 @@ int run_plan(const PlanOptions& options) {
 void add_job_options(CLI::App& command, JobOptions& job) {
   const CLI::Range ranks(1, kMaxPlannedRanks);
   CLI::Option* const from =
-      command.add_option("--from", job.sources, "Read the topology from files, as weft topo does")
+      command.add_option("--from", job.sources, "Read the topology from files that weft topo reads")
           ->type_name("[HOSTS=]FILE")
           ->allow_extra_args(false);
   CLI::Option* const preset =

@@ -5,10 +5,10 @@
 #include "collectives/kernel_limits.h"
 #include "collectives/tuning_table.h"
 #include "control/settings.h"
+#include "support/text.h"
 #include "tools/topo/live.h"
 #include "topology/catalogue/presets.h"
 #include "topology/read/read.h"
-#include "topology/text.h"
 
 namespace weft::tools {
 namespace {

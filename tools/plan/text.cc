@@ -1,4 +1,6 @@
 // The text form is made from the JSON form, so the two cannot disagree.
+#include "support/text.h"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -19,10 +21,6 @@ std::string time_of(const Json& json) {
                              : fmt::format("{:.1f} us", microseconds);
 }
 
-std::string counted(const Json& count, std::string_view noun) {
-  return fmt::format("{} {}{}", count.dump(), noun, count == 1 ? "" : "s");
-}
-
 std::string heading(const Json& report) {
   std::string text = text_of(report["collective"]);
   if (report["collective"] != "barrier") {
@@ -31,16 +29,16 @@ std::string heading(const Json& report) {
                         report["op"] == "none" ? "" : ", " + text_of(report["op"]));
   }
   text += fmt::format(" in {} memory, {} on {}{}\n", report["device"] == "cuda" ? "GPU" : "host",
-                      counted(report["ranks"], "rank"), counted(report["hosts"], "host"),
+                      count_of(report["ranks"], "rank"), count_of(report["hosts"], "host"),
                       report["reproducible"] == true ? ", reproducible" : "");
   if (report["shared_cores"] > 0)
-    text += fmt::format("  The ranks share {}.\n", counted(report["shared_cores"], "core"));
+    text += fmt::format("  The ranks share {}.\n", count_of(report["shared_cores"], "core"));
   for (const Json& tier : report["tiers"]) {
     text += fmt::format("  {:<30}{} of up to {} ranks, {:.4g} GB/s a rank", text_of(tier["name"]),
-                        counted(tier["groups"], "group"), text_of(tier["ranks"]),
+                        count_of(tier["groups"], "group"), text_of(tier["ranks"]),
                         tier["gbyte_per_s"].get<double>());
     if (tier["rate_is_assumed"] == true) text += " (assumed)";
-    if (tier["nics_per_host"] > 0) text += fmt::format(", {} a host", counted(tier["nics_per_host"], "NIC"));
+    if (tier["nics_per_host"] > 0) text += fmt::format(", {} a host", count_of(tier["nics_per_host"], "NIC"));
     if (tier["oversubscription"] > 1)
       text += fmt::format(", {:.3g}:1 oversubscribed", tier["oversubscription"].get<double>());
     text += '\n';
@@ -58,7 +56,7 @@ std::string phase_line(const Json& phase) {
   if (phase.contains("algorithm")) text += " " + text_of(phase["algorithm"]);
   if (phase.contains("slices")) {
     text +=
-        fmt::format(" among {}, {}{}", counted(phase["groups"], "group"), counted(phase["slices"], "slice"),
+        fmt::format(" among {}, {}{}", count_of(phase["groups"], "group"), count_of(phase["slices"], "slice"),
                     phase["fp32_partial_sums"] == true ? ", fp32 partial sums" : "");
   }
   return fmt::format("{:>36}    {}\n", time_of(phase["predicted_us"]), text);
@@ -77,7 +75,7 @@ std::string candidate_text(const Json& candidate, bool is_chosen) {
         fmt::format("{}{} by {}", separator, bytes_of(traffic["bytes_per_rank"]), text_of(traffic["tier"]));
     separator = "; ";
   }
-  if (candidate["nics_used"] > 0) text += "; " + counted(candidate["nics_used"], "NIC") + " in use";
+  if (candidate["nics_used"] > 0) text += "; " + count_of(candidate["nics_used"], "NIC") + " in use";
   text += '\n';
   for (const Json& phase : candidate["phases"]) text += phase_line(phase);
   return text;

@@ -2,16 +2,15 @@
 
 #include <CLI/CLI.hpp>
 
-#include <fstream>
-
 #include "control/settings.h"
 #include "launcher/job_directory.h"
 #include "launcher/wire/streams.h"
 #include "support/local_socket.h"
 #include "support/log.h"
+#include "support/text.h"
+#include "tools/output_file.h"
 #include "tools/status/report.h"
 #include "topology/live/processors.h"
-#include "topology/text.h"
 
 namespace weft::tools {
 namespace {
@@ -89,9 +88,7 @@ int show(const Options& options) {
     return kExitSuccess;
   }
   const JobRecord record = record_of(choose_job(options.job));
-  if (!options.trace.empty() && !(std::ofstream(options.trace) << status_trace(record) << std::flush)) {
-    fail(ErrorCode::invalid_argument, "cannot write {}", options.trace);
-  }
+  if (!options.trace.empty()) OutputFile("--trace", options.trace).write(status_trace(record));
   fmt::print("{}", options.format == "json" ? status_json(record) : status_text(record));
   return record.verdicts.empty() && record.state != "failed" ? kExitSuccess : kExitFailure;
 }

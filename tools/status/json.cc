@@ -81,7 +81,8 @@ std::string status_json(const JobRecord& record) {
     }
     communicators.push_back(std::move(entry));
   }
-  return dumped({{"version", record.version},
+  return dumped({{"format", "weft-status"},
+                 {"version", 1},
                  {"job", record.id},
                  {"command", record.command},
                  {"state", record.state},

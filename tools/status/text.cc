@@ -1,4 +1,4 @@
-#include "topology/text.h"
+#include "support/text.h"
 
 #include <algorithm>
 
@@ -7,6 +7,7 @@
 #include "tools/status/report.h"
 #include "topology/host_list.h"
 #include "topology/names.h"
+#include "topology/notation.h"
 
 namespace weft::tools {
 namespace {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/bootstrap/bootstrap.h"
+#include "support/text.h"
 #include "topology/host_list.h"
 #include "topology/json.h"
 #include "topology/live/discover.h"
@@ -13,7 +14,6 @@
 #include "topology/live/sysfs.h"
 #include "topology/merge.h"
 #include "topology/probe/probe.h"
-#include "topology/text.h"
 
 namespace weft::tools {
 namespace {

@@ -5,12 +5,12 @@
 
 #include "support/error.h"
 #include "support/log.h"
+#include "support/text.h"
 #include "tools/command.h"
 #include "tools/topo/live.h"
 #include "topology/catalogue/presets.h"
 #include "topology/json.h"
 #include "topology/read/read.h"
-#include "topology/text.h"
 #include "topology/write/writers.h"
 
 namespace weft::tools {
@@ -114,10 +114,11 @@ Action define_topo(CLI::App& command) {
       ->check(CLI::IsMember({"infiniband", "ethernet"}))
       ->capture_default_str()
       ->needs(preset);
-  command.add_flag("--list-presets", options->list_presets, "List the presets");
+  CLI::Option* list = command.add_flag("--list-presets", options->list_presets, "List the presets");
   command.add_option("--format", options->format, "What to print")
       ->check(CLI::IsMember({"text", "json", "dot", "svg", "slurm", "slurm-tree", "slurm-block"}))
-      ->capture_default_str();
+      ->capture_default_str()
+      ->excludes(list);
   command.add_flag("--no-switches", options->no_switches, "Do not sweep InfiniBand or ask lldpd")
       ->excludes(from, preset);
   command.add_flag("--strict", options->strict, "Exit with 1 if there is a warning");

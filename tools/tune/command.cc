@@ -60,7 +60,7 @@ int run_tune(const TuneOptions& options) {
   const size_t first = parse_bytes(options.min_bytes);
   const size_t last = parse_bytes(options.max_bytes);
   if (first == 0 || first > last) fail(ErrorCode::invalid_argument, "-b must be from 1 to -e");
-  const DataType type = parse_types(options.type).front();
+  const DataType type = parse_type(options.type);
   std::set<CollectiveKind> kinds;
   for (const std::string& name : options.collectives) kinds.insert(parse_collective(name));
 

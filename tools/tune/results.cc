@@ -1,13 +1,11 @@
 #include "tools/tune/results.h"
 
-#include <fmt/os.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 
+#include "support/text.h"
 #include "tools/collective_names.h"
-#include "topology/text.h"
 
 namespace weft::tools {
 namespace {
@@ -72,13 +70,10 @@ void print_json(std::span<const Race> races) {
              fmt::join(results, ",\n  "));
 }
 
-TableFile::TableFile(std::filesystem::path path) : path_(std::move(path)) {
-  in_context("--output " + path_.string(), [&] {
-    if (::access(std::filesystem::absolute(path_).parent_path().c_str(), W_OK) != 0)
-      fail(ErrorCode::invalid_argument, "its folder is missing or cannot be written");
-    if (std::filesystem::exists(path_))
-      table_ = read_tuning_table(read_text_file(path_, kMaxTuningTableBytes));
-  });
+TableFile::TableFile(const std::filesystem::path& path) : file_("--output", path) {
+  if (!std::filesystem::is_regular_file(path) || std::filesystem::is_empty(path)) return;
+  table_ = in_context("--output " + path.string(),
+                      [&] { return read_tuning_table(read_text_file(path, kMaxTuningTableBytes)); });
 }
 
 void TableFile::save(TuningTable::Section section) {
@@ -92,12 +87,7 @@ void TableFile::save(TuningTable::Section section) {
   std::erase_if(table_.sections,
                 [&](const TuningTable::Section& old) { return old.job.memory == section.job.memory; });
   table_.sections.push_back(std::move(section));
-
-  const std::string partial = fmt::format("{}.{}", path_.string(), ::getpid());
-  fmt::ostream file = fmt::output_file(partial);
-  file.print("{}", write_tuning_table(table_));
-  file.close();
-  std::filesystem::rename(partial, path_);
+  file_.write(write_tuning_table(table_));
 }
 
 }  // namespace weft::tools

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "collectives/tuning_table.h"
+#include "tools/output_file.h"
 
 namespace weft::tools {
 
@@ -35,14 +36,13 @@ class TableFile {
  public:
   // Throws ErrorCode::invalid_argument now, before the time is spent, if the path holds something else or
   // cannot be written.
-  explicit TableFile(std::filesystem::path path);
+  explicit TableFile(const std::filesystem::path& path);
 
-  // Replaces the file in one step. Its choices for other collectives stay, if they are for the same job
-  // shape.
+  // The file's choices for other collectives stay, if they are for the same job shape.
   void save(TuningTable::Section section);
 
  private:
-  std::filesystem::path path_;
+  OutputFile file_;
   TuningTable table_;
 };
 

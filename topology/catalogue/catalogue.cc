@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "support/error.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {

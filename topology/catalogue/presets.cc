@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "support/text.h"
 #include "topology/catalogue/fat_tree.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -1,10 +1,10 @@
 #include <set>
 
+#include "support/text.h"
 #include "topology/check/checks.h"
 #include "topology/commonest.h"
 #include "topology/leaf_groups.h"
 #include "topology/names.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "support/text.h"
 #include "topology/catalogue/catalogue.h"
 #include "topology/check/checks.h"
 #include "topology/host_list.h"
 #include "topology/names.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "support/text.h"
 #include "topology/check/checks.h"
 #include "topology/commonest.h"
 #include "topology/names.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

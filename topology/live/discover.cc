@@ -6,12 +6,12 @@
 #include <set>
 #include <tuple>
 
+#include "support/text.h"
 #include "topology/catalogue/catalogue.h"
 #include "topology/live/hwloc.h"
 #include "topology/live/network.h"
 #include "topology/live/nvml.h"
 #include "topology/live/processors.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -8,7 +8,8 @@
 #include <array>
 #include <set>
 
-#include "topology/text.h"
+#include "support/text.h"
+#include "topology/notation.h"
 
 namespace weft {
 namespace {

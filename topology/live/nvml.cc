@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "support/shared_library.h"
+#include "support/text.h"
 #include "topology/live/nvml_abi.h"
-#include "topology/text.h"
+#include "topology/notation.h"
 
 namespace weft {
 namespace {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <fstream>
 
-#include "topology/text.h"
+#include "support/text.h"
+#include "topology/notation.h"
 
 namespace weft::sysfs {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "support/shared_library.h"
+#include "support/text.h"
 #include "topology/live/network.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

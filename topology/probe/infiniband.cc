@@ -7,10 +7,10 @@
 #include <set>
 
 #include "support/shared_library.h"
+#include "support/text.h"
 #include "topology/infiniband_builder.h"
 #include "topology/live/sysfs.h"
 #include "topology/probe/probe.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <map>
 
+#include "support/text.h"
 #include "topology/live/sysfs.h"
 #include "topology/probe/probe.h"
 #include "topology/read/xml.h"
 #include "topology/run_program.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -5,11 +5,12 @@
 #include <cmath>
 #include <map>
 
+#include "support/text.h"
 #include "topology/catalogue/catalogue.h"
 #include "topology/hwloc_object.h"
+#include "topology/notation.h"
 #include "topology/read/readers.h"
 #include "topology/read/xml.h"
-#include "topology/text.h"
 #include "topology/validate.h"
 
 namespace weft {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "support/text.h"
 #include "topology/infiniband_builder.h"
 #include "topology/read/paste.h"
 #include "topology/read/readers.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

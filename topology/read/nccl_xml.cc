@@ -4,9 +4,10 @@
 #include <map>
 #include <set>
 
+#include "support/text.h"
+#include "topology/notation.h"
 #include "topology/read/readers.h"
 #include "topology/read/xml.h"
-#include "topology/text.h"
 #include "topology/validate.h"
 
 namespace weft {

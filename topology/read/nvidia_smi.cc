@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "support/text.h"
+#include "topology/notation.h"
 #include "topology/read/paste.h"
 #include "topology/read/readers.h"
-#include "topology/text.h"
 #include "topology/validate.h"
 
 namespace weft {

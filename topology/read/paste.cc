@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "support/text.h"
 #include "topology/catalogue/catalogue.h"
 #include "topology/host_list.h"
 #include "topology/json.h"
@@ -10,7 +11,6 @@
 #include "topology/merge.h"
 #include "topology/read/paste.h"
 #include "topology/read/readers.h"
-#include "topology/text.h"
 #include "topology/validate.h"
 
 namespace weft {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "support/text.h"
 #include "topology/host_list.h"
 #include "topology/read/paste.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "support/text.h"
 #include "topology/read/paste.h"
 #include "topology/read/readers.h"
 #include "topology/read/slurm_builder.h"
-#include "topology/text.h"
 
 namespace weft {
 namespace {

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "topology/text.h"
+#include "support/text.h"
+#include "topology/notation.h"
 
 namespace weft {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "support/text.h"
 #include "topology/names.h"
-#include "topology/text.h"
 
 namespace weft {
 

@@ -4,10 +4,10 @@
 #include <map>
 #include <set>
 
+#include "support/text.h"
 #include "topology/host_list.h"
 #include "topology/leaf_groups.h"
 #include "topology/names.h"
-#include "topology/text.h"
 #include "topology/write/describe.h"
 #include "topology/write/graph.h"
 

@@ -5,9 +5,10 @@
 #include <set>
 #include <utility>
 
+#include "support/text.h"
 #include "topology/host_list.h"
 #include "topology/names.h"
-#include "topology/text.h"
+#include "topology/notation.h"
 #include "topology/write/describe.h"
 #include "topology/write/graph.h"
 

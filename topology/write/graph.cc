@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "support/text.h"
 #include "topology/names.h"
 #include "topology/run_program.h"
-#include "topology/text.h"
 #include "topology/write/describe.h"
 #include "topology/write/writers.h"
 

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "support/text.h"
 #include "topology/names.h"
-#include "topology/text.h"
+#include "topology/notation.h"
 #include "topology/write/describe.h"
 
 namespace weft {

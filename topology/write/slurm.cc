@@ -3,10 +3,10 @@
 #include <functional>
 #include <map>
 
+#include "support/text.h"
 #include "topology/host_list.h"
 #include "topology/leaf_groups.h"
 #include "topology/names.h"
-#include "topology/text.h"
 #include "topology/write/writers.h"
 
 namespace weft {

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "support/local_socket.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::network {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "support/log.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::network {
 namespace {

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::network {
 

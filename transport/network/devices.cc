@@ -10,7 +10,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "topology/text.h"
+#include "support/text.h"
+#include "topology/notation.h"
 
 namespace weft::network {
 namespace {

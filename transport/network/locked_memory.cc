@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "support/error.h"
+#include "support/text.h"
 #include "support/units.h"
-#include "topology/text.h"
 
 namespace weft::network {
 namespace {

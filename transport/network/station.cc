@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "support/signals_blocked.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 namespace weft::network {
 namespace {

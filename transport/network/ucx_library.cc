@@ -14,7 +14,7 @@
 #include "support/error.h"
 #include "support/log.h"
 #include "support/signals_blocked.h"
-#include "topology/text.h"
+#include "support/text.h"
 
 extern "C" {
 #include <ucs/debug/log_def.h>

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "support/file_descriptor.h"
-#include "topology/text.h"
+#include "support/text.h"
 #include "transport/network/peer.h"
 #include "transport/network/ucx_gpu_links.h"
 #include "transport/network_links.h"

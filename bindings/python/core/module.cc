@@ -25,12 +25,13 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-std::unique_ptr<Handle> init(const std::optional<std::string>& name, double timeout, bool reproducible,
-                             int max_blocks, const std::optional<std::string>& algorithm) {
+std::unique_ptr<Handle> init(const std::optional<std::string>& name, double timeout,
+                             std::optional<bool> reproducible, int max_blocks,
+                             const std::optional<std::string>& algorithm) {
   const weft_options options{.struct_size = sizeof options,
                              .name = name ? name->c_str() : nullptr,
                              .timeout_seconds = timeout,
-                             .reproducible = reproducible,
+                             .reproducible = reproducible ? (*reproducible ? 1 : -1) : 0,
                              .max_blocks = max_blocks,
                              .algorithm = algorithm ? algorithm->c_str() : nullptr,
                              .progress = &Wait::poll};
@@ -56,7 +57,8 @@ nb::tuple shrink(const Handle& handle) {
   weft_shrink_info info{.struct_size = sizeof info};
   check(weft_get_shrink_info(comm, &info));
   const std::vector<int> old_ranks(info.old_ranks, info.old_ranks + weft_size(comm));
-  return nb::make_tuple(std::move(survivors), old_ranks, info.host_calls, info.host_calls_ahead);
+  return nb::make_tuple(std::move(survivors), old_ranks, info.host_calls, info.host_calls_ahead,
+                        info.cuda_calls);
 }
 
 nb::ndarray<nb::array_api, uint8_t> allocate(Handle& handle, size_t bytes, std::optional<int> device) {

@@ -3,7 +3,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from typing import Literal, NamedTuple, TypeAlias, TypeVar, get_args
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, TypeVar, get_args
 
 from weft import _core
 from weft._arrays import Array, Memory, Stream, export
@@ -37,16 +38,19 @@ _COLLECTIVES = _Codes(Collective)
 _T = TypeVar("_T")
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class Plan:
     algorithm: str
     predicted_us: float
 
 
-class Survivors(NamedTuple):
+@dataclass(frozen=True)
+class Survivors:
     comm: Communicator
     old_ranks: list[int]
     host_calls: int  # collectives on host memory that every survivor had completed
     host_calls_ahead: int  # those that this rank had completed beyond them
+    cuda_calls: int  # CUDA collectives, outside graphs, that every survivor is known to have completed
 
 
 class Request:
@@ -82,7 +86,7 @@ class Communicator:
         name: str | None = None,
         *,
         timeout: float | None = None,
-        reproducible: bool = False,
+        reproducible: bool | None = None,
         max_blocks: int | None = None,
         algorithm: str | None = None,
     ) -> None:
@@ -266,8 +270,8 @@ class Communicator:
 
     def shrink(self) -> Survivors:
         """Go on without the ranks that are lost. Collective among the others; still close this one."""
-        handle, old_ranks, calls, ahead = _interruptibly(self._handle.shrink)
-        return Survivors(object.__new__(Communicator)._adopt(handle), old_ranks, calls, ahead)
+        handle, old_ranks, calls, ahead, cuda_calls = _interruptibly(self._handle.shrink)
+        return Survivors(object.__new__(Communicator)._adopt(handle), old_ranks, calls, ahead, cuda_calls)
 
     def check(self) -> None:
         """Raise the communicator's first failure, that of a CUDA call included. Does not block."""

@@ -4,12 +4,12 @@
 #include <deque>
 #include <future>
 
+#include "support/text.h"
 #include "tests/tools/check/runs.h"
 #include "tools/check/find_layout.h"
 #include "tools/check/probe/probes.h"
 #include "tools/check/probe/wire.h"
 #include "topology/catalogue/presets.h"
-#include "topology/text.h"
 
 namespace weft::testing {
 namespace {

@@ -1,7 +1,7 @@
 #include "tests/tools/check/simulation.h"
 
+#include "support/text.h"
 #include "tools/check/judge/judge.h"
-#include "topology/text.h"
 
 namespace weft::testing {
 

@@ -3,8 +3,8 @@
 
 #include <set>
 
+#include "support/text.h"
 #include "tools/check/judge/judge.h"
-#include "topology/text.h"
 
 namespace weft::checking {
 namespace {

@@ -1,9 +1,9 @@
 #include <array>
 
+#include "support/text.h"
 #include "tools/check/probe/probes.h"
 #include "topology/live/nvml.h"
 #include "topology/live/sysfs.h"
-#include "topology/text.h"
 
 namespace weft::checking {
 namespace {

@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
+#include "support/text.h"
 #include "tools/check/judge/judge.h"
 #include "tools/check/report/report.h"
-#include "topology/text.h"
 
 namespace weft::checking {
 namespace {
@@ -159,8 +159,6 @@ void read_saved_run(std::string_view json, Standards& standards) {
     if (depth > kDeepest) fail(ErrorCode::invalid_argument, "it is nested too deeply for a saved run");
     return event != Json::parse_event_t::key || value != "rails";  // by far the largest part
   };
-  if (json.starts_with("\xff\xfe") || json.starts_with("\xfe\xff"))
-    fail(ErrorCode::invalid_argument, "it is in UTF-16; save it as UTF-8");
   try {
     read_rates(Json::parse(json, keep), standards);
   } catch (const Json::exception& error) {

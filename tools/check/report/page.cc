@@ -1,9 +1,9 @@
 #include "tools/html/page.h"
 
+#include "support/text.h"
 #include "tools/check/judge/judge.h"
 #include "tools/check/report/report.h"
 #include "tools/html/charts.h"
-#include "topology/text.h"
 
 namespace weft::checking {
 namespace {

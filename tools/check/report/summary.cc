@@ -1,15 +1,11 @@
 #include <array>
 
+#include "support/text.h"
 #include "tools/check/judge/judge.h"
 #include "tools/check/report/report.h"
-#include "topology/text.h"
 
 namespace weft::checking {
 namespace {
-
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string or_dash(std::optional<double> value) { return value ? rounded(*value) : "-"; }
 
@@ -85,15 +81,15 @@ std::string headline(const Report& report) {
     gpus += host.gpus.size();
   }
   const size_t rails = std::ranges::count(report.layout.rails, false, &Rail::from_gpu);
-  std::vector<std::string> parts{counted(report.layout.hosts.size(), "host"), counted(ranks, "rank")};
-  if (gpus > 0) parts.push_back(counted(gpus, "GPU"));
-  if (rails > 0) parts.push_back(counted(rails, "rail"));
+  std::vector<std::string> parts{count_of(report.layout.hosts.size(), "host"), count_of(ranks, "rank")};
+  if (gpus > 0) parts.push_back(count_of(gpus, "GPU"));
+  if (rails > 0) parts.push_back(count_of(rails, "rail"));
   return fmt::format(
       "{}; {}{} in {:.1f} s", join(parts, ", "),
       rails == 0                ? ""
       : report.measured.sampled ? "a sample of the pairs; "
                                 : "all pairs; ",
-      report.passes > 1 ? fmt::format("{} passes", report.passes) : counted(report.measured.rounds, "round"),
+      report.passes > 1 ? fmt::format("{} passes", report.passes) : count_of(report.measured.rounds, "round"),
       report.seconds);
 }
 

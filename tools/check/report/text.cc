@@ -1,5 +1,5 @@
 // The formats that are lines: the terminal's, CSV and the hostfile.
-#include "topology/text.h"
+#include "support/text.h"
 
 #include <cctype>
 

@@ -1,7 +1,7 @@
 #include "tools/check/survey/survey.h"
 
+#include "support/text.h"
 #include "tools/check/judge/expectation.h"
-#include "topology/text.h"
 
 namespace weft::checking {
 namespace {

@@ -11,7 +11,7 @@ register()  # for when PyTorch has been told not to load plug-ins
 
 
 def options(
-    *, reproducible: bool = False, max_blocks: int | None = None, algorithm: str | None = None
+    *, reproducible: bool | None = None, max_blocks: int | None = None, algorithm: str | None = None
 ) -> Backend.Options:
     """The `pg_options` of one process group. An option left out is as its WEFT_* variable says."""
     made: Backend.Options = load().make_options(reproducible, max_blocks or 0, algorithm or "")

@@ -1,7 +1,5 @@
 #pragma once
 
-// Small text helpers for the sources and writers.
-
 #include <charconv>
 #include <optional>
 #include <string>
@@ -10,7 +8,6 @@
 
 #include "support/error.h"
 #include "support/units.h"
-#include "topology/hardware.h"
 
 namespace weft {
 
@@ -38,6 +35,8 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, std::string_view separators = kBlanks);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string to_lower(std::string_view text);
+// "1 host", "2 hosts", "2 switches".
+std::string count_of(size_t count, std::string_view thing);
 
 // Unknown unless all of the text is the number. Base 16 allows "0x".
 template <class T = int>
@@ -47,19 +46,6 @@ std::optional<T> to_integer(std::string_view text, int base = 10) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
   return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
-
-// The number that the text starts with, as in "16.0 GT/s", if it is positive and of a sane size.
-std::optional<double> leading_rate(std::string_view text);
-
-// "0-55,112-167", and back.
-std::optional<CpuList> parse_cpu_list(std::string_view text);
-std::string format_cpu_list(const CpuList& cpus);
-
-// hwloc's and the kernel's masks: 32-bit hexadecimal words between commas, the highest first.
-std::optional<CpuList> parse_cpu_mask(std::string_view text);
-
-// "00000000:1B:00.0" gives "0000:1b:00.0". What is not a bus id is only put in lower case.
-std::string normal_bus_id(std::string_view text);
 
 // Orders "mlx5_2" before "mlx5_10".
 bool natural_less(std::string_view a, std::string_view b);
