@@ -23,6 +23,8 @@ import weft.torch
 
 MIB = 1 << 20
 Action = Callable[[], object]
+Groups = Sequence[dist.ProcessGroup]
+Comparison = Callable[[torch.device, str, Groups], None]
 
 
 def say(*columns: object) -> None:
@@ -56,13 +58,15 @@ def measure(
     return [float(median) for median in slowest.median(dim=1).values]
 
 
-def contenders(device: torch.device) -> tuple[str, list[dist.ProcessGroup]]:
+def beside_peer(compare: Comparison, device: torch.device) -> None:
     peer = "nccl" if device.type == "cuda" else "gloo"
-    return peer, [dist.new_group(backend="weft"), dist.new_group(backend=peer)]
+    groups = [dist.new_group(backend="weft"), dist.new_group(backend=peer)]
+    compare(device, peer, groups)
+    for group in groups:  # or the next benchmark gets only half of the GPU's blocks
+        dist.destroy_process_group(group)
 
 
-def compare_all_reduce(device: torch.device) -> None:
-    peer, groups = contenders(device)
+def compare_all_reduce(device: torch.device, peer: str, groups: Groups) -> None:
     ranks = dist.get_world_size()
     say("bytes", "weft, us", f"{peer}, us", "speed-up")
     for nbytes in (8, 512, 4096, 16384, 65536, MIB, 8 * MIB, 64 * MIB):
@@ -94,8 +98,7 @@ def training_step(device: torch.device, width: int, group: dist.ProcessGroup | N
     return step
 
 
-def compare_ddp(device: torch.device) -> None:
-    peer, groups = contenders(device)
+def compare_ddp(device: torch.device, peer: str, groups: Groups) -> None:
     say("gradients, MiB", "weft, ms", f"{peer}, ms", "speed-up", "without DDP")
     for width in (1024, 2048, 4096) if device.type == "cuda" else (256, 512, 1024):
         steps = [training_step(device, width, group) for group in (*groups, None)]
@@ -151,7 +154,11 @@ def measure_overlap(device: torch.device) -> None:
 
 
 def main() -> None:
-    benchmarks = {"all-reduce": compare_all_reduce, "ddp": compare_ddp, "overlap": measure_overlap}
+    benchmarks: dict[str, Callable[[torch.device], None]] = {
+        "all-reduce": partial(beside_peer, compare_all_reduce),
+        "ddp": partial(beside_peer, compare_ddp),
+        "overlap": measure_overlap,
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
