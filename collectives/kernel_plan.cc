@@ -60,7 +60,7 @@ std::optional<KernelPlan> plan_on_host(Kernel kernel, const Domain& domain, cons
 
   const bool folds = reduces(collective.kind);
   const size_t share = folds ? kHostSlice / ranks / kHostShareGranule * kHostShareGranule : kHostCopyShare;
-  const double us_per_peer = exchanges(collective) == 2 ? 0.16 : folds ? 0.06 : 0.025;
+  const double us_per_peer = exchanges(collective) == 2 ? 0.15 : folds ? 0.06 : 0.025;
   const double least = least_bytes(collective, ranks);
   return KernelPlan{.kernel = kernel,
                     .max_share = std::clamp(share, kHostShareGranule, kHostShareBytes),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -18,19 +19,23 @@ namespace {
 // The processor's own prefetcher is slow to start on a piece of a few KiB, and stops at each page.
 constexpr size_t kPrefetchDistance = 1024;
 
-// With `Refills`, `in` takes the place of what was copied.
+// A source that is not const is a cell, which this core will be the next to write. With `Refills`, `in` takes
+// the place of what was copied.
 template <bool Refills, class Byte>
 HWY_INLINE void copy_lines(std::byte* to, Byte* from, const std::byte* in, size_t bytes, bool stream) {
+  constexpr bool kFromCell = !std::is_const_v<Byte>;
   const auto copy_part_of_line = [&](size_t begin, size_t end) {
     if (begin == end) return;
     std::memcpy(to + begin, from + begin, end - begin);
     if constexpr (Refills) std::memcpy(from + begin, in + begin, end - begin);
   };
   size_t at = stream ? std::min(bytes, bytes_before_line(to)) : 0;
+  for (size_t line = at; kFromCell && line < std::min(bytes, at + kPrefetchDistance); line += kLine)
+    prefetch_to_write(from + line);
   copy_part_of_line(0, at);
   for (; at + kLine <= bytes; at += kLine) {
     if (const size_t ahead = at + kPrefetchDistance; ahead < bytes) {
-      hwy::Prefetch(from + ahead);
+      kFromCell ? prefetch_to_write(from + ahead) : hwy::Prefetch(from + ahead);
       if (!stream) prefetch_to_write(to + ahead);
       if constexpr (Refills) hwy::Prefetch(in + ahead);
     }

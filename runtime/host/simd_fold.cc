@@ -20,6 +20,11 @@ namespace {
 
 constexpr int kGroup = 8;  // sources folded in registers
 
+// The processor's own prefetcher keeps up with fewer sources than this, and short pieces then only cost time.
+constexpr size_t kManySources = 4;
+constexpr size_t kShortPiece = 256;
+constexpr size_t kLongPiece = 1024;
+
 // weft::fold_subtree again: a function that passes vectors must itself be compiled for the target. The tests
 // on `ranks` go the same way for a whole call, so they cost next to nothing.
 template <class T, ReduceOp Op, Elements Which, int Width>
@@ -190,9 +195,17 @@ void fold_to_each_on_target(const FoldInputs& inputs, std::byte* const* outputs,
   for (size_t rank = 0; stream && rank < ranks; ++rank) {
     if (is_fresh(rank)) head = bytes_before_line(outputs[rank]);
   }
-  alignas(kLine) std::byte result[1024];
-  for (size_t first = 0; first < bytes;) {
-    const size_t last = std::min(bytes, first < head ? head : first + sizeof result);
+  const bool prefetches = ranks >= kManySources;
+  alignas(kLine) std::byte result[kLongPiece];
+  for (size_t first = 0, fetched = 0; first < bytes;) {
+    const size_t last =
+        std::min(bytes, first < head ? head : first + (prefetches ? kShortPiece : kLongPiece));
+    for (; prefetches && fetched < std::min(bytes, last + kShortPiece); fetched += kLine) {
+      for (size_t rank = 0; rank < ranks; ++rank) {
+        const std::byte* const line = inputs.sources[rank] + fetched;
+        is_fresh(rank) ? hwy::Prefetch(line) : prefetch_to_write(line);
+      }
+    }
     fold_piece(inputs, {first, last, result, false});
     for (size_t rank = 0; rank < ranks; ++rank)
       spread_to(outputs[rank] + first, result, last - first, stream && is_fresh(rank));
