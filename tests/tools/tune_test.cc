@@ -71,7 +71,7 @@ TEST_F(Tune, AnotherFileIsNeitherLoadedNorOverwritten) {
 
 TEST_F(Tune, FillsAnEmptyFileThroughALink) {
   const std::string target = path + ".target";
-  std::ofstream{target};
+  std::ofstream(target).close();
   std::filesystem::create_symlink(target, path);
   EXPECT_EQ(tune("gather").status, 0);
   EXPECT_TRUE(std::filesystem::is_symlink(path));
