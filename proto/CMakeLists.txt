@@ -19,4 +19,6 @@ add_library(weft_proto STATIC ${generated})
 add_dependencies(weft_proto weft_proto_sources)
 target_include_directories(weft_proto SYSTEM PUBLIC ${root})
 target_link_libraries(weft_proto PUBLIC PkgConfig::grpc)
+# Without it, the headers of Abseil call functions that a packaged library lacks.
+target_compile_definitions(weft_proto PUBLIC NDEBUG)
 target_compile_options(weft_proto PRIVATE -O0 -w)
