@@ -113,6 +113,8 @@ TEST(Kubernetes, TheIndexedJobsPodsFindEachOther) {
   for (int index = pods - 1; index >= 0; --index) {
     Command command{"env", "-i", path_with(scratch.path("")), "HOME=" + scratch.path(""),
                     fmt::format("JOB_COMPLETION_INDEX={}", index)};
+    if (const char* options = std::getenv("ASAN_OPTIONS"))
+      command.push_back(fmt::format("ASAN_OPTIONS={}", options));
     for (const YAML::Node& variable : pod["containers"][0]["env"]) {
       const std::string value = variable["value"]                       ? text_of(variable["value"])
                                 : variable["valueFrom"]["secretKeyRef"] ? "0123456789abcdef"
