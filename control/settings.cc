@@ -49,16 +49,23 @@ constexpr Variable count_variable(std::string_view name, std::string_view meanin
       [](const Settings& settings) { return settings.*Member < 0 ? "" : std::to_string(settings.*Member); }};
 }
 
+template <Seconds Settings::* Member>
+constexpr Variable seconds_variable(std::string_view name, std::string_view meaning) {
+  return {name, meaning,
+          [](std::string_view text, Settings& settings) {
+            const Seconds given(parse_number(text, 1e-3, "a number of seconds above 0, such as 600"));
+            settings.*Member = std::min(given, kLongestTimeout);
+          },
+          [](const Settings& settings) { return fmt::format("{:g}", (settings.*Member).count()); }};
+}
+
 constexpr const char* kReportVariable = "WEFT_PRELOAD_REPORT";
 
 constexpr std::array kVariables{
-    Variable{"WEFT_TIMEOUT", "Seconds that start-up or a call may wait for a peer",
-             [](std::string_view text, Settings& settings) {
-               settings.timeout =
-                   std::min(Seconds(parse_number(text, 1e-3, "a number of seconds above 0, such as 600")),
-                            kLongestTimeout);
-             },
-             [](const Settings& settings) { return fmt::format("{:g}", settings.timeout.count()); }},
+    seconds_variable<&Settings::timeout>("WEFT_TIMEOUT",
+                                         "Seconds that start-up or a call may wait for a peer"),
+    seconds_variable<&Settings::host_timeout>("WEFT_HOST_TIMEOUT",
+                                              "Seconds of silence on every path before a host is lost"),
     Variable{"WEFT_REPRODUCIBLE", "1: the same bits whatever the size, algorithm, placement or device",
              [](std::string_view text, Settings& settings) { settings.reproducible = parse_switch(text); },
              [](const Settings& settings) { return std::string(settings.reproducible ? "1" : "0"); }},

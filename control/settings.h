@@ -12,6 +12,7 @@ namespace weft {
 // Every WEFT_* variable, parsed.
 struct Settings {
   Seconds timeout{600};
+  Seconds host_timeout{60};
   bool reproducible = false;
   std::string algorithm;
   std::string host_id;
