@@ -43,7 +43,7 @@ std::vector<int> stopped_ranks(const Health& health) {
     const RankStatus& status = health.page()[member];
     const Clock::time_point heartbeat = status.heartbeat.load(std::memory_order_relaxed);
     if (member != health.group().index() && status.presence == Presence::present &&
-        Clock::now() - heartbeat > 10 * Watchdog::kPeriod) {
+        time_awake_since(heartbeat) > 10 * Watchdog::kPeriod) {
       stopped.push_back(health.group().member(member).rank);
     }
   }

@@ -1,22 +1,20 @@
 #pragma once
 
-#include <chrono>
+#include "support/running_time.h"
 
 namespace weft {
-
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
 
 // Counts as no limit. Much more would overflow the clock's nanoseconds, and a wait would end at once.
 inline constexpr Seconds kLongestTimeout{1e9};
 
-// The time that one wait may take. Long before it runs out, the wait is due a warning.
+// The running time that one wait may take. Long before it runs out, the wait is due a warning. A system
+// call's own time limit also counts suspensions, so after one has passed, ask expired().
 class Deadline {
  public:
   explicit Deadline(Seconds limit) : limit_(limit) {}
 
   Seconds limit() const { return limit_; }
-  Seconds waited() const { return Clock::now() - start_; }
+  Seconds waited() const { return running_time() - start_; }
   bool expired() const { return waited() >= limit_; }
 
   // True once.
@@ -30,7 +28,7 @@ class Deadline {
 
  private:
   Seconds limit_;
-  Clock::time_point start_ = Clock::now();
+  Clock::duration start_ = running_time();
   bool warned_ = false;
 };
 

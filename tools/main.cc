@@ -6,6 +6,7 @@
 
 #include "support/error.h"
 #include "support/log.h"
+#include "support/running_time.h"
 #include "support/text.h"
 #include "tools/command.h"
 
@@ -61,6 +62,7 @@ int report(const std::exception& error, bool is_usage) {
 }  // namespace weft::tools
 
 int main(int argc, char** argv) {
+  const weft::SuspensionWatch suspensions;
   try {
     return weft::tools::run_command_line(argc, argv);
   } catch (const weft::Error& error) {

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <thread>
 
+#include "support/deadline.h"
 #include "support/file_descriptor.h"
 #include "support/text.h"
 
@@ -51,8 +52,8 @@ std::string run_program(const std::vector<std::string>& command, std::string_vie
     fail(ErrorCode::unsupported, "cannot run {}: {}", command[0], std::generic_category().message(error));
 
   int status = 0;
-  for (const auto end = std::chrono::steady_clock::now() + limit; ::waitpid(child, &status, WNOHANG) == 0;) {
-    if (std::chrono::steady_clock::now() > end) {
+  for (const Deadline deadline(limit); ::waitpid(child, &status, WNOHANG) == 0;) {
+    if (deadline.expired()) {
       ::kill(child, SIGKILL);
       ::waitpid(child, nullptr, 0);
       fail(ErrorCode::system, "{} did not finish in {} s", command[0], limit.count());

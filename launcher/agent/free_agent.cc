@@ -145,6 +145,7 @@ int run_free_agent() {
   cpu_set_t all;
   std::memset(&all, 0xff, sizeof all);
   ::sched_setaffinity(0, sizeof all, &all);
+  const SuspensionWatch suspensions;
   FreeAgent(LocalListener(std::move(listener))).run();
   return 0;
 }

@@ -51,7 +51,7 @@ void Connection::hear_hello(int lane, int remote_lane) {
   endpoints_.resize(choice_.routes().size());
   greet(route);
   endpoints_[route]->has_answered = true;
-  choice_.answered(route, Clock::now());
+  choice_.answered(route, Clock::time_point(running_time()));
   station_.lanes[lane]->reputation() = Reputation::answers;
 }
 
@@ -60,7 +60,8 @@ void Connection::advance() {
   for (size_t route = 0; route < endpoints_.size(); ++route) {
     if (endpoints_[route] != nullptr && !endpoints_[route]->failure.empty()) choice_.failed(route);
   }
-  if (const std::optional<size_t> route = choice_.advance(Clock::now())) return settle_on(*route);
+  if (const std::optional<size_t> route = choice_.advance(Clock::time_point(running_time())))
+    return settle_on(*route);
   for (size_t route = 0; route < endpoints_.size(); ++route) {
     if (choice_.routes()[route].state == Route::State::trying) greet(route);
   }
