@@ -9,19 +9,19 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
     : options_(std::move(options)),
       job_(join_job(bootstrap, options_.settings)),
       recorder_(options_.agent, job_.roster, options_.name),
-      health_(job_.roster, job_.group, recorder_, options_.name),
+      health_(job_.roster, job_.group, recorder_, options_.name, options_.settings.timeout),
       mesh_(health_, std::move(job_.network)),
-      inquiry_(health_, mesh_, options_.settings.timeout),
-      engine_(health_, mesh_, inquiry_, {job_.has_own_core, options_.progress, options_.progress_context},
-              options_.settings.timeout),
+      inquiry_(health_, mesh_),
+      engine_(health_, mesh_, inquiry_, {job_.has_own_core, options_.progress, options_.progress_context}),
       buffers_(local_rank()),
       host_(health_, mesh_, inquiry_, engine_, buffers_) {
   job_.listener.reset();
+  if (size() > 1) suspensions_.emplace();
   job_.group.set_wait_hook([this] { health_.throw_if_failed(); });
   if (size() > 1)
     watch_.emplace(Watchdog::Subject{[this] { watch(); }, [this] { forked(); }, [this] { exiting(); }});
 
-  host_.run_set_up(CollectiveKind::init, [&](const SetUp& set_up) {
+  run_set_up(CollectiveKind::init, [&](const SetUp& set_up) {
     const Topology topology = gather_topology(set_up, this_host(!job_.roster.is_one_host()));
     const Tiers tiers(topology, MemoryKind::host, placement_of(job_.roster));
     planning_.emplace(set_up, job_, options_.settings);
@@ -33,6 +33,23 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
 Communicator::~Communicator() {
   if (owned_device_) owned_device_->drain();
   engine_.wait_until_idle();
+}
+
+Communicator::Options Communicator::options() const {
+  Options present = options_;
+  present.settings.timeout = health_.timeout();
+  return present;
+}
+
+void Communicator::set_timeout(std::optional<Seconds> timeout) {
+  health_.set_timeout(timeout.value_or(options_.settings.timeout));
+}
+
+void Communicator::run_set_up(CollectiveKind kind, const std::function<void(SetUp&)>& steps) {
+  host_.run_set_up(kind, [&, timeout = health_.timeout()](SetUp& set_up) {
+    job_.group.set_timeout(timeout);
+    steps(set_up);
+  });
 }
 
 DeviceExecutor& Communicator::on_device(void* stream) {
@@ -65,7 +82,7 @@ void Communicator::prepare(int device) {
          "this communicator is prepared for CUDA device {}; use another one for device {}",
          existing->device(), device);
   }
-  host_.run_set_up(CollectiveKind::prepare, [&](const SetUp& set_up) {
+  run_set_up(CollectiveKind::prepare, [&](const SetUp& set_up) {
     owned_device_ = make_cuda_executor({health_, mesh_, inquiry_, engine_, buffers_, options_.settings},
                                        set_up, *planning_, device);
     device_ = owned_device_.get();
@@ -75,21 +92,20 @@ void Communicator::prepare(int device) {
 std::byte* Communicator::allocate(size_t bytes, MemoryKind memory) {
   DeviceExecutor* const device = memory == MemoryKind::gpu ? &on_device(nullptr) : nullptr;
   std::byte* buffer = nullptr;
-  host_.run_set_up(
-      device ? CollectiveKind::alloc_cuda : CollectiveKind::alloc_host, [&](const SetUp& set_up) {
-        std::shared_ptr<Window> window;
-        set_up.together([&] {
-          window = device ? device->allocate(bytes)
-                          : std::make_shared<HostWindow>(job_.group, bytes, HostWindow::Pages::huge);
-        });
-        buffer = buffers_.add_allocation(std::move(window), bytes, memory);
-      });
+  run_set_up(device ? CollectiveKind::alloc_cuda : CollectiveKind::alloc_host, [&](const SetUp& set_up) {
+    std::shared_ptr<Window> window;
+    set_up.together([&] {
+      window = device ? device->allocate(bytes)
+                      : std::make_shared<HostWindow>(job_.group, bytes, HostWindow::Pages::huge);
+    });
+    buffer = buffers_.add_allocation(std::move(window), bytes, memory);
+  });
   return buffer;
 }
 
 void Communicator::register_buffer(std::byte* buffer, size_t bytes) {
   DeviceExecutor& device = on_device(nullptr);
-  host_.run_set_up(CollectiveKind::register_buffer, [&](const SetUp& set_up) {
+  run_set_up(CollectiveKind::register_buffer, [&](const SetUp& set_up) {
     set_up.agree([&] {
       if (buffers_.is_registered(buffer))
         fail(ErrorCode::invalid_argument, "that buffer is registered already");
@@ -101,7 +117,7 @@ void Communicator::register_buffer(std::byte* buffer, size_t bytes) {
 }
 
 void Communicator::deregister_buffer(std::byte* buffer) {
-  host_.run_set_up(CollectiveKind::deregister_buffer, [&](const SetUp& set_up) {
+  run_set_up(CollectiveKind::deregister_buffer, [&](const SetUp& set_up) {
     set_up.agree([&] {
       if (!buffers_.is_registered(buffer)) fail(ErrorCode::invalid_argument, "that buffer is not registered");
     });
@@ -111,8 +127,7 @@ void Communicator::deregister_buffer(std::byte* buffer) {
 }
 
 void Communicator::split(int color, int key, const std::function<void(Bootstrap&)>& start) {
-  host_.run_set_up(CollectiveKind::split,
-                   [&](const SetUp& set_up) { split_ranks(set_up, color, key, start); });
+  run_set_up(CollectiveKind::split, [&](const SetUp& set_up) { split_ranks(set_up, color, key, start); });
 }
 
 Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
@@ -127,7 +142,7 @@ Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
   engine_.wait_until_idle();
   return shrink_ranks(recorder_,
                       {health_.page()[local_rank()].calls_completed, recorder_.page().cuda_completed},
-                      options_.settings.timeout, start);
+                      health_.timeout(), start);
 }
 
 void Communicator::throw_if_failed() {

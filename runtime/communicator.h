@@ -28,7 +28,11 @@ class Communicator {
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
 
-  const Options& options() const { return options_; }
+  // With the present timeout, for a communicator that is made from this one.
+  Options options() const;
+  // For the calls that are made from now on. Unset: the one that it was made with.
+  void set_timeout(std::optional<Seconds> timeout);
+
   int rank() const { return job_.roster.rank; }
   int size() const { return job_.roster.size(); }
   int local_rank() const { return job_.group.index(); }
@@ -60,10 +64,12 @@ class Communicator {
   void abort();
 
  private:
+  void run_set_up(CollectiveKind kind, const std::function<void(SetUp&)>& steps);
   void watch();
   void forked();
   void exiting();
 
+  std::optional<SuspensionWatch> suspensions_;
   Options options_;
   Membership job_;
   Recorder recorder_;

@@ -10,11 +10,13 @@ void mark(RankStatus& status, Presence how) {
 
 }  // namespace
 
-Health::Health(const Roster& roster, const LocalGroup& group, const Recorder& recorder, std::string name)
+Health::Health(const Roster& roster, const LocalGroup& group, const Recorder& recorder, std::string name,
+               Seconds timeout)
     : roster_(roster),
       group_(group),
       recorder_(recorder),
       name_(std::move(name)),
+      timeout_(timeout),
       memory_(group, group.index() == 0 ? StatusPage::bytes_for(group.size()) : 0),
       page_(memory_.parts().front()) {
   page_[group_.index()].heartbeat = Clock::now();

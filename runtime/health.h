@@ -16,7 +16,8 @@ namespace weft {
 class Health {
  public:
   // Collective on each host.
-  Health(const Roster& roster, const LocalGroup& group, const Recorder& recorder, std::string name);
+  Health(const Roster& roster, const LocalGroup& group, const Recorder& recorder, std::string name,
+         Seconds timeout);
   Health(const Health&) = delete;
   Health& operator=(const Health&) = delete;
   ~Health();
@@ -27,6 +28,10 @@ class Health {
   const LocalGroup& group() const { return group_; }
   const StatusPage& page() const { return page_; }
   const Recorder& recorder() const { return recorder_; }
+
+  // What a call that is made now may wait for a peer.
+  Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
+  void set_timeout(Seconds timeout) { timeout_.store(timeout, std::memory_order_relaxed); }
 
   bool failed() const { return failed_here_.load(std::memory_order_acquire) || page_.has_verdict(); }
   void throw_if_failed() {
@@ -51,6 +56,7 @@ class Health {
   const LocalGroup& group_;
   const Recorder& recorder_;
   std::string name_;
+  std::atomic<Seconds> timeout_;
   HostWindow memory_;
   StatusPage page_;
   std::mutex mutex_;

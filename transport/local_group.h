@@ -41,6 +41,8 @@ class LocalGroup {
   // Collective: the same, with nothing to pass on.
   void agree(const std::function<void()>& step) const;
 
+  // Between exchanges.
+  void set_timeout(Seconds timeout) { timeout_ = timeout; }
   // Called while an exchange waits; it may throw.
   void set_wait_hook(std::function<void()> hook) { wait_hook_ = std::move(hook); }
 

@@ -122,6 +122,9 @@ WEFT_API weft_status weft_split(weft_comm* comm, int color, int key, const weft_
 /* Collective and blocking: maps the peers' GPU memory, loads the kernels, and starts NCCL where it is needed.
  */
 WEFT_API weft_status weft_prepare(weft_comm* comm, int cuda_device);
+/* Local, and allowed from any thread. Sets the timeout of this rank's later calls, splits and shrinks; a call
+ * keeps the one that it was made with. INFINITY: no limit. 0: the one that the communicator was made with. */
+WEFT_API weft_status weft_set_timeout(weft_comm* comm, double seconds);
 /* Local. Waits for this rank's CUDA and asynchronous calls. Null is allowed. */
 WEFT_API weft_status weft_destroy(weft_comm* comm);
 

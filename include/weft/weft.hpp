@@ -180,6 +180,8 @@ class Communicator {
     return info;
   }
 
+  void set_timeout(double seconds) { check(weft_set_timeout(get(), seconds)); }
+
   void prepare(int cuda_device) { check(weft_prepare(get(), cuda_device)); }
 
   template <class T>

@@ -61,6 +61,7 @@ weft_status weft_init(const weft_options* options, weft_comm** comm) {
     not_null(comm, "the place for the communicator") = nullptr;
     const weft_options given = read_options(options);
     runtime::Communicator::Options chosen = laid_over({.settings = process_settings()}, given);
+    const SuspensionWatch suspensions;
     const std::unique_ptr<Bootstrap> bootstrap =
         has_own_start(given) ? caller_bootstrap(given) : launcher_bootstrap(chosen.settings);
     chosen.agent = join_agents(*bootstrap, chosen.settings);
@@ -112,6 +113,15 @@ weft_status weft_get_shrink_info(weft_comm* survivors, weft_shrink_info* info) {
 
 weft_status weft_prepare(weft_comm* comm, int cuda_device) {
   return guarded(__func__, [&] { usable(comm).prepare(cuda_device); });
+}
+
+weft_status weft_set_timeout(weft_comm* comm, double seconds) {
+  return guarded(__func__, [&] {
+    if (!(seconds >= 0))
+      fail(ErrorCode::invalid_argument, "the timeout is {} s, but must be 0 or more", seconds);
+    usable(comm).set_timeout(seconds > 0 ? std::optional(std::min(Seconds(seconds), kLongestTimeout))
+                                         : std::nullopt);
+  });
 }
 
 weft_status weft_destroy(weft_comm* comm) {

@@ -22,8 +22,8 @@ constexpr int kRoundsOfAWatch = 64;
 
 }  // namespace
 
-Engine::Engine(Health& health, Mesh& mesh, Inquiry& inquiry, WaitPolicy policy, Seconds timeout)
-    : health_(health), mesh_(mesh), inquiry_(inquiry), policy_(policy), timeout_(timeout) {}
+Engine::Engine(Health& health, Mesh& mesh, Inquiry& inquiry, WaitPolicy policy)
+    : health_(health), mesh_(mesh), inquiry_(inquiry), policy_(policy) {}
 
 template <class Until>
 void Engine::drive(const WaitPolicy& policy, const Until& until) {
@@ -51,6 +51,7 @@ void Engine::drive(const WaitPolicy& policy, const Until& until) {
 
 void Engine::run(Operation& operation) {
   health_.throw_if_failed();
+  if (!operation.timeout_) operation.timeout_ = health_.timeout();
   if (has_posted_.load() || !try_take_turn()) {
     post(operation);
     return wait(operation);
@@ -71,6 +72,7 @@ void Engine::start(std::shared_ptr<Operation> operation) {
     ++unattended_;
   }
   Operation& posted = *operation;
+  if (!posted.timeout_) posted.timeout_ = health_.timeout();
   posted.self_ = std::move(operation);
   post(posted);
   work_.notify_one();
@@ -118,7 +120,7 @@ void Engine::close() noexcept {
       inquiry_.say_farewell();
       const bool has_failed = health_.page().has_verdict() || health_.presence() == Presence::aborted;
       if (NetworkLinks* const network = mesh_.network())
-        network->close(has_failed ? kGoodbyeLimitAfterFailure : std::min(timeout_, kGoodbyeLimit));
+        network->close(has_failed ? kGoodbyeLimitAfterFailure : std::min(health_.timeout(), kGoodbyeLimit));
     }
   } catch (...) {
     warn("could not take leave of the peers: {}", current_failure().what());
@@ -205,13 +207,14 @@ void Engine::review() {
   if (health_.failed()) return;
   for (const std::vector<Operation*>& queue : queues_) {
     for (Operation* const operation : queue) {
-      Deadline& stall = operation->stall_ ? *operation->stall_ : operation->stall_.emplace(timeout_);
+      Deadline& stall =
+          operation->stall_ ? *operation->stall_ : operation->stall_.emplace(*operation->timeout_);
       if (!operation->done_) {
         operation->examine(stall);
       } else if (stall.expired()) {
         fail(ErrorCode::timeout,
              "the network has not taken the last messages of {} for {:g} s (WEFT_TIMEOUT)",
-             health_.me().describe(), timeout_.count());
+             health_.me().describe(), stall.limit().count());
       }
       if (operation->channel_ != Channel::host_transfers) break;
     }

@@ -19,7 +19,7 @@ namespace weft {
 // A channel's operations run one after the other, except that host transfers run side by side.
 class Engine {
  public:
-  Engine(Health& health, Mesh& mesh, Inquiry& inquiry, WaitPolicy policy, Seconds timeout);
+  Engine(Health& health, Mesh& mesh, Inquiry& inquiry, WaitPolicy policy);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() { close(); }
@@ -57,7 +57,6 @@ class Engine {
   Mesh& mesh_;
   Inquiry& inquiry_;
   WaitPolicy policy_;
-  Seconds timeout_;
 
   std::atomic<bool> turn_taken_ = false;
   std::array<std::vector<Operation*>, kChannelCount> queues_;

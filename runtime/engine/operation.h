@@ -26,6 +26,9 @@ class Operation {
   // It has failed, and its caller is about to get the buffers back.
   virtual void abandon() noexcept {}
 
+  // Before it is started. Without this it gets the timeout that the communicator has when it is started.
+  void set_timeout(Seconds timeout) { timeout_ = timeout; }
+
   bool finished() const { return finished_.load(); }
   // Once it has finished.
   void throw_if_failed() const {
@@ -38,6 +41,7 @@ class Operation {
   Channel channel_;
   bool done_ = false;  // but its last messages may not have left yet
   std::atomic<bool> finished_ = false;
+  std::optional<Seconds> timeout_;
   std::optional<Deadline> stall_;
   std::optional<Failure> failure_;
   std::shared_ptr<Operation> self_;  // keeps an asynchronous one alive

@@ -81,9 +81,11 @@ std::shared_ptr<Operation> Executor::make_exchange(std::vector<Transfer> transfe
 
 void Executor::run_set_up(CollectiveKind kind, const std::function<void(SetUp&)>& steps) {
   const std::scoped_lock lock(set_up_mutex_);
+  const Seconds timeout = health_.timeout();
   if (kind != CollectiveKind::init) run({.collective = {.kind = kind}});
   SetUp set_up(health_.roster(), health_.group(), [&](const Call& call) {
     CallInTurn operation(runner_, call, {}, CallInTurn::Place::inside_last_call);
+    operation.set_timeout(timeout);
     engine_.run(operation);
   });
   std::exception_ptr agreed;

@@ -18,13 +18,13 @@ constexpr Seconds kSecondHandDelay{1};
 
 }  // namespace
 
-Inquiry::Inquiry(Health& health, Mesh& mesh, Seconds timeout)
-    : health_(health), roster_(health.roster()), mesh_(mesh), timeout_(timeout) {}
+Inquiry::Inquiry(Health& health, Mesh& mesh) : health_(health), roster_(health.roster()), mesh_(mesh) {}
 
 void Inquiry::set_device_wait(const std::optional<Wait>& wait) {
   const std::scoped_lock lock(mutex_);
   if (!wait) return device_wait_.reset();
-  if (!device_wait_ || device_wait_->first != *wait) device_wait_.emplace(*wait, timeout_);
+  if (!device_wait_ || device_wait_->first != *wait)
+    device_wait_.emplace(*wait, wait->timeout.value_or(health_.timeout()));
 }
 
 void Inquiry::serve() {
@@ -61,7 +61,7 @@ Notice Inquiry::answer_to(const CallId& call) {
   answer.call.collective = mine.value_or(call.collective);
   answer.entered = log(call.channel).entered();
   const Suspicion& suspicion = suspicions_[static_cast<size_t>(call.channel)];
-  if (Clock::now() - suspicion.at < kSuspicionLasts) answer.suspect = suspicion.suspect;
+  if (running_time() - suspicion.at < kSuspicionLasts) answer.suspect = suspicion.suspect;
   return answer;
 }
 
@@ -108,7 +108,7 @@ void Inquiry::examine(const Wait& wait, Deadline& stall) {
   check_presence(wait, lead);
   if (wait.in == Wait::In::replay) return;
 
-  const Clock::time_point now = Clock::now();
+  const Clock::duration now = running_time();
   const Seconds waited = stall.waited();
   if (!lead.unanswered_since && now >= lead.next_question && waited >= kFirstQuestionAfter) {
     send(wait.peer, {Notice::Kind::question, wait.call});
@@ -137,7 +137,7 @@ void Inquiry::check_presence(const Wait& wait, Lead& lead) const {
     return;
   }
   // Never at first sight: its last messages may have come since the caller looked.
-  const Clock::time_point now = Clock::now();
+  const Clock::duration now = running_time();
   if (!lead.gone_since) {
     lead.gone_since = now;
   } else if (now - *lead.gone_since >= kVerdictTravels) {
@@ -146,7 +146,7 @@ void Inquiry::check_presence(const Wait& wait, Lead& lead) const {
 }
 
 Suspect Inquiry::suspect_of(const Wait& wait, const Lead& lead) const {
-  if (lead.unanswered_since && Clock::now() - *lead.unanswered_since > kSilentAfter)
+  if (lead.unanswered_since && running_time() - *lead.unanswered_since > kSilentAfter)
     return {.rank = wait.peer, .is_silent = true};
   if (!lead.answer || lead.answer->call.sequence != wait.call.sequence) return {};
   const Notice& answer = *lead.answer;

@@ -28,10 +28,11 @@ class Inquiry {
     CallId call;
     int peer = 0;
     In in = In::link;
+    std::optional<Seconds> timeout;  // for set_device_wait; if unset, the communicator's present one
     bool operator==(const Wait&) const = default;
   };
 
-  Inquiry(Health& health, Mesh& mesh, Seconds timeout);
+  Inquiry(Health& health, Mesh& mesh);
 
   // These two are for any thread.
   CallLog& log(Channel channel) { return channel == Channel::host_calls ? host_log_ : cuda_log_; }
@@ -49,16 +50,16 @@ class Inquiry {
   void say_farewell();
 
  private:
-  // What is known of one peer on one channel.
+  // What is known of one peer on one channel. Times are running_time()'s.
   struct Lead {
-    std::optional<Clock::time_point> unanswered_since;
+    std::optional<Clock::duration> unanswered_since;
     std::optional<Notice> answer;
-    Clock::time_point next_question;
-    std::optional<Clock::time_point> gone_since;
+    Clock::duration next_question{};
+    std::optional<Clock::duration> gone_since;
   };
   struct Suspicion {
     Suspect suspect;
-    Clock::time_point at;
+    Clock::duration at{};
   };
 
   void send(int peer, const Notice& notice, std::string_view tail = {});
@@ -74,7 +75,6 @@ class Inquiry {
   Health& health_;
   const Roster& roster_;
   Mesh& mesh_;
-  Seconds timeout_;
   CallLog host_log_;
   CallLog cuda_log_;
   Audit audit_{cuda_log_};

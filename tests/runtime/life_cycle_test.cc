@@ -64,7 +64,7 @@ TEST(LifeCycle, ManyBusyCommunicatorsStayWithinTheirBudget) {
     const long before = resident_bytes();
     for (int count = 0; count < 32; ++count) comms.emplace_back(rank.options()).all_reduce(data);
     EXPECT_LT((resident_bytes() - before) / 32, 4 * kMiB);
-    EXPECT_EQ(entries_in("/proc/self/task"), 2) << "one watchdog serves them all";
+    EXPECT_EQ(entries_in("/proc/self/task"), 3) << "one watchdog and one clock serve them all";
     rank.meet("measured");
   });
 }

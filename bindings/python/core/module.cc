@@ -100,6 +100,8 @@ void bind(nb::module_& module) {
       .def("size", [](const Handle& handle) { return weft_size(handle.share().get()); })
       .def("local_rank", [](const Handle& handle) { return weft_local_rank(handle.share().get()); })
       .def("check", [](const Handle& handle) { check(weft_comm_error(handle.share().get())); })
+      .def("set_timeout", [](const Handle& handle,
+                             double seconds) { check(weft_set_timeout(handle.share().get(), seconds)); })
       .def("close", &Handle::close)
       .def("abort", &Handle::abort)
       .def("prepare", &Handle::prepare)

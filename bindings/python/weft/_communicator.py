@@ -277,6 +277,10 @@ class Communicator:
         """Raise the communicator's first failure, that of a CUDA call included. Does not block."""
         self._handle.check()
 
+    def set_timeout(self, seconds: float | None) -> None:
+        """Set the timeout of this rank's later calls. None restores the one that it began with."""
+        self._handle.set_timeout(seconds or 0)
+
     def abort(self) -> None:
         """Fail the communicator and end its pending calls. Any thread may call it."""
         self._handle.abort()
