@@ -15,9 +15,10 @@ std::vector<RawCall> CallRing::read(size_t most) const {
   std::vector<RawCall> calls;
   for (uint64_t number = last - std::min<uint64_t>({last, most, kCalls}) + 1; number <= last; ++number) {
     const Slot& slot = slots_[number % kCalls];
-    const RawCall call{slot.sequence, {slot.signature[0], slot.signature[1]},
-                       slot.side,     slot.peer,
-                       slot.entered,  slot.completed};
+    const RawCall call{slot.sequence,     {slot.signature[0], slot.signature[1]},
+                       slot.side,         slot.peer,
+                       slot.entered,      slot.completed,
+                       slot.stalled_since};
     if (slot.number == number) calls.push_back(call);
   }
   return calls;

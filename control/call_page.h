@@ -37,6 +37,9 @@ struct RawCall {
   int peer = -1;  // of a send or a receive
   uint64_t entered = 0;
   uint64_t completed = 0;  // 0 until then
+  // Since when the rank has waited for it without progress. Zero if nobody waits for a transfer, and in the
+  // first moments of any wait.
+  Clock::time_point stalled_since;
 };
 
 // A rank's last calls. One thread writes at a time, without waiting; another process reads at any moment.
@@ -58,6 +61,7 @@ class CallRing {
     slot.side.store(side, release);
     slot.peer.store(peer, release);
     slot.completed.store(0, release);
+    slot.stalled_since.store({}, release);
     slot.entered.store(ticks(), release);
     slot.number.store(number, release);
     written_.store(number, release);
@@ -65,9 +69,22 @@ class CallRing {
   }
 
   void complete(uint64_t number) {
-    Slot& slot = slots_[number % kCalls];
-    if (slot.number.load(std::memory_order_relaxed) == number)
-      slot.completed.store(ticks(), std::memory_order_release);
+    if (holds(number)) slots_[number % kCalls].completed.store(ticks(), std::memory_order_release);
+  }
+
+  // False once later calls have taken its place.
+  bool holds(uint64_t number) const {
+    return slots_[number % kCalls].number.load(std::memory_order_relaxed) == number;
+  }
+
+  // Again and again during a wait. `stalled` is running time, so the reader sees no suspension in it.
+  void note_wait(uint64_t number, Seconds stalled) {
+    if (holds(number))
+      slots_[number % kCalls].stalled_since =
+          Clock::now() - std::chrono::duration_cast<Clock::duration>(stalled);
+  }
+  void end_wait(uint64_t number) {
+    if (holds(number)) slots_[number % kCalls].stalled_since = Clock::time_point();
   }
 
   // Up to `most` calls, the oldest first.
@@ -82,10 +99,11 @@ class CallRing {
     std::atomic<int> peer;
     std::atomic<uint64_t> entered;
     std::atomic<uint64_t> completed;
+    std::atomic<Clock::time_point> stalled_since;
   };
 
   alignas(128) std::atomic<uint64_t> written_;
-  std::array<Slot, kCalls> slots_;
+  alignas(64) std::array<Slot, kCalls> slots_;
 };
 
 // What one rank of one communicator shows to its host's agent, which keeps it after the rank's end. All zero

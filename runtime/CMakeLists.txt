@@ -12,7 +12,7 @@ weft_module(runtime
     recorder.cc shrink.cc
     verdict.cc watchdog.cc
     api/arguments.cc api/transfers.cc
-    engine/backoff.cc engine/engine.cc engine/mesh.cc
+    engine/backoff.cc engine/engine.cc engine/mesh.cc engine/transfer_waits.cc
     inquiry/audit.cc inquiry/inquiry.cc inquiry/roll_call.cc
     ${weft_bootstrap_sources}
     host/call_runner.cc host/conveyor.cc host/exchange.cc host/executor.cc host/step_runner.cc

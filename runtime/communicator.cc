@@ -32,7 +32,7 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
 // Still watched, so that a lost peer ends the waits.
 Communicator::~Communicator() {
   if (owned_device_) owned_device_->drain();
-  engine_.wait_until_idle();
+  engine_.drain();
 }
 
 Communicator::Options Communicator::options() const {
@@ -139,7 +139,7 @@ Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
   if (device != nullptr) device->collect_failures();
   health_.record({ErrorCode::aborted, health_.me().describe() + " called weft_shrink", rank()});
   if (device != nullptr) device->drain();
-  engine_.wait_until_idle();
+  engine_.drain();
   return shrink_ranks(recorder_,
                       {health_.page()[local_rank()].calls_completed, recorder_.page().cuda_completed},
                       health_.timeout(), start);

@@ -125,7 +125,8 @@ WEFT_API weft_status weft_prepare(weft_comm* comm, int cuda_device);
 /* Local, and allowed from any thread. Sets the timeout of this rank's later calls, splits and shrinks; a call
  * keeps the one that it was made with. INFINITY: no limit. 0: the one that the communicator was made with. */
 WEFT_API weft_status weft_set_timeout(weft_comm* comm, double seconds);
-/* Local. Waits for this rank's CUDA and asynchronous calls. Null is allowed. */
+/* Local. Waits for this rank's CUDA and asynchronous calls, but cancels host receives whose message has not
+ * come and that no thread is in weft_wait for. Null is allowed. */
 WEFT_API weft_status weft_destroy(weft_comm* comm);
 
 /* These return -1 for a null communicator. */
@@ -180,8 +181,12 @@ WEFT_API weft_status weft_exchange(weft_comm* comm, const weft_transfer* transfe
 /* As `stream`: the call returns at once and sets *request, to null if it has failed. Collectives run in the
  * order in which they were made. */
 WEFT_API void* weft_async(weft_request** request);
-/* 1 if weft_wait would not block. */
+/* 1 if weft_wait would not block. A send or receive has a deadline only while somebody waits for it; a thread
+ * that tests it again and again, and makes no call in between, does. */
 WEFT_API int weft_test(const weft_request* request);
+/* The same, after waiting up to `seconds`. A send or receive does not time out in that time. With 0, it never
+ * counts as waiting. */
+WEFT_API int weft_test_for(const weft_request* request, double seconds);
 /* Returns the call's outcome, and frees the request. Null is allowed. */
 WEFT_API weft_status weft_wait(weft_request* request);
 

@@ -120,6 +120,7 @@ class Request {
     return weft_async(&request_);
   }
   bool ready() const noexcept { return weft_test(request_) != 0; }
+  bool ready_within(double seconds) const noexcept { return weft_test_for(request_, seconds) != 0; }
   void wait() { check(weft_wait(std::exchange(request_, nullptr))); }
 
  private:

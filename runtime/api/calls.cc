@@ -1,4 +1,6 @@
 // The C API for calls that move data.
+#include <thread>
+
 #include "runtime/api/arguments.h"
 #include "runtime/api/boundary.h"
 #include "runtime/api/nvtx_range.h"
@@ -7,6 +9,9 @@
 struct weft_request {
   weft::Engine& engine;  // not touched once the operation has finished: the communicator may be gone
   std::shared_ptr<weft::Operation> operation;
+  std::shared_ptr<weft::TransferWaits> waits;  // null for a collective
+
+  auto transfers() const { return std::static_pointer_cast<weft::TransferOperation>(operation); }
 };
 
 namespace weft {
@@ -15,13 +20,19 @@ namespace {
 // What weft_async adds to its argument. Streams are aligned addresses, 1 or 2, and WEFT_HOST ends in 7.
 constexpr uintptr_t kAsyncTag = 5;
 
+// Tells a thread that waits by polling from one that looks at a request between its other calls.
+thread_local uint64_t calls_made = 0;
+
+constexpr std::chrono::microseconds kPollingPeriod{100};
+
 bool is_async(void* stream) {
   return reinterpret_cast<uintptr_t>(stream) % alignof(weft_request*) == kAsyncTag;
 }
 bool is_on_host(void* stream) { return stream == WEFT_HOST || is_async(stream); }
 
-// Null for a blocking call. The request is null until the call has started.
-weft_request** request_of(void* stream) {
+// Returns the place for the request, which is null until the call has started, or null for any other call.
+weft_request** begin_call(void* stream) {
+  ++calls_made;
   if (!is_async(stream)) return nullptr;
   auto** const request = reinterpret_cast<weft_request**>(reinterpret_cast<uintptr_t>(stream) - kAsyncTag);
   not_null(request, "the place for the request") = nullptr;
@@ -31,6 +42,7 @@ weft_request** request_of(void* stream) {
 void submit(Engine& engine, std::shared_ptr<Operation> operation, weft_request** place) {
   if (place == nullptr) return engine.run(*operation);
   auto request = std::make_unique<weft_request>(weft_request{engine, operation});
+  if (operation->channel() == Channel::host_transfers) request->waits = engine.transfer_waits();
   engine.start(std::move(operation));
   *place = request.release();
 }
@@ -39,7 +51,7 @@ weft_status run(const char* function, weft_comm* handle, CollectiveKind kind, co
                 size_t count, weft_dtype dtype, weft_op op, int root, void* stream) noexcept {
   const NvtxRange range(function);
   return guarded(function, [&] {
-    weft_request** const request = request_of(stream);
+    weft_request** const request = begin_call(stream);
     runtime::Communicator& comm = usable(handle);
     Call call = read_call(kind, count, dtype, op, root, comm.size());
     attach_buffers(call, in, out, comm.rank(), comm.size());
@@ -53,7 +65,7 @@ template <class Read>
 weft_status run_uneven(const char* function, weft_comm* handle, void* stream, const Read& read) noexcept {
   const NvtxRange range(function);
   return guarded(function, [&] {
-    weft_request** const request = request_of(stream);
+    weft_request** const request = begin_call(stream);
     runtime::Communicator& comm = usable(handle);
     UnevenCall uneven = read(comm.rank(), comm.size());
     if (!is_on_host(stream)) return comm.on_device(stream).enqueue(uneven.call, uneven.parts, stream);
@@ -65,7 +77,7 @@ weft_status exchange(const char* function, weft_comm* handle, const weft_transfe
                      void* stream) noexcept {
   const NvtxRange range(function);
   return guarded(function, [&] {
-    weft_request** const request = request_of(stream);
+    weft_request** const request = begin_call(stream);
     runtime::Communicator& comm = usable(handle);
     if (count > 0) not_null(given, "the list of transfers");
     std::vector<Transfer> transfers = read_transfers({given, count}, comm.size());
@@ -73,6 +85,13 @@ weft_status exchange(const char* function, weft_comm* handle, const weft_transfe
       return submit(comm.engine(), comm.on_host().make_exchange(std::move(transfers)), request);
     comm.on_prepared_device().enqueue_exchange(transfers, stream);
   });
+}
+
+bool poll_request(const weft_request* request, Seconds patience) noexcept {
+  if (request == nullptr || request->operation->finished()) return true;
+  if (request->waits)
+    guarded("weft_test", [&] { request->waits->poll(request->transfers(), calls_made, patience); });
+  return false;
 }
 
 }  // namespace
@@ -160,15 +179,29 @@ void* weft_async(weft_request** request) {
   return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(request) + kAsyncTag);
 }
 
-int weft_test(const weft_request* request) { return request == nullptr || request->operation->finished(); }
+int weft_test(const weft_request* request) { return poll_request(request, Seconds(0)); }
+
+int weft_test_for(const weft_request* request, double seconds) {
+  if (!(seconds > 0)) return request == nullptr || request->operation->finished();
+  const Deadline deadline(std::min(Seconds(seconds), kLongestTimeout));
+  while (!poll_request(request, deadline.limit())) {
+    if (deadline.expired()) return 0;
+    std::this_thread::sleep_for(kPollingPeriod);
+  }
+  return 1;
+}
 
 weft_status weft_wait(weft_request* request) {
   if (request == nullptr) return WEFT_OK;
   const std::unique_ptr<weft_request> owned(request);
-  return guarded(__func__, [&] {
+  const weft_status status = guarded(__func__, [&] {
     Operation& operation = *request->operation;
-    operation.finished() ? operation.throw_if_failed() : request->engine.wait(operation);
+    if (operation.finished()) return operation.throw_if_failed();
+    if (request->waits) request->waits->block(request->transfers());
+    request->engine.wait(operation);
   });
+  if (request->waits) request->waits->forget(request->transfers());
+  return status;
 }
 
 weft_status weft_op_create_scaled_sum(double factor, weft_op* op) {

@@ -20,6 +20,13 @@ constexpr Seconds kGoodbyeLimitAfterFailure{0.5};
 
 constexpr int kRoundsOfAWatch = 64;
 
+// Transfers that get their turn during a round join it, up to what a link holds.
+constexpr size_t kMostResumedInARound = Link::kDepth;
+// A program may poll thousands of transfers, and a stalled engine reviews every millisecond.
+constexpr Seconds kTransferReviewPeriod{0.02};
+// A caller with a longer limit of its own gives up before the deadline comes.
+constexpr Seconds kBeyondPatience{1};
+
 }  // namespace
 
 Engine::Engine(Health& health, Mesh& mesh, Inquiry& inquiry, WaitPolicy policy)
@@ -36,7 +43,9 @@ void Engine::drive(const WaitPolicy& policy, const Until& until) {
       if (until()) break;
       health_.throw_if_failed();
       if (moved) backoff.reset();
-      if ((!moved && backoff.pause()) || review_due_.load(std::memory_order_relaxed)) review();
+      const bool stalls = !moved && backoff.pause();
+      if (stalls || review_due_.load(std::memory_order_relaxed)) review();
+      if (stalls && is_draining_) cancel_idle_receives();
     } catch (...) {
       fail_all(health_.record(current_failure()));
     }
@@ -84,7 +93,8 @@ void Engine::wait(Operation& operation) {
   operation.throw_if_failed();
 }
 
-void Engine::wait_until_idle() {
+void Engine::drain() {
+  is_draining_ = true;
   const auto idle = [&] { return unattended_ == 0; };
   if (take_turn_unless(policy_, idle)) drive(policy_, idle);
 }
@@ -164,8 +174,17 @@ void Engine::post(Operation& operation) {
 }
 
 void Engine::admit(Operation& operation) {
-  queues_[static_cast<size_t>(operation.channel_)].push_back(&operation);
   ++admitted_;
+  if (operation.channel_ != Channel::host_transfers)
+    return queues_[static_cast<size_t>(operation.channel_)].push(operation);
+  ready_.push_back(static_cast<TransferOperation*>(&operation));
+  if (!operation.self_) blocking_.push_back(ready_.back());
+}
+
+void Engine::resume(TransferOperation& transfers) {
+  if (!queued_.contains(&transfers)) return;
+  ready_.push_back(&transfers);
+  queued_.erase(&transfers);
 }
 
 void Engine::admit_posted() {
@@ -177,48 +196,105 @@ void Engine::admit_posted() {
 
 bool Engine::advance_all() {
   bool moved = false;
-  for (std::vector<Operation*>& queue : queues_) {
-    for (size_t index = 0; index < queue.size();) {
-      Operation& operation = *queue[index];
-      const Progress progress = operation.done_ ? Progress::stalled : operation.advance();
-      if (progress != Progress::stalled) {
-        moved = true;
-        operation.stall_.reset();
-        operation.done_ = progress == Progress::done;
-      }
-      // The last one sees the messages off, as nobody drives the network after it.
-      if (operation.done_ && (admitted_ > 1 || mesh_.drained())) {
-        queue.erase(queue.begin() + static_cast<ptrdiff_t>(index));
-        finish(operation);
-        moved = true;
-      } else if (operation.channel_ == Channel::host_transfers) {
-        ++index;
-      } else {
-        break;
-      }
+  for (Queue& queue : queues_) {
+    while (Operation* const operation = queue.front()) {
+      moved |= advance(*operation);
+      if (!may_finish(*operation)) break;
+      queue.pop();
+      finish(*operation);
+      moved = true;
     }
   }
+  if (!ready_.empty()) moved |= advance_transfers();
   return (admitted_ > 0 && mesh_.progress()) || moved;
+}
+
+bool Engine::advance_transfers() {
+  bool moved = false;
+  const size_t most = ready_.size() + kMostResumedInARound;
+  for (size_t index = 0; index < std::min(ready_.size(), most); ++index) {
+    TransferOperation& transfers = *ready_[index];
+    transfers.has_advanced_ = true;
+    moved |= advance(transfers);
+    if (may_finish(transfers)) {
+      ready_[index] = nullptr;
+      std::erase(blocking_, &transfers);
+      finish(transfers);
+      moved = true;
+    } else if (!transfers.done_ && transfers.is_queued()) {
+      queued_.insert(&transfers);
+      ready_[index] = nullptr;
+    }
+  }
+  std::erase(ready_, nullptr);
+  return moved;
+}
+
+inline bool Engine::advance(Operation& operation) {
+  const Progress progress = operation.done_ ? Progress::stalled : operation.advance();
+  if (progress == Progress::stalled) return false;
+  operation.stall_.reset();
+  operation.done_ = progress == Progress::done;
+  return true;
+}
+
+// The last one sees the messages off, as nobody drives the network after it.
+inline bool Engine::may_finish(const Operation& operation) const {
+  return operation.done_ && (admitted_ > 1 || mesh_.drained());
 }
 
 void Engine::review() {
   review_due_.store(false, std::memory_order_relaxed);
   inquiry_.serve();
   if (health_.failed()) return;
-  for (const std::vector<Operation*>& queue : queues_) {
-    for (Operation* const operation : queue) {
-      Deadline& stall =
-          operation->stall_ ? *operation->stall_ : operation->stall_.emplace(*operation->timeout_);
-      if (!operation->done_) {
-        operation->examine(stall);
-      } else if (stall.expired()) {
-        fail(ErrorCode::timeout,
-             "the network has not taken the last messages of {} for {:g} s (WEFT_TIMEOUT)",
-             health_.me().describe(), stall.limit().count());
-      }
-      if (operation->channel_ != Channel::host_transfers) break;
+  for (const Queue& queue : queues_) {
+    if (Operation* const operation = queue.front()) examine(*operation);
+  }
+  if (transfer_review_.expired()) review_transfers();
+}
+
+void Engine::review_transfers() {
+  transfer_review_ = Deadline(kTransferReviewPeriod);
+  for (const TransferWaits::Wait& wait : waits_->look()) {
+    TransferOperation& transfers = *wait.transfers;
+    if (transfers.finished()) continue;
+    if (wait.is_new || wait.is_over) transfers.stall_.reset();
+    if (!transfers.has_advanced_) continue;
+    if (wait.is_over) {
+      transfers.end_wait();
+    } else if (wait.is_renewed) {
+      if (const Seconds least = wait.patience + kBeyondPatience;
+          wait.patience > Seconds(0) && transfers.stall().limit() < least)
+        transfers.stall_.emplace(least);
+      examine(transfers);
     }
   }
+  for (TransferOperation* const transfers : blocking_) examine(*transfers);
+}
+
+void Engine::examine(Operation& operation) {
+  Deadline& stall = operation.stall();
+  if (!operation.done_) return operation.examine(stall);
+  if (!stall.expired()) return;
+  fail(ErrorCode::timeout, "the network has not taken the last messages of {} for {:g} s (WEFT_TIMEOUT)",
+       health_.me().describe(), stall.limit().count());
+}
+
+// Only when nothing else is left: a peer may need one of them to go on before it can do its part of the rest.
+void Engine::cancel_idle_receives() {
+  admit_posted();
+  if (advance_all() || admitted_ == 0) return;
+  bool is_needed =
+      admitted_ > ready_.size() + queued_.size() || !blocking_.empty() || waits_->has_blocking_wait();
+  for (TransferOperation* const transfers : ready_) {
+    if (transfers->done_) examine(*transfers);
+    is_needed |= transfers->done_ || transfers->examine_at_shutdown(transfers->stall());
+  }
+  if (is_needed) return;
+  if (!last_messages_) last_messages_.emplace(health_.timeout());
+  if (!mesh_.drained() && !last_messages_->expired()) return;
+  end_all({ErrorCode::aborted,
+           "the receive was cancelled: its communicator was destroyed before the message came"});
 }
 
 void Engine::finish(Operation& operation) {
@@ -239,14 +315,24 @@ void Engine::fail_all(const Failure& failure) {
   } catch (...) {
     warn("could not pass on the failure: {}", current_failure().what());
   }
+  end_all(failure);
+}
+
+void Engine::end_all(const Failure& failure) {
   admit_posted();
-  for (std::vector<Operation*>& queue : queues_) {
-    for (Operation* const operation : std::exchange(queue, {})) {
-      operation->abandon();
-      operation->failure_ = failure;
-      finish(*operation);
-    }
+  const auto end = [&](Operation& operation) {
+    operation.abandon();
+    operation.failure_ = failure;
+    finish(operation);
+  };
+  for (Queue& queue : queues_) {
+    for (; queue.front() != nullptr; queue.pop()) end(*queue.front());
   }
+  for (TransferOperation* const transfers : std::exchange(ready_, {})) {
+    if (transfers != nullptr) end(*transfers);
+  }
+  for (TransferOperation* const transfers : std::exchange(queued_, {})) end(*transfers);
+  blocking_.clear();
 }
 
 }  // namespace weft

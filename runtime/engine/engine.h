@@ -5,10 +5,12 @@
 #include <functional>
 #include <mutex>
 #include <thread>
+#include <unordered_set>
 #include <vector>
 
 #include "runtime/engine/backoff.h"
 #include "runtime/engine/operation.h"
+#include "runtime/engine/transfer_waits.h"
 #include "runtime/inquiry/inquiry.h"
 
 namespace weft {
@@ -16,7 +18,8 @@ namespace weft {
 // Drives a communicator's operations. Whichever thread has the turn advances them all: a blocked caller, the
 // progress thread, or between calls the watchdog. Only that thread uses the Mesh and the Inquiry.
 //
-// A channel's operations run one after the other, except that host transfers run side by side.
+// A channel's operations run one after the other, except that host transfers run side by side. Of
+// those, a round advances only the ones that are first in line, however many are outstanding.
 class Engine {
  public:
   Engine(Health& health, Mesh& mesh, Inquiry& inquiry, WaitPolicy policy);
@@ -29,7 +32,12 @@ class Engine {
   // Returns at once. The first call starts the progress thread.
   void start(std::shared_ptr<Operation> operation);
   void wait(Operation& operation);
-  void wait_until_idle();
+  // Completes the asynchronous operations, but cancels receives that have not begun and that nobody waits
+  // for.
+  void drain();
+  const std::shared_ptr<TransferWaits>& transfer_waits() const { return waits_; }
+  // From another operation's advance(): these transfers are no longer queued.
+  void resume(TransferOperation& transfers);
 
   // The watchdog's round: answers peers, or has the thread with the turn do so.
   void tend();
@@ -37,6 +45,22 @@ class Engine {
   void close() noexcept;
 
  private:
+  // Unlike a deque, it stops allocating once it has been as long as it gets.
+  class Queue {
+   public:
+    Operation* front() const { return first_ < operations_.size() ? operations_[first_] : nullptr; }
+    void push(Operation& operation) { operations_.push_back(&operation); }
+    void pop() {
+      if (2 * ++first_ < operations_.size()) return;
+      operations_.erase(operations_.begin(),
+                        operations_.begin() + static_cast<ptrdiff_t>(std::exchange(first_, 0)));
+    }
+
+   private:
+    std::vector<Operation*> operations_;
+    size_t first_ = 0;
+  };
+
   bool try_take_turn() { return !turn_taken_.exchange(true); }
   bool take_turn_unless(const WaitPolicy& policy, const std::function<bool()>& needless);
   void end_turn();
@@ -48,9 +72,16 @@ class Engine {
   void admit(Operation& operation);
   void admit_posted();
   bool advance_all();
+  bool advance_transfers();
+  bool advance(Operation& operation);
+  bool may_finish(const Operation& operation) const;
   void review();
+  void review_transfers();
+  void examine(Operation& operation);
+  void cancel_idle_receives();
   void finish(Operation& operation);
   void fail_all(const Failure& failure);
+  void end_all(const Failure& failure);
   void run_in_background(const std::stop_token& stop);
 
   Health& health_;
@@ -59,14 +90,22 @@ class Engine {
   WaitPolicy policy_;
 
   std::atomic<bool> turn_taken_ = false;
-  std::array<std::vector<Operation*>, kChannelCount> queues_;
+  std::array<Queue, kChannelCount> queues_;  // but for host transfers, which are in the next three
+  std::vector<TransferOperation*> ready_;    // may have gaps after a failure
+  std::unordered_set<TransferOperation*> queued_;
+  std::vector<TransferOperation*> blocking_;  // those of both that run() waits for
+  Deadline transfer_review_{Seconds(0)};
   size_t admitted_ = 0;
   bool closed_ = false;
 
   std::atomic<bool> review_due_ = false;
   std::atomic<bool> has_posted_ = false;
+  std::atomic<bool> is_draining_ = false;
   std::atomic<int> waiters_ = 0;
   std::atomic<int> unattended_ = 0;  // asynchronous operations that have not finished
+
+  std::shared_ptr<TransferWaits> waits_ = std::make_shared<TransferWaits>();
+  std::optional<Deadline> last_messages_;  // of a drain
 
   std::mutex mutex_;
   std::vector<Operation*> posted_;

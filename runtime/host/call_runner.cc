@@ -163,6 +163,7 @@ Progress CallRunner::advance_parts() {
 }
 
 void CallRunner::examine(Deadline& stall) {
+  if (id_.sequence > 0) records_.note_wait(id_.sequence, stall.waited());
   // Start-up has no number by which the status page could tell who has completed it.
   if (roster_.is_one_host() && id_.sequence > 0) return examine_host(stall);
   if (stage_ != Stage::parts) return steps_.examine(stall);

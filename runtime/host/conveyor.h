@@ -12,6 +12,7 @@ class Conveyor {
   Conveyor(const Roster& roster, Mesh& mesh, Inquiry& inquiry, const Transfer& transfer, const CallId& call);
 
   const Transfer& transfer() const { return transfer_; }
+  const CallId& call() const { return call_; }
   bool done() const { return started_ && moved_ == transfer_.bytes(); }
   size_t moved() const { return moved_; }
 

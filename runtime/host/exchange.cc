@@ -2,34 +2,102 @@
 
 namespace weft::host {
 
-Progress Exchange::advance() {
+void Exchange::line_up() {
+  tickets_.reserve(unfinished_ = unstarted_.size());  // the lines point at them
   for (const Transfer& transfer : std::exchange(unstarted_, {})) {
-    TransferDesk::Turns& turns = desk_.turns[transfer.key()];
-    const CallId id{++turns.started, transfer.collective, Channel::host_transfers};
-    const uint64_t record =
-        desk_.records.enter(transfer.sends() ? control::Side::send : control::Side::receive, id.sequence,
-                            Recorder::signature_of(id.collective), transfer.peer());
-    tickets_.push_back({{desk_.roster, desk_.mesh, desk_.inquiry, transfer, id}, turns, id.sequence, record});
+    TransferDesk::Peer& peer = desk_.peers[transfer.peer()];
+    TransferDesk::Line& line = peer.lines[transfer.sends()];
+    const CallId id{++line.started, transfer.collective, Channel::host_transfers};
+    tickets_.push_back({{desk_.roster, desk_.mesh, desk_.inquiry, transfer, id}, *this, peer, line});
+    if (line.is_abandoned) continue;
+    Ticket& ticket = tickets_.back();
+    Ticket* const previous = std::exchange(line.last, &ticket);
+    previous != nullptr ? void(previous->next = &ticket) : give_turn(ticket);
   }
-  bool moved = false;
-  bool done = true;
-  for (Ticket& ticket : tickets_) {
-    if (ticket.has_turn() && ticket.conveyor.advance()) {
-      moved = true;
-      if (ticket.conveyor.done()) {
-        ++ticket.turns.finished;
-        desk_.records.complete(ticket.record);
-      }
-    }
-    done &= ticket.conveyor.done();
-  }
-  return done ? Progress::done : moved ? Progress::moved : Progress::stalled;
 }
 
-void Exchange::examine(Deadline& stall) {
-  for (const Ticket& ticket : tickets_) {
-    if (ticket.has_turn()) ticket.conveyor.examine(stall);
+void Exchange::give_turn(Ticket& ticket) {
+  ticket.line.first = &ticket;
+  record(ticket);
+  first_in_line_.push_back(&ticket);
+}
+
+void Exchange::record(Ticket& ticket) const {
+  const Transfer& transfer = ticket.conveyor.transfer();
+  ticket.record = desk_.records.enter(transfer.sends() ? control::Side::send : control::Side::receive,
+                                      ticket.conveyor.call().sequence,
+                                      Recorder::signature_of(transfer.collective), transfer.peer());
+}
+
+Progress Exchange::advance() {
+  if (!unstarted_.empty()) line_up();
+  bool moved = false;
+  for (size_t index = 0; index < first_in_line_.size();) {
+    Ticket& ticket = *first_in_line_[index];
+    if (ticket.conveyor.advance()) {
+      moved = true;
+      ++ticket.peer.moves;
+    }
+    if (!ticket.conveyor.done()) {
+      ++index;
+      continue;
+    }
+    desk_.records.complete(ticket.record);
+    --unfinished_;
+    first_in_line_[index] = first_in_line_.back();
+    first_in_line_.pop_back();
+    if (Ticket* const next = ticket.next) {
+      next->owner.give_turn(*next);
+      desk_.engine.resume(next->owner);
+    } else {
+      ticket.line.first = ticket.line.last = nullptr;
+    }
   }
+  return unfinished_ == 0 ? Progress::done : moved ? Progress::moved : Progress::stalled;
+}
+
+// To wait for a transfer is to wait for the first in its line, and any traffic with that peer shows that it
+// is at work.
+void Exchange::examine(Deadline& stall) {
+  if (last_in_line_.empty()) {
+    for (Ticket& ticket : tickets_) {
+      if (!ticket.conveyor.done() && (ticket.next == nullptr || &ticket.next->owner != this))
+        last_in_line_.push_back(&ticket);
+    }
+  }
+  std::erase_if(last_in_line_,
+                [](const Ticket* last) { return last->conveyor.done() || last->line.is_abandoned; });
+  uint64_t moves = 0;
+  for (const Ticket* const last : last_in_line_) moves += last->peer.moves;
+  if (std::exchange(moves_seen_, moves) != moves) stall = Deadline(stall.limit());
+  for (const Ticket* const last : last_in_line_) examine(*last->line.first, stall);
+}
+
+void Exchange::examine(Ticket& first, Deadline& stall) const {
+  if (!desk_.records.holds(first.record)) record(first);  // other peers' transfers have pushed it out
+  desk_.records.note_wait(first.record, stall.waited());
+  first.conveyor.examine(stall);
+}
+
+void Exchange::end_wait() {
+  for (const Ticket* const last : last_in_line_) {
+    if (last->line.first != nullptr) desk_.records.end_wait(last->line.first->record);
+  }
+}
+
+bool Exchange::examine_at_shutdown(Deadline& stall) {
+  bool is_needed = false;
+  for (Ticket* const ticket : first_in_line_) {
+    if (!ticket->conveyor.transfer().sends() && ticket->conveyor.moved() == 0) continue;
+    is_needed = true;
+    examine(*ticket, stall);
+  }
+  return is_needed;
+}
+
+// All exchanges are abandoned together, and one that comes after that must not find them in its line.
+void Exchange::abandon() noexcept {
+  for (const Ticket& ticket : tickets_) ticket.line = {.is_abandoned = true};
 }
 
 }  // namespace weft::host

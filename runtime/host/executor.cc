@@ -61,7 +61,7 @@ Executor::Executor(Health& health, Mesh& mesh, Inquiry& inquiry, Engine& engine,
     : health_(health),
       engine_(engine),
       runner_(health, mesh, inquiry, buffers),
-      desk_{health.roster(), mesh, inquiry, health.recorder().page().pairs} {}
+      desk_{health.roster(), mesh, inquiry, engine, health.recorder().page().pairs} {}
 
 void Executor::run(const Call& call) {
   check_buffers(call, {});
