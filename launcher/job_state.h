@@ -49,8 +49,9 @@ struct Call {
   int peer = -1;
   int64_t entered_ns = 0;
   int64_t completed_ns = 0;  // 0 if it has not, and for a CUDA call
+  bool unawaited = false;    // an unfinished send or receive that its rank does not wait for
   static auto fields(auto& m) {
-    return std::tie(m.side, m.sequence, m.what, m.peer, m.entered_ns, m.completed_ns);
+    return std::tie(m.side, m.sequence, m.what, m.peer, m.entered_ns, m.completed_ns, m.unawaited);
   }
 };
 
@@ -77,7 +78,7 @@ struct Member {
   int64_t failed_ns = 0;  // when the verdict reached its agent
   Progress host;
   Progress cuda;
-  Progress pairs;  // says only whether a send or receive is unfinished, and the longest wait
+  Progress pairs;  // says only whether it waits for a send or receive, and the longest wait
   std::vector<Call> calls;
 
   const Progress& progress(Side side) const {

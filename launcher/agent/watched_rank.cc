@@ -38,18 +38,30 @@ std::string describe_raw(const RawCall& call) {
                        : fmt::format("{} {}", collective.count, name_of(collective.type));
 }
 
+bool has_stalled(const RawCall& call) { return call.stalled_since != Clock::time_point(); }
+
+int64_t stalled_ns(const RawCall& call) {
+  return std::max<int64_t>(0, std::chrono::nanoseconds(Clock::now() - call.stalled_since).count());
+}
+
+bool is_unawaited(const RawCall& call) { return call.peer >= 0 && call.completed == 0 && !has_stalled(call); }
+
 Progress progress_of(const std::vector<RawCall>& calls, const TickClock& clock) {
   if (calls.empty()) return {};
   const RawCall& last = calls.back();
   if (last.completed != 0) return {last.sequence, last.sequence, last.sequence};
-  return {last.sequence, last.sequence, last.sequence - 1, std::max<int64_t>(0, clock.age_ns(last.entered))};
+  return {last.sequence, last.sequence, last.sequence - 1,
+          has_stalled(last) ? stalled_ns(last) : std::max<int64_t>(0, clock.age_ns(last.entered))};
 }
 
-// Sends and receives are under way side by side.
-Progress progress_of_pairs(const std::vector<RawCall>& calls, const TickClock& clock) {
-  const auto oldest = std::ranges::find(calls, 0U, &RawCall::completed);
-  return oldest == calls.end() ? Progress{}
-                               : Progress{1, 1, 0, std::max<int64_t>(0, clock.age_ns(oldest->entered))};
+// Sends and receives are under way side by side, and count only while the rank waits for them.
+Progress progress_of_pairs(const std::vector<RawCall>& calls) {
+  Progress progress;
+  for (const RawCall& call : calls) {
+    if (call.completed == 0 && has_stalled(call))
+      progress = {1, 1, 0, std::max(progress.waited_ns, stalled_ns(call))};
+  }
+  return progress;
 }
 
 }  // namespace
@@ -73,7 +85,7 @@ Member WatchedRank::read(int calls) {
   member.gpu = page_->gpu();
   member.aborted = page_->aborted;
   member.host = progress_of(host, clock);
-  member.pairs = progress_of_pairs(pairs, clock);
+  member.pairs = progress_of_pairs(pairs);
   member.cuda = cuda_progress();
 
   std::vector<RawCall> cuda = page_->cuda.read(CallRing::kCalls);
@@ -84,7 +96,7 @@ Member WatchedRank::read(int calls) {
   for (const std::vector<RawCall>* ring : {&host, &std::as_const(cuda), &std::as_const(pairs)}) {
     for (const RawCall& call : *ring) {
       member.calls.push_back({call.side, call.sequence, describe_raw(call), call.peer,
-                              clock.to_ns(call.entered), clock.to_ns(call.completed)});
+                              clock.to_ns(call.entered), clock.to_ns(call.completed), is_unawaited(call)});
     }
   }
   return member;
@@ -106,7 +118,7 @@ bool WatchedRank::stall_is_due() {
   const TickClock clock;
   const Seconds waited = seconds_of(std::max(
       {progress_of(page_->host.read(1), clock).waited_ns,
-       progress_of_pairs(page_->pairs.read(CallRing::kCalls), clock).waited_ns, cuda_progress().waited_ns}));
+       progress_of_pairs(page_->pairs.read(CallRing::kCalls)).waited_ns, cuda_progress().waited_ns}));
   if (waited < last_stall_) last_stall_ = {};
   const bool warning_due = last_stall_ < Deadline::kWarningAfter && waited >= Deadline::kWarningAfter;
   const Seconds pause = std::clamp(last_stall_, Seconds(1), Deadline::kWarningAfter);

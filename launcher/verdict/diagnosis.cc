@@ -21,6 +21,18 @@ std::string what_of(const Member& member, Side side, uint64_t sequence) {
   return call == member.calls.end() ? "" : call->what;
 }
 
+// A call that all ranks run in stands still only for as long as it has moved on none of them.
+int64_t time_without_progress(const JobView& job, const Group& group, const Wait& wait) {
+  int64_t least = wait.waited_ns;
+  for (const auto& [rank, member] : group.members) {
+    if (member.host.completed >= wait.sequence) continue;
+    if (member.host.started < wait.sequence || job.process_of(member).condition != Condition::running)
+      return wait.waited_ns;
+    least = std::min(least, member.host.waited_ns);
+  }
+  return least;
+}
+
 std::vector<Wait> find_waits(const JobView& job, uint64_t id, const Group& group) {
   std::vector<Wait> waits;
   std::map<Side, Wait> oldest;
@@ -28,7 +40,7 @@ std::vector<Wait> find_waits(const JobView& job, uint64_t id, const Group& group
     const Condition condition = job.process_of(member).condition;
     if (member.aborted || member.destroyed || condition != Condition::running) continue;
     for (const Call& call : member.calls) {
-      if (is_open_pair(call))
+      if (is_open_pair(call) && !call.unawaited)
         waits.push_back({id, call.side, call.sequence, call.what, rank, call.peer, member.pairs.waited_ns});
     }
     for (const Side side : {Side::host, Side::cuda}) {
@@ -44,7 +56,10 @@ std::vector<Wait> find_waits(const JobView& job, uint64_t id, const Group& group
       if (wait.what.empty()) wait.what = what_of(member, side, sequence);
     }
   }
-  for (const auto& [side, wait] : oldest) waits.push_back(wait);
+  for (auto& [side, wait] : oldest) {
+    if (side == Side::host) wait.waited_ns = time_without_progress(job, group, wait);
+    waits.push_back(wait);
+  }
   return waits;
 }
 

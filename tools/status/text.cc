@@ -75,7 +75,8 @@ std::string describe_position(const Process& process, const Member& member) {
   }
   for (const Call& call : member.calls) {
     if (call.peer >= 0 && call.completed_ns == 0)
-      parts.push_back(fmt::format("in a {} of {}, with peer {}", name_of(call.side), call.what, call.peer));
+      parts.push_back(fmt::format("{} a {} of {}, with peer {}", call.unawaited ? "has posted" : "in",
+                                  name_of(call.side), call.what, call.peer));
   }
   const std::string calls = parts.empty() ? "before its first call" : join(parts, "; ");
   if (member.destroyed) return "closed it " + calls;
