@@ -70,7 +70,7 @@ Request::~Request() { weft_wait(request_); }
 void Request::wait() {
   yield_until([&] { return !is_awaited_; });
   const std::shared_ptr<weft_comm> comm = comm_.lock();
-  if (!comm) yield_until([&] { return done(); });  // another thread is closing the communicator
+  if (!comm) yield_until([&] { return is_over(); });  // another thread is closing the communicator
   if (request_ != nullptr) {
     is_awaited_ = true;
     const std::shared_ptr<void> reset(nullptr, [&](void*) { is_awaited_ = false; });
@@ -89,9 +89,16 @@ Handle::Handle(weft_comm* comm)
 
 // Nobody is left to wait for the pending calls, and a peer may never make its half of them.
 Handle::~Handle() {
-  if (!std::ranges::all_of(pending_, &Request::done) && comm_ && weft_abort(comm_.get()) != WEFT_OK) {
-    new (std::nothrow) auto(std::move(pending_));  // a forked child: they never end here
-    return;
+  if (!std::ranges::all_of(pending_, &Request::is_over)) {
+    if (!comm_ || weft_comm_error(comm_.get()) == WEFT_ERROR_INVALID_ARGUMENT) {
+      new (std::nothrow) auto(std::move(pending_));  // another thread's to end or, after a fork, the parent's
+      return;
+    }
+    // weft_destroy cancels receives, but a thread that waits would put it off.
+    const auto needs_abort = [&](const auto& request) {
+      return !request->is_over() && (!request->only_receives || comm_.use_count() > 1);
+    };
+    if (std::ranges::any_of(pending_, needs_abort)) weft_abort(comm_.get());
   }
   const WithoutGil unlocked;
   comm_.reset();
@@ -104,16 +111,21 @@ std::shared_ptr<weft_comm> Handle::share() const {
 
 void Handle::close() {
   if (!comm_) return;
-  // Their failures are for those who wait for them.
-  for (const std::shared_ptr<Request>& request : std::vector(pending_)) {
-    try {
-      request->wait();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    }
-  }
   std::shared_ptr<weft_comm> last = std::move(comm_);
-  const WithoutGil unlocked;
-  last.reset();
+  // weft_destroy waits for the pending calls, and Ctrl-C can abort them meanwhile. Their failures are for
+  // those who wait for them.
+  try {
+    Wait::on(last.get(), [&] {
+      last.reset();
+      return WEFT_OK;
+    });
+  } catch (...) {
+    comm_ = std::move(last);  // still set if a signal handler has called this
+    throw;
+  }
+  yield_until(
+      [&] { return std::ranges::all_of(pending_, &Request::is_over); });  // another thread had a share
+  pending_.clear();
 }
 
 void Handle::abort() {
@@ -133,6 +145,14 @@ void Handle::prepare_for(const std::vector<Array>& arrays) {
   if (arrays.front().device() != Array::kHost) prepare(arrays.front().device());
 }
 
+// Each call pays for a look at a few, so that many outstanding requests cost linear time.
+void Handle::release_finished_requests() {
+  constexpr size_t kLooksPerCall = 16;
+  if ((sweep_credit_ += kLooksPerCall) < pending_.size()) return;
+  sweep_credit_ = 0;
+  std::erase_if(pending_, [](const auto& request) { return request->is_over(); });
+}
+
 template <class Call>
 Handle::Outcome Handle::issue(std::vector<Array>& arrays, Stream stream, bool async, const Call& call) {
   for (const Array& array : arrays) array.expect_device_of(arrays.front());
@@ -146,7 +166,7 @@ Handle::Outcome Handle::issue(std::vector<Array>& arrays, Stream stream, bool as
                       : async  ? weft_async(&request)
                                : WEFT_HOST;
   Wait::on(comm.get(), [&] { return call(comm.get(), place); });
-  std::erase_if(pending_, [](const auto& earlier) { return earlier->done(); });
+  release_finished_requests();
   if (!async) return nullptr;
   return pending_.emplace_back(std::make_shared<Request>(comm, request, std::move(arrays)));
 }
@@ -231,9 +251,11 @@ Handle::Outcome Handle::exchange(const Transfers& sends, const Transfers& receiv
     add(WEFT_SEND, peer, arrays.emplace_back(object, "an array to send", read));
   for (const auto& [peer, object] : receives)
     add(WEFT_RECV, peer, arrays.emplace_back(object, "an array to receive", write));
-  return issue(arrays, stream, async, [&](weft_comm* comm, void* place) {
+  Outcome request = issue(arrays, stream, async, [&](weft_comm* comm, void* place) {
     return weft_exchange(comm, transfers.data(), transfers.size(), place);
   });
+  if (request) request->only_receives = sends.empty();
+  return request;
 }
 
 }  // namespace weft::python

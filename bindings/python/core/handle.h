@@ -17,8 +17,13 @@ class Request {
   Request& operator=(const Request&) = delete;
   ~Request();
 
+  // For the application, which may be waiting by asking.
   bool done() const { return !is_awaited_ && weft_test(request_) != 0; }
+  // The same for housekeeping, which starts no deadline.
+  bool is_over() const { return !is_awaited_ && weft_test_for(request_, 0) != 0; }
   void wait();
+
+  bool only_receives = false;
 
  private:
   std::weak_ptr<weft_comm> comm_;
@@ -60,6 +65,7 @@ class Handle {
   template <class Call>
   Outcome issue(std::vector<Array>& arrays, Stream stream, bool async, const Call& call);
   void prepare_for(const std::vector<Array>& arrays);
+  void release_finished_requests();
   size_t total_of(Counts& counts, const Array& array) const;
 
   std::shared_ptr<weft_comm> comm_;
@@ -68,6 +74,7 @@ class Handle {
   bool is_prepared_ = false;
   // So that dropping a request neither blocks nor frees its arrays.
   std::vector<std::shared_ptr<Request>> pending_;
+  size_t sweep_credit_ = 0;
 };
 
 }  // namespace weft::python
