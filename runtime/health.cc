@@ -40,7 +40,8 @@ void Health::adopt(const Failure& verdict) {
 void Health::leave(Presence how, std::string_view did) {
   {
     const std::scoped_lock lock(mutex_);
-    if (!first_) first_ = page_.verdict();
+    if (const std::optional<Failure> seen = first_ ? std::nullopt : page_.verdict())
+      first_ = as_seen_here(*seen);
     if (!first_) first_ = named({ErrorCode::aborted, fmt::format("{} {}", me().describe(), did), me().rank});
   }
   if (how == Presence::aborted) recorder_.page().aborted = true;
@@ -62,9 +63,15 @@ Failure Health::first_failure() {
     lock.unlock();  // weft_abort must not wait for this
     const Failure explained = recorder_.explain(*seen);
     lock.lock();
-    if (!first_) first_ = explained;
+    if (!first_) first_ = as_seen_here(explained);
   }
   return first_.value_or(Failure(ErrorCode::internal, "the communicator failed for no recorded reason"));
+}
+
+// Only this rank's own doing is an abort. A peer that calls weft_shrink first has left.
+Failure Health::as_seen_here(const Failure& verdict) const {
+  if (verdict.code() != ErrorCode::aborted || verdict.culprit() == roster_.rank) return verdict;
+  return {ErrorCode::peer_lost, verdict.what(), verdict.culprit()};
 }
 
 Failure Health::named(const Failure& failure) const {

@@ -50,6 +50,7 @@ class Health {
 
  private:
   Failure first_failure();
+  Failure as_seen_here(const Failure& verdict) const;
   Failure named(const Failure& failure) const;
 
   const Roster& roster_;

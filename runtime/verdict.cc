@@ -104,7 +104,7 @@ Failure departure_verdict(const RankIdentity& peer, Presence how, const CallId& 
                           : how == Presence::destroyed ? "destroyed the communicator or exited"
                           : evidence.empty()           ? "died or exited"
                                                        : fmt::format("died or was cut off ({})", evidence);
-  return {how == Presence::aborted ? ErrorCode::aborted : ErrorCode::peer_lost,
+  return {ErrorCode::peer_lost,
           fmt::format("{} {} before it completed {}. Look at its own output for the cause", peer.describe(),
                       did, call.describe()),
           peer.rank};

@@ -25,8 +25,8 @@ typedef WEFT_ENUM(weft_status){
     WEFT_ERROR_CUDA = 4,
     WEFT_ERROR_MISMATCH = 5, /* the ranks made different calls */
     WEFT_ERROR_TIMEOUT = 6,
-    WEFT_ERROR_PEER_LOST = 7,
-    WEFT_ERROR_ABORTED = 8,
+    WEFT_ERROR_PEER_LOST = 7, /* a peer has died, aborted or left */
+    WEFT_ERROR_ABORTED = 8,   /* by this rank */
     WEFT_ERROR_OUT_OF_MEMORY = 9,
     WEFT_ERROR_INTERNAL = 10} weft_status;
 

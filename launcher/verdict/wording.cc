@@ -162,7 +162,6 @@ class Wording {
 
 ErrorCode code_of(Cause cause) {
   if (cause == Cause::mismatch) return ErrorCode::mismatch;
-  if (cause == Cause::aborted) return ErrorCode::aborted;
   if (cause == Cause::link) return ErrorCode::peer_lost;
   return cause <= Cause::destroyed && cause != Cause::stopped ? ErrorCode::peer_lost : ErrorCode::timeout;
 }

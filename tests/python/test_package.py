@@ -125,7 +125,7 @@ def test_ctrl_c_ends_a_wait():
                 interrupt_soon()
                 wait(comm)
         world.barrier()
-        with pytest.raises(weft.AbortedError) as failure:
+        with pytest.raises(weft.PeerLostError if world.rank else weft.AbortedError) as failure:
             comm.recv(np.zeros(1), 1 - world.rank)
         assert failure.value.culprit == 0
     if world.rank == 0:

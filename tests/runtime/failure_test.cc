@@ -219,7 +219,8 @@ TEST_P(Failures, AbortEndsAWaitFromAnotherThread) {
       EXPECT_EQ(caller.failure_of(sum_of(kRoom)).status(), WEFT_ERROR_ABORTED);
     }
     rank.meet("aborted");
-    expect_verdict(caller.failure_of(sum_of(kRoom)), WEFT_ERROR_ABORTED, 0, HasSubstr("weft_abort"));
+    expect_verdict(caller.failure_of(sum_of(kRoom)),
+                   rank.index() == 0 ? WEFT_ERROR_ABORTED : WEFT_ERROR_PEER_LOST, 0, HasSubstr("weft_abort"));
   });
 }
 

@@ -98,7 +98,7 @@ TEST(ThreadRanks, AbortRacesWithCalls) {
     const Error error = error_of([&] {
       for (;;) comm.all_reduce(data);
     });
-    EXPECT_EQ(error.status(), WEFT_ERROR_ABORTED);
+    EXPECT_EQ(error.status(), rank.index() == 1 ? WEFT_ERROR_ABORTED : WEFT_ERROR_PEER_LOST);
     EXPECT_EQ(error.culprit(), 1);
   });
 }

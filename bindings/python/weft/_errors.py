@@ -19,11 +19,11 @@ class PeerTimeoutError(Error):
 
 
 class PeerLostError(Error):
-    """A rank has died, has left, or cannot be reached."""
+    """Another rank has died, has aborted, has left, or cannot be reached."""
 
 
 class AbortedError(Error):
-    """A rank has aborted the communicator."""
+    """This rank has aborted the communicator, or has closed it with the receive pending."""
 
 
 # By weft_status.
