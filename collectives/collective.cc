@@ -51,6 +51,8 @@ std::string describe(const Collective& collective) {
   text += fmt::format("(count={}, {}", collective.count, name_of(collective.type));
   if (reduces(collective.kind)) text += fmt::format(", {}", name_of(collective.op));
   if (has_root(collective.kind)) text += fmt::format(", root={}", collective.root);
+  if (collective.kind == CollectiveKind::all_gather_v)
+    text += fmt::format(", checksum of counts={:08x}", static_cast<uint32_t>(collective.root));
   if (collective.kind == CollectiveKind::send || collective.kind == CollectiveKind::receive)
     text += fmt::format(", peer={}", collective.root);
   return text + ")";

@@ -94,7 +94,7 @@ constexpr bool has_part_per_rank(CollectiveKind kind) {
 // kind does not use keep their defaults, and there is no padding.
 struct Collective {
   uint64_t count = 0;  // per rank where has_part_per_rank
-  int32_t root = 0;
+  int32_t root = 0;    // in an all_gather_v, a checksum of all the counts
   CollectiveKind kind = CollectiveKind::barrier;
   DataType type = DataType::uint8;
   ReduceOp op = ReduceOp::sum;

@@ -48,26 +48,36 @@ Card make_card(const LocalListener& listener, const Settings& settings) {
   return card;
 }
 
-void check_equal(const RankIdentity& peer, const char* what, const std::string& theirs,
-                 const std::string& first) {
-  if (theirs == first) return;
-  throw Failure(ErrorCode::mismatch,
-                fmt::format("{} is '{}' on {}, but '{}' on rank 0; it must be the same on every rank", what,
-                            theirs, peer.describe(), first),
-                peer.rank);
+// The odd rank is the first that differs from the most, and need not be the first that differs from rank 0.
+void check_equal(std::span<const Card> cards, std::span<const RankIdentity> identities, const char* what,
+                 const std::function<std::string(const Card&)>& value_of) {
+  std::map<std::string, std::vector<int>> ranks_by_value;
+  for (int rank = 0; rank < std::ssize(cards); ++rank) ranks_by_value[value_of(cards[rank])].push_back(rank);
+  if (ranks_by_value.size() == 1) return;
+  std::vector<std::pair<std::string, std::vector<int>>> parties(ranks_by_value.begin(), ranks_by_value.end());
+  std::ranges::sort(parties, {}, [](const auto& party) {
+    return std::pair(-std::ssize(party.second), party.second.front());
+  });
+  const auto& [usual, most] = parties[0];
+  const auto& [unusual, odd] = parties[1];
+  throw Failure(
+      ErrorCode::mismatch,
+      fmt::format("{} is '{}' on {}, but '{}' on {}; it must be the same on every rank", what, unusual,
+                  identities[odd.front()].describe(), usual, identities[most.front()].describe()),
+      odd.size() < most.size() ? odd.front() : kNoCulprit);
+}
+
+void check_settings(std::span<const Card> cards, std::span<const RankIdentity> identities) {
+  check_equal(cards, identities, "Weft's version", [](const Card& card) { return card.version.str(); });
+  check_equal(cards, identities, "WEFT_ALGORITHM", [](const Card& card) { return card.algorithm.str(); });
+  check_equal(cards, identities, "WEFT_REPRODUCIBLE",
+              [](const Card& card) { return std::to_string(card.reproducible); });
 }
 
 std::vector<RankIdentity> identify(std::span<const Card> cards) {
-  const Card& first = cards.front();
   std::vector<RankIdentity> identities;
-  for (const Card& card : cards) {
-    const RankIdentity& peer = identities.emplace_back(
-        RankIdentity{static_cast<int>(identities.size()), card.pid, card.host.str(), card.socket.str()});
-    check_equal(peer, "Weft's version", card.version.str(), first.version.str());
-    check_equal(peer, "WEFT_ALGORITHM", card.algorithm.str(), first.algorithm.str());
-    check_equal(peer, "WEFT_REPRODUCIBLE", std::to_string(card.reproducible),
-                std::to_string(first.reproducible));
-  }
+  for (const Card& card : cards)
+    identities.push_back({static_cast<int>(identities.size()), card.pid, card.host.str(), card.socket.str()});
   return identities;
 }
 
@@ -181,6 +191,7 @@ Membership join_job(Bootstrap& bootstrap, const Settings& settings) {
     cards.push_back(from_bytes<Card>(card));
 
   Roster roster{bootstrap.rank(), identify(cards), Grouping::blocks(bootstrap.size(), bootstrap.size())};
+  check_settings(cards, roster.identities);
   if (roster[roster.rank].socket != listener->name()) {
     fail(ErrorCode::invalid_argument,
          "the address published for rank {} is not this process's: two processes claim that rank, or the "

@@ -5,6 +5,7 @@
 
 #include "runtime/watchdog.h"
 #include "support/log.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {
@@ -72,12 +73,12 @@ Failure mismatch_verdict(const Roster& roster, const CallId& call, std::span<con
   for (const Party& party : std::span(parties).first(std::min(parties.size(), kMostNamed)).subspan(1))
     text += fmt::format("{} called {}, ", describe_ranks(roster, party.ranks), describe(party.called));
   const char* const at_least = std::ssize(witnesses) < roster.size() ? "at least " : "";
+  const bool is_tie = most.ranks.size() == parties[1].ranks.size();
   text += fmt::format("but {} called {}. Every rank must make the same calls in the same order",
-                      most.ranks.size() > parties[1].ranks.size()
-                          ? fmt::format("{}{} other ranks", at_least, most.ranks.size())
-                          : describe_ranks(roster, most.ranks),
+                      is_tie ? describe_ranks(roster, most.ranks)
+                             : fmt::format("{}{} other ranks", at_least, most.ranks.size()),
                       describe(most.called));
-  return {ErrorCode::mismatch, text, parties[1].ranks.front()};
+  return {ErrorCode::mismatch, text, is_tie ? kNoCulprit : parties[1].ranks.front()};
 }
 
 Failure out_of_step_verdict(const Roster& roster, const CallId& mine, int peer, const CallId& theirs) {
@@ -85,8 +86,7 @@ Failure out_of_step_verdict(const Roster& roster, const CallId& mine, int peer, 
           fmt::format(
               "mismatch: {} is in {}, but {} in {}. Every rank must make the same calls, and capture and "
               "launch the same graphs, in the same order",
-              roster[peer].describe(), theirs.describe(), roster[roster.rank].describe(), mine.describe()),
-          peer};
+              roster[peer].describe(), theirs.describe(), roster[roster.rank].describe(), mine.describe())};
 }
 
 Failure transfer_verdict(const Roster& roster, const CallId& call, int sender, const Collective& sent,
@@ -95,7 +95,30 @@ Failure transfer_verdict(const Roster& roster, const CallId& call, int sender, c
           fmt::format("mismatch in {}: {} sent {} {} elements, but {} expects {} {} elements",
                       call.describe(), roster[sender].describe(), sent.count, name_of(sent.type),
                       roster[roster.rank].describe(), expected.count, name_of(expected.type)),
-          sender};
+          sender == roster.rank ? sender : kNoCulprit};
+}
+
+Failure dispute_verdict(const Roster& roster, const CallId& call, std::span<const Dispute> disputes) {
+  std::vector<std::string> named;
+  for (const Dispute& dispute : disputes.first(std::min(disputes.size(), kMostNamed))) {
+    named.push_back(fmt::format(
+        "{} sent {} {} elements, but {} expects {}", roster[dispute.sender].describe(), dispute.sent,
+        name_of(call.collective.type), roster[dispute.receiver].describe(), dispute.expected));
+  }
+  const auto is_in_all = [&](int rank) {
+    return std::ranges::all_of(
+        disputes, [&](const Dispute& dispute) { return rank == dispute.sender || rank == dispute.receiver; });
+  };
+  const Dispute& first = disputes.front();
+  const int culprit = is_in_all(first.sender) == is_in_all(first.receiver) ? kNoCulprit
+                      : is_in_all(first.sender)                            ? first.sender
+                                                                           : first.receiver;
+  return {ErrorCode::mismatch,
+          fmt::format("mismatch in {}: {}. Check the counts of {}", call.describe(), join(named, "; "),
+                      culprit == kNoCulprit
+                          ? "these ranks"
+                          : fmt::format("rank {}, which disagrees with several peers", culprit)),
+          culprit};
 }
 
 Failure departure_verdict(const RankIdentity& peer, Presence how, const CallId& call,

@@ -1,4 +1,5 @@
-// Names the rank at fault. A verdict calls no innocent rank "rank N" unless the ranks are evenly split.
+// Names the rank at fault. Where nothing tells which of two sides is wrong, a verdict names both and has no
+// culprit.
 #pragma once
 
 #include <span>
@@ -14,6 +15,14 @@ struct Witness {
   Collective called;
 };
 
+// Two ranks of an all_to_all_v differ on how many elements one sends the other.
+struct Dispute {
+  int32_t sender;
+  int32_t receiver;
+  uint64_t sent;
+  uint64_t expected;
+};
+
 // The witnesses do not all agree. The odd ones are those outside the largest party.
 Failure mismatch_verdict(const Roster& roster, const CallId& call, std::span<const Witness> witnesses);
 // For a message from a call with another sequence number.
@@ -21,6 +30,8 @@ Failure out_of_step_verdict(const Roster& roster, const CallId& mine, int peer, 
 // For a message of another count or type than its receiver expects.
 Failure transfer_verdict(const Roster& roster, const CallId& call, int sender, const Collective& sent,
                          const Collective& expected);
+// The culprit is the only rank that is a party to all of them, if there is one.
+Failure dispute_verdict(const Roster& roster, const CallId& call, std::span<const Dispute> disputes);
 
 Failure departure_verdict(const RankIdentity& peer, Presence how, const CallId& call,
                           std::string_view evidence = {});

@@ -160,6 +160,12 @@ class Wording {
   std::optional<uint64_t> audience_;
 };
 
+// Nothing tells which side of this mismatch is wrong.
+bool is_tie(const Finding& finding) {
+  return finding.parties.size() > 1 &&
+         finding.parties[0].processes.size() == finding.parties[1].processes.size();
+}
+
 ErrorCode code_of(Cause cause) {
   if (cause == Cause::mismatch) return ErrorCode::mismatch;
   if (cause == Cause::link) return ErrorCode::peer_lost;
@@ -193,8 +199,9 @@ std::string describe_gpu(const Member& member) {
 }
 
 control::Verdict word_verdict(const JobView& job, const Finding& finding, uint64_t communicator) {
-  const Member* culprit =
-      finding.processes.empty() ? nullptr : find_member(job, communicator, finding.processes.front());
+  const Member* culprit = finding.processes.empty() || is_tie(finding)
+                              ? nullptr
+                              : find_member(job, communicator, finding.processes.front());
   std::string text = Wording(job, finding, communicator).text();
   if (finding.at.communicator != communicator)
     text = "it waits for ranks that are held up elsewhere: " + text;
@@ -202,7 +209,9 @@ control::Verdict word_verdict(const JobView& job, const Finding& finding, uint64
 }
 
 Judgement word_judgement(const JobView& job, const Finding& finding) {
-  return {std::string(name_of(finding.cause)), finding.processes, Wording(job, finding, std::nullopt).text()};
+  std::vector<int> processes = is_tie(finding) ? finding.parties[0].processes : std::vector<int>();
+  processes.insert(processes.end(), finding.processes.begin(), finding.processes.end());
+  return {std::string(name_of(finding.cause)), processes, Wording(job, finding, std::nullopt).text()};
 }
 
 }  // namespace weft::launcher

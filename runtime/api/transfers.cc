@@ -1,6 +1,7 @@
 #include "runtime/api/transfers.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "runtime/api/arguments.h"
 #include "support/error.h"
@@ -49,6 +50,14 @@ void check_apart(std::vector<Transfer> transfers) {
   }
 }
 
+// Unlike std::hash, it is the same in every build.
+int32_t checksum_of(std::span<const size_t> counts) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  uint64_t sum = 0;
+  for (const size_t count : counts) sum = (std::rotl(sum, 29) + count + 1) * kGoldenRatio;
+  return static_cast<int32_t>(sum >> 32);
+}
+
 // Each rank starts with the next, so that they do not all turn to one peer first.
 UnevenCall interleave(const Collective& signature, std::span<const Transfer> sends,
                       std::span<const Transfer> receives, int rank) {
@@ -95,8 +104,9 @@ UnevenCall read_all_gather_v(const void* in, const Parts& out, weft_dtype dtype,
   size_t total = 0;
   for (int peer = 0; peer < ranks; total += out.counts[peer++])
     sends.push_back(read_transfer(CollectiveKind::send, in, 0, out.counts[rank], dtype, peer, ranks));
-  return interleave(read_call(CollectiveKind::all_gather_v, total, dtype, WEFT_SUM, 0, ranks).collective,
-                    sends, receives, rank);
+  Collective signature = read_call(CollectiveKind::all_gather_v, total, dtype, WEFT_SUM, 0, ranks).collective;
+  signature.root = checksum_of({out.counts, static_cast<size_t>(ranks)});
+  return interleave(signature, sends, receives, rank);
 }
 
 }  // namespace weft

@@ -7,6 +7,7 @@ namespace weft::host {
 Conveyor::Conveyor(const Roster& roster, Mesh& mesh, Inquiry& inquiry, const Transfer& transfer,
                    const CallId& call)
     : roster_(roster), mesh_(mesh), inquiry_(inquiry), transfer_(transfer), call_(call), label_(call) {
+  if (call.collective.kind == CollectiveKind::all_gather_v) return;  // its signature covers every count
   label_.collective = {.count = transfer.collective.count,
                        .kind = carries_calls(call.channel) ? call.collective.kind : CollectiveKind::send,
                        .type = transfer.collective.type};
@@ -35,6 +36,9 @@ bool Conveyor::move_message(std::byte* data, size_t limit) {
     CallId label;
     std::memcpy(&label, message.data(), sizeof label);
     if (!accepts(label)) return false;
+    if (message.size() != sizeof label + bytes)
+      fail(ErrorCode::mismatch, "{} and {} have different counts in {}", roster_[peer].describe(),
+           roster_[roster_.rank].describe(), call_.describe());
     std::copy_n(message.data() + sizeof label, bytes, data);
     link.release();
   }
@@ -43,11 +47,18 @@ bool Conveyor::move_message(std::byte* data, size_t limit) {
   return true;
 }
 
-bool Conveyor::accepts(const CallId& label) const {
+bool Conveyor::accepts(const CallId& label) {
   if (label == label_) return true;
-  if (label.sequence == label_.sequence && label.collective.kind == label_.collective.kind)
-    throw transfer_verdict(roster_, call_, transfer_.peer(), label.collective, label_.collective);
-  inquiry_.report_mismatch(call_, transfer_.peer(), label);
+  const Collective& sent = label.collective;
+  const Collective& expected = label_.collective;
+  const bool is_this_call = label.sequence == label_.sequence && sent.kind == expected.kind;
+  if (is_this_call && sent.kind == CollectiveKind::send)
+    throw transfer_verdict(roster_, call_, transfer_.peer(), sent, expected);
+  if (!is_this_call || sent.kind != CollectiveKind::all_to_all_v || sent.type != expected.type) {
+    inquiry_.report_mismatch(call_, transfer_.peer(), label);
+  } else if (!std::exchange(is_disputed_, true)) {
+    inquiry_.report_dispute(call_, transfer_.peer(), sent.count, expected.count);
+  }
   return false;
 }
 

@@ -23,7 +23,7 @@ class Conveyor {
   void examine(Deadline& stall) const { inquiry_.examine({call_, transfer_.peer()}, stall); }
 
  private:
-  bool accepts(const CallId& label) const;
+  bool accepts(const CallId& label);
 
   const Roster& roster_;
   Mesh& mesh_;
@@ -33,6 +33,7 @@ class Conveyor {
   CallId label_;
   size_t moved_ = 0;
   bool started_ = false;
+  bool is_disputed_ = false;
 };
 
 }  // namespace weft::host

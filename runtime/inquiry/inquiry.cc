@@ -15,6 +15,7 @@ constexpr auto kSuspicionLasts = 300ms;
 constexpr auto kVerdictTravels = 150ms;
 // At the deadline, a rank that knows the culprit at first hand speaks first.
 constexpr Seconds kSecondHandDelay{1};
+constexpr Seconds kDisputesTravel{1};
 
 }  // namespace
 
@@ -35,6 +36,8 @@ void Inquiry::serve() {
 
   run_audit();
   examine_device_wait();
+  if (!roll_call_ && disputes_ && disputes_->patience.expired())
+    throw dispute_verdict(roster_, disputes_->call, disputes_->heard);
   if (!roll_call_) return;
   if (const std::optional<Failure> verdict = roll_call_->verdict()) throw *verdict;
   for (const int peer : roll_call_->due()) send(peer, {Notice::Kind::question, roll_call_->call()});
@@ -50,6 +53,7 @@ void Inquiry::read(int peer, const Notice& notice, std::string_view tail) {
     case Notice::Kind::answer: return hear_answer(peer, notice);
     case Notice::Kind::verdict: return health_.adopt({notice.code, std::string(tail), notice.suspect.rank});
     case Notice::Kind::audit: return audit_.receive({notice.call.sequence, std::string(tail)});
+    case Notice::Kind::dispute: return hear_dispute(notice.call, from_bytes<Dispute>(tail));
   }
 }
 
@@ -77,12 +81,29 @@ void Inquiry::hear_answer(int peer, const Notice& answer) {
   if (roll_call_ && roll_call_->call() == mine) roll_call_->hear({peer, theirs.collective});
 }
 
-void Inquiry::report_mismatch(const CallId& mine, int peer, const CallId& theirs) {
+void Inquiry::report_mismatch(const CallId& mine, int peer, CallId theirs) {
+  // A message of that call has the count of its own part, which is not in the signature.
+  if (theirs.collective.kind == CollectiveKind::all_to_all_v) theirs.collective.count = 0;
   if (mine.sequence != theirs.sequence) throw out_of_step_verdict(roster_, mine, peer, theirs);
   if (roll_call_ && roll_call_->call().channel == mine.channel &&
       roll_call_->call().sequence <= mine.sequence)
     return;
   roll_call_.emplace(roster_, mine, Witness{peer, theirs.collective});
+}
+
+void Inquiry::report_dispute(const CallId& call, int peer, uint64_t sent, uint64_t expected) {
+  const Dispute dispute{peer, roster_.rank, sent, expected};
+  // Two of this rank's tell the others all that more would.
+  if (disputes_ && std::ranges::count(disputes_->heard, roster_.rank, &Dispute::receiver) >= 2) return;
+  hear_dispute(call, dispute);
+  for (int rank = 0; rank < roster_.size(); ++rank) {
+    if (rank != roster_.rank) send(rank, {Notice::Kind::dispute, call}, to_bytes(dispute));
+  }
+}
+
+void Inquiry::hear_dispute(const CallId& call, const Dispute& dispute) {
+  if (!disputes_) disputes_ = {call, Deadline(kDisputesTravel)};
+  if (disputes_->call == call) disputes_->heard.push_back(dispute);
 }
 
 void Inquiry::run_audit() {
@@ -103,7 +124,7 @@ void Inquiry::examine_device_wait() {
 }
 
 void Inquiry::examine(const Wait& wait, Deadline& stall) {
-  if (roll_call_) return;
+  if (roll_call_ || disputes_) return;
   Lead& lead = leads_[{wait.peer, wait.call.channel}];
   check_presence(wait, lead);
   if (wait.in == Wait::In::replay) return;

@@ -44,7 +44,9 @@ class Inquiry {
   // Throws a verdict if the peer has gone or the deadline has passed.
   void examine(const Wait& wait, Deadline& stall);
   // The caller stays stalled, and serve() throws the verdict.
-  void report_mismatch(const CallId& mine, int peer, const CallId& theirs);
+  void report_mismatch(const CallId& mine, int peer, CallId theirs);
+  // The same for an all_to_all_v in which only the count of `peer`'s part differs. Once for each peer.
+  void report_dispute(const CallId& call, int peer, uint64_t sent, uint64_t expected);
 
   void spread_verdict();
   void say_farewell();
@@ -61,7 +63,14 @@ class Inquiry {
     Suspect suspect;
     Clock::duration at{};
   };
+  // Two ranks cannot tell whose count is wrong, so for a while every rank collects what the others find.
+  struct Disputes {
+    CallId call;
+    Deadline patience;
+    std::vector<Dispute> heard;
+  };
 
+  void hear_dispute(const CallId& call, const Dispute& dispute);
   void send(int peer, const Notice& notice, std::string_view tail = {});
   void read(int peer, const Notice& notice, std::string_view tail);
   void hear_answer(int peer, const Notice& answer);
@@ -81,6 +90,7 @@ class Inquiry {
   std::map<std::pair<int, Channel>, Lead> leads_;
   std::array<Suspicion, kChannelCount> suspicions_;
   std::optional<RollCall> roll_call_;
+  std::optional<Disputes> disputes_;
   bool has_spread_ = false;
 
   std::mutex mutex_;

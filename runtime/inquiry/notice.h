@@ -21,6 +21,7 @@ struct Notice {
     answer,
     verdict,  // its text follows
     audit,    // the signatures of CUDA calls follow, from this one on
+    dispute,  // a Dispute in this call follows
   };
 
   Kind kind = Kind::question;

@@ -122,7 +122,10 @@ TEST_P(Failures, EachNamesItselfRoot) {
     const Error error =
         Caller(rank, memory())
             .failure_of({.count = 4, .root = rank.index(), .kind = CollectiveKind::broadcast}, uses_nccl());
-    expect_verdict(error, WEFT_ERROR_MISMATCH, 1, AllOf(HasSubstr("root=0"), HasSubstr("root=1")));
+    EXPECT_EQ(error.status(), WEFT_ERROR_MISMATCH);
+    EXPECT_EQ(error.culprit(), -1) << "either may be the wrong one";
+    EXPECT_THAT(error.what(),
+                AllOf(HasSubstr("rank 0 "), HasSubstr("root=0"), HasSubstr("rank 1 "), HasSubstr("root=1")));
   });
 }
 

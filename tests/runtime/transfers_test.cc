@@ -129,8 +129,9 @@ TEST_P(Transfers, ACountThatDiffersIsNamed) {
         device.finish();
         comm.barrier();
       });
-      EXPECT_EQ(error.culprit(), 1);
-      EXPECT_THAT(error.what(), AllOf(HasSubstr("sent 9 int32"), HasSubstr("expects 8 int32")));
+      EXPECT_EQ(error.culprit(), -1) << "either may be the wrong one";
+      EXPECT_THAT(error.what(), AllOf(HasSubstr("rank 0 "), HasSubstr("rank 1 "), HasSubstr("sent 9 int32"),
+                                      HasSubstr("expects 8 int32")));
     });
   }
 }
