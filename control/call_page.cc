@@ -31,8 +31,8 @@ std::string CallPage::gpu() const { return {gpu_.data(), std::min(gpu_length_.lo
 void UnmapCallPage::operator()(CallPage* page) const { ::munmap(page, sizeof *page); }
 
 FileDescriptor create_call_page() {
-  FileDescriptor file(::memfd_create("weft-calls", MFD_CLOEXEC), "create the page of call records");
-  if (::ftruncate(file.get(), sizeof(CallPage)) != 0) fail_errno("size the page of call records");
+  FileDescriptor file = create_memory_file("weft-calls");
+  resize_memory_file(file.get(), sizeof(CallPage));
   return file;
 }
 

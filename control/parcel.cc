@@ -1,6 +1,5 @@
 #include "control/parcel.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "support/units.h"
@@ -16,7 +15,8 @@ constexpr char kInFile = 'f';
 
 Message wrap(std::string bytes) {
   if (bytes.size() <= kLongestInline) return {std::move(bytes += kInline)};
-  FileDescriptor file(::memfd_create("weft-message", MFD_CLOEXEC), "create a memory file");
+  FileDescriptor file = create_memory_file("weft-message");
+  resize_memory_file(file.get(), bytes.size());
   for (std::string_view rest = bytes; !rest.empty();) {
     const ssize_t written = ::write(file.get(), rest.data(), rest.size());
     if (written < 0) fail_errno("write a memory file");

@@ -46,6 +46,7 @@ void Communicator::set_timeout(std::optional<Seconds> timeout) {
 }
 
 void Communicator::run_set_up(CollectiveKind kind, const std::function<void(SetUp&)>& steps) {
+  reserve_standard_descriptors();
   host_.run_set_up(kind, [&, timeout = health_.timeout()](SetUp& set_up) {
     job_.group.set_timeout(timeout);
     steps(set_up);
@@ -135,6 +136,7 @@ Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
     fail(ErrorCode::unsupported,
          "only a communicator of several processes, with agents (WEFT_AGENT), can shrink");
   }
+  reserve_standard_descriptors();
   DeviceExecutor* const device = device_;
   if (device != nullptr) device->collect_failures();
   health_.record({ErrorCode::aborted, health_.me().describe() + " called weft_shrink", rank()});
@@ -143,6 +145,11 @@ Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
   return shrink_ranks(recorder_,
                       {health_.page()[local_rank()].calls_completed, recorder_.page().cuda_completed},
                       health_.timeout(), start);
+}
+
+Failure Communicator::give_up(const Failure& failure) {
+  const bool is_lack = failure.code() == ErrorCode::system || failure.code() == ErrorCode::out_of_memory;
+  return is_lack && !health_.failed() ? health_.record(failure) : failure;
 }
 
 void Communicator::throw_if_failed() {

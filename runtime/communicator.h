@@ -60,6 +60,8 @@ class Communicator {
   // As shrink_ranks. It fails this communicator, if nothing has yet.
   Shrinkage shrink(const std::function<void(Bootstrap&)>& start);
 
+  // For a call that has thrown. If it lacked a thread or memory to start, its peers must not wait for it.
+  Failure give_up(const Failure& failure);
   void throw_if_failed();
   void abort();
 

@@ -28,7 +28,11 @@ Health::~Health() {
 }
 
 Failure Health::record(const Failure& failure) {
-  adopt(named(failure));
+  try {
+    adopt(named(located(failure, me())));
+  } catch (const std::bad_alloc&) {
+    adopt(failure);
+  }
   return first_failure();
 }
 
@@ -57,15 +61,21 @@ void Health::watch() {
 }
 
 // The coordinator is asked before the caller hears of it, while every rank's calls still stand as they were.
-Failure Health::first_failure() {
+Failure Health::first_failure() try {
   std::unique_lock lock(mutex_);
   if (const std::optional<Failure> seen = first_ ? std::nullopt : page_.verdict()) {
     lock.unlock();  // weft_abort must not wait for this
-    const Failure explained = recorder_.explain(*seen);
+    Failure explained = *seen;
+    try {
+      explained = recorder_.explain(*seen);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): out of memory or descriptors
+    }
     lock.lock();
     if (!first_) first_ = as_seen_here(explained);
   }
-  return first_.value_or(Failure(ErrorCode::internal, "the communicator failed for no recorded reason"));
+  return first_ ? *first_ : Failure(ErrorCode::internal, "the communicator failed for no recorded reason");
+} catch (const std::bad_alloc&) {
+  return current_failure();
 }
 
 // Only this rank's own doing is an abort. A peer that calls weft_shrink first has left.

@@ -25,6 +25,18 @@ class FileDescriptor {
   int fd_ = -1;
 };
 
+// Memory that can be passed to another process. It counts against the limit on file size.
+FileDescriptor create_memory_file(const char* name);
+// Throws where the kernel would send SIGXFSZ.
+void resize_memory_file(int file, size_t bytes);
+
+// How many more descriptors this process can open, counted up to `enough`.
+int spare_descriptors(int enough);
+
+// Takes those of descriptors 0 to 2 that are closed, so that no socket gets one and is then printed to.
+// Reading and writing them still fails.
+void reserve_standard_descriptors();
+
 // To the hard limit.
 void raise_file_limit();
 

@@ -60,7 +60,7 @@ HostWindow::HostWindow(const LocalGroup& group, size_t bytes, Pages pages) {
   const std::vector<Message> requests = group.exchange([&] {
     check_fits(bytes);
     Message request{to_bytes(round_up(std::max<size_t>(bytes, 1), ::sysconf(_SC_PAGESIZE)))};
-    if (group.index() == 0) request.file = {::memfd_create("weft", MFD_CLOEXEC), "create shared memory"};
+    if (group.index() == 0) request.file = create_memory_file("weft");
     return request;
   });
 
@@ -73,8 +73,7 @@ HostWindow::HostWindow(const LocalGroup& group, size_t bytes, Pages pages) {
   const int file = requests.front().file.get();
   group.agree([&] {
     check_fits(total);
-    if (group.index() == 0 && ::ftruncate(file, static_cast<off_t>(total)) != 0)
-      fail_errno("size shared memory");
+    if (group.index() == 0) resize_memory_file(file, total);
     mapping_ = map_once(file, total);
     ::madvise(mapping_->data(), total, pages == Pages::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   });

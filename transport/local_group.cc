@@ -23,6 +23,12 @@ constexpr char kSucceeded = 0;
 
 std::string RankIdentity::describe() const { return fmt::format("rank {} (pid {} on {})", rank, pid, host); }
 
+Failure located(const Failure& failure, const RankIdentity& where) {
+  const bool is_lack = failure.code() == ErrorCode::system || failure.code() == ErrorCode::out_of_memory;
+  if (!is_lack || failure.culprit() != kNoCulprit) return failure;
+  return {failure.code(), fmt::format("{}: {}", where.describe(), failure.what()), where.rank};
+}
+
 LocalGroup::LocalGroup(std::vector<RankIdentity> members, int index, const LocalListener& listener,
                        Seconds timeout)
     : members_(std::move(members)), index_(index), timeout_(timeout), sockets_(members_.size()) {

@@ -20,6 +20,9 @@ struct RankIdentity {
   std::string describe() const;
 };
 
+// If `failure` is a lack of some resource and names no rank, the same with `where` as its culprit.
+Failure located(const Failure& failure, const RankIdentity& where);
+
 // A failure that every member throws at the same point, so that the group can go on.
 class AgreedFailure : public Failure {
   using Failure::Failure;

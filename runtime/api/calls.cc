@@ -47,12 +47,25 @@ void submit(Engine& engine, std::shared_ptr<Operation> operation, weft_request**
   *place = request.release();
 }
 
-weft_status run(const char* function, weft_comm* handle, CollectiveKind kind, const void* in, void* out,
-                size_t count, weft_dtype dtype, weft_op op, int root, void* stream) noexcept {
+template <class Body>
+weft_status make_call(const char* function, weft_comm* handle, void* stream, const Body& body) noexcept {
   const NvtxRange range(function);
   return guarded(function, [&] {
     weft_request** const request = begin_call(stream);
     runtime::Communicator& comm = usable(handle);
+    try {
+      body(comm, request);
+    } catch (const AgreedFailure&) {
+      throw;  // of a first call's weft_prepare
+    } catch (...) {
+      throw comm.give_up(current_failure());
+    }
+  });
+}
+
+weft_status run(const char* function, weft_comm* handle, CollectiveKind kind, const void* in, void* out,
+                size_t count, weft_dtype dtype, weft_op op, int root, void* stream) noexcept {
+  return make_call(function, handle, stream, [&](runtime::Communicator& comm, weft_request** request) {
     Call call = read_call(kind, count, dtype, op, root, comm.size());
     attach_buffers(call, in, out, comm.rank(), comm.size());
     if (stream == WEFT_HOST) return comm.on_host().run(call);
@@ -63,10 +76,7 @@ weft_status run(const char* function, weft_comm* handle, CollectiveKind kind, co
 
 template <class Read>
 weft_status run_uneven(const char* function, weft_comm* handle, void* stream, const Read& read) noexcept {
-  const NvtxRange range(function);
-  return guarded(function, [&] {
-    weft_request** const request = begin_call(stream);
-    runtime::Communicator& comm = usable(handle);
+  return make_call(function, handle, stream, [&](runtime::Communicator& comm, weft_request** request) {
     UnevenCall uneven = read(comm.rank(), comm.size());
     if (!is_on_host(stream)) return comm.on_device(stream).enqueue(uneven.call, uneven.parts, stream);
     submit(comm.engine(), comm.on_host().make_call(uneven.call, std::move(uneven.parts)), request);
@@ -75,10 +85,7 @@ weft_status run_uneven(const char* function, weft_comm* handle, void* stream, co
 
 weft_status exchange(const char* function, weft_comm* handle, const weft_transfer* given, size_t count,
                      void* stream) noexcept {
-  const NvtxRange range(function);
-  return guarded(function, [&] {
-    weft_request** const request = begin_call(stream);
-    runtime::Communicator& comm = usable(handle);
+  return make_call(function, handle, stream, [&](runtime::Communicator& comm, weft_request** request) {
     if (count > 0) not_null(given, "the list of transfers");
     std::vector<Transfer> transfers = read_transfers({given, count}, comm.size());
     if (is_on_host(stream))

@@ -25,6 +25,9 @@ struct LastError {
 };
 thread_local LastError last_error;
 
+// Under a preload, this is before MPI or NCCL opens its sockets.
+[[gnu::constructor]] void on_load() { reserve_standard_descriptors(); }
+
 bool has_own_start(const weft_options& options) {
   return options.size != 0 || options.rank != 0 || options.all_gather || options.store_set;
 }
@@ -61,6 +64,7 @@ weft_status weft_init(const weft_options* options, weft_comm** comm) {
     not_null(comm, "the place for the communicator") = nullptr;
     const weft_options given = read_options(options);
     runtime::Communicator::Options chosen = laid_over({.settings = process_settings()}, given);
+    reserve_standard_descriptors();
     const SuspensionWatch suspensions;
     const std::unique_ptr<Bootstrap> bootstrap =
         has_own_start(given) ? caller_bootstrap(given) : launcher_bootstrap(chosen.settings);

@@ -65,25 +65,32 @@ void Engine::run(Operation& operation) {
     post(operation);
     return wait(operation);
   }
-  admit(operation);
+  try {
+    admit(operation);
+  } catch (...) {
+    end_turn();
+    throw;
+  }
   drive(policy_, [&] { return operation.finished(); });
   operation.throw_if_failed();
 }
 
 void Engine::start(std::shared_ptr<Operation> operation) {
   health_.throw_if_failed();
+  Operation& posted = *operation;
+  if (!posted.timeout_) posted.timeout_ = health_.timeout();
   {
     const std::scoped_lock lock(mutex_);
     if (!thread_.joinable()) {
       const SignalsBlocked blocked;
       thread_ = std::jthread([this](const std::stop_token& stop) { run_in_background(stop); });
     }
+    posted_.push_back(&posted);  // the last step that can fail
+    posted.self_ = std::move(operation);
     ++unattended_;
+    has_posted_ = true;
   }
-  Operation& posted = *operation;
-  if (!posted.timeout_) posted.timeout_ = health_.timeout();
-  posted.self_ = std::move(operation);
-  post(posted);
+  health_.page().wake_sleepers();
   work_.notify_one();
 }
 
@@ -173,12 +180,17 @@ void Engine::post(Operation& operation) {
   health_.page().wake_sleepers();
 }
 
+// If it throws, the operation is in no queue.
 void Engine::admit(Operation& operation) {
+  if (operation.channel_ != Channel::host_transfers) {
+    queues_[static_cast<size_t>(operation.channel_)].push(operation);
+  } else {
+    auto* const transfers = static_cast<TransferOperation*>(&operation);
+    if (!operation.self_) blocking_.reserve(blocking_.size() + 1);
+    ready_.push_back(transfers);
+    if (!operation.self_) blocking_.push_back(transfers);
+  }
   ++admitted_;
-  if (operation.channel_ != Channel::host_transfers)
-    return queues_[static_cast<size_t>(operation.channel_)].push(operation);
-  ready_.push_back(static_cast<TransferOperation*>(&operation));
-  if (!operation.self_) blocking_.push_back(ready_.back());
 }
 
 void Engine::resume(TransferOperation& transfers) {
@@ -189,7 +201,10 @@ void Engine::resume(TransferOperation& transfers) {
 
 void Engine::admit_posted() {
   const std::scoped_lock lock(mutex_);
-  for (Operation* const operation : posted_) admit(*operation);
+  for (Operation*& operation : posted_) {
+    admit(*operation);
+    operation = nullptr;  // for end_all, should the next one find no memory
+  }
   posted_.clear();
   has_posted_ = false;
 }
@@ -290,7 +305,7 @@ void Engine::cancel_idle_receives() {
     if (transfers->done_) examine(*transfers);
     is_needed |= transfers->done_ || transfers->examine_at_shutdown(transfers->stall());
   }
-  if (is_needed) return;
+  if (is_needed || has_posted_) return;
   if (!last_messages_) last_messages_.emplace(health_.timeout());
   if (!mesh_.drained() && !last_messages_->expired()) return;
   end_all({ErrorCode::aborted,
@@ -318,8 +333,8 @@ void Engine::fail_all(const Failure& failure) {
   end_all(failure);
 }
 
+// It allocates nothing, as memory may be what has run out.
 void Engine::end_all(const Failure& failure) {
-  admit_posted();
   const auto end = [&](Operation& operation) {
     operation.abandon();
     operation.failure_ = failure;
@@ -333,6 +348,15 @@ void Engine::end_all(const Failure& failure) {
   }
   for (TransferOperation* const transfers : std::exchange(queued_, {})) end(*transfers);
   blocking_.clear();
+  std::unique_lock lock(mutex_);
+  const std::vector<Operation*> posted = std::exchange(posted_, {});
+  has_posted_ = false;
+  lock.unlock();
+  for (Operation* const operation : posted) {
+    if (operation == nullptr) continue;
+    ++admitted_;
+    end(*operation);
+  }
 }
 
 }  // namespace weft
