@@ -13,7 +13,7 @@ weft_module(runtime
     verdict.cc watchdog.cc
     api/arguments.cc api/transfers.cc
     engine/backoff.cc engine/engine.cc engine/mesh.cc engine/transfer_waits.cc
-    inquiry/audit.cc inquiry/inquiry.cc inquiry/roll_call.cc
+    inquiry/audit.cc inquiry/inquiry.cc inquiry/roll_call.cc inquiry/spread.cc
     ${weft_bootstrap_sources}
     host/call_runner.cc host/conveyor.cc host/exchange.cc host/executor.cc host/step_runner.cc
     ${weft_host_kernel_sources}

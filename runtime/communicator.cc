@@ -5,23 +5,40 @@
 
 namespace weft::runtime {
 
+template <class Make>
+auto Communicator::or_give_up(const Make& make) {
+  try {
+    return make();
+  } catch (...) {
+    give_up_joining(job_, current_failure());
+    throw;
+  }
+}
+
 Communicator::Communicator(Bootstrap& bootstrap, Options options)
     : options_(std::move(options)),
       job_(join_job(bootstrap, options_.settings)),
-      recorder_(options_.agent, job_.roster, options_.name),
-      health_(job_.roster, job_.group, recorder_, options_.name, options_.settings.timeout),
-      mesh_(health_, std::move(job_.network)),
+      recorder_(or_give_up([&] { return Recorder(options_.agent, job_.roster, options_.name); })),
+      health_(or_give_up([&] {
+        return Health(job_.roster, job_.group, recorder_, options_.name, options_.settings.timeout);
+      })),
+      mesh_(or_give_up([&] { return Mesh(health_, std::move(job_.network)); })),
       inquiry_(health_, mesh_),
       engine_(health_, mesh_, inquiry_, {job_.has_own_core, options_.progress, options_.progress_context}),
       buffers_(local_rank()),
-      host_(health_, mesh_, inquiry_, engine_, buffers_) {
-  job_.listener.reset();
-  if (size() > 1) suspensions_.emplace();
+      host_(or_give_up([&] {
+        try {
+          return host::Executor(health_, mesh_, inquiry_, engine_, buffers_);
+        } catch (...) {
+          throw health_.record(current_failure());  // the engine has the network now, and passes it on
+        }
+      })) {
   job_.group.set_wait_hook([this] { health_.throw_if_failed(); });
-  if (size() > 1)
-    watch_.emplace(Watchdog::Subject{[this] { watch(); }, [this] { forked(); }, [this] { exiting(); }});
-
   run_set_up(CollectiveKind::init, [&](const SetUp& set_up) {
+    if (size() > 1) {
+      watch_.emplace(Watchdog::Subject{[this] { watch(); }, [this] { forked(); }, [this] { exiting(); }});
+      suspensions_.emplace();
+    }
     const Topology topology = gather_topology(set_up, this_host(!job_.roster.is_one_host()));
     const Tiers tiers(topology, MemoryKind::host, placement_of(job_.roster));
     planning_.emplace(set_up, job_, options_.settings);
@@ -49,7 +66,14 @@ void Communicator::run_set_up(CollectiveKind kind, const std::function<void(SetU
   reserve_standard_descriptors();
   host_.run_set_up(kind, [&, timeout = health_.timeout()](SetUp& set_up) {
     job_.group.set_timeout(timeout);
-    steps(set_up);
+    if (kind != CollectiveKind::init && kind != CollectiveKind::split) set_up.check_descriptors();
+    try {
+      steps(set_up);
+    } catch (const AgreedFailure&) {
+      job_.group.disconnect();
+      throw;
+    }
+    job_.group.disconnect();
   });
 }
 

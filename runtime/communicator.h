@@ -66,6 +66,9 @@ class Communicator {
   void abort();
 
  private:
+  // Makes a member. If that throws, the peers hear why.
+  template <class Make>
+  auto or_give_up(const Make& make);
   void run_set_up(CollectiveKind kind, const std::function<void(SetUp&)>& steps);
   void watch();
   void forked();

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "runtime/fixed_text.h"
+#include "runtime/inquiry/spread.h"
 #include "support/log.h"
 #include "topology/affinity.h"
 #include "topology/live/discover.h"
@@ -14,6 +15,8 @@
 
 namespace weft {
 namespace {
+
+constexpr int kMostRanksOnAHost = 8192;
 
 // What each rank tells all the others.
 struct Card {
@@ -26,24 +29,28 @@ struct Card {
   int32_t has_tuning_table;
   int32_t pid;
   int32_t cpu_quota;  // 0: none
-  uint64_t machine;   // two machines can have one name, and a machine's containers different ones
+  int32_t spare_descriptors;
+  int32_t has_failed;  // then only the host and the process are filled in
+  uint64_t machine;    // two machines can have one name, and a machine's containers different ones
   uint64_t host_id;
   std::bitset<1024> cpus;
 };
 
-Card make_card(const LocalListener& listener, const Settings& settings) {
+Card make_card(const LocalListener& listener, const Settings& settings, int ranks) {
   static const std::string boot = sysfs::read("/proc/sys/kernel/random/boot_id");
   const std::optional<double> quota = this_host(false).hardware->cpu_quota;
-  Card card{.version = {WEFT_VERSION},
-            .host = {this_host_name()},
-            .socket = {listener.name()},
-            .algorithm = {settings.algorithm},
-            .reproducible = settings.reproducible,
-            .has_tuning_table = !settings.tuning.empty(),
-            .pid = ::getpid(),
-            .cpu_quota = quota ? std::max(1, static_cast<int>(*quota)) : 0,
-            .machine = std::hash<std::string>()(boot),
-            .host_id = std::hash<std::string>()(settings.host_id)};
+  Card card{
+      .version = {WEFT_VERSION},
+      .host = {this_host_name()},
+      .socket = {listener.name()},
+      .algorithm = {settings.algorithm},
+      .reproducible = settings.reproducible,
+      .has_tuning_table = !settings.tuning.empty(),
+      .pid = ::getpid(),
+      .cpu_quota = quota ? std::max(1, static_cast<int>(*quota)) : 0,
+      .spare_descriptors = spare_descriptors(LocalGroup::descriptors_for(std::min(ranks, kMostRanksOnAHost))),
+      .machine = std::hash<std::string>()(boot),
+      .host_id = std::hash<std::string>()(settings.host_id)};
   for (const int cpu : bound_cpus()) card.cpus.set(cpu % card.cpus.size());
   return card;
 }
@@ -79,6 +86,17 @@ std::vector<RankIdentity> identify(std::span<const Card> cards) {
   for (const Card& card : cards)
     identities.push_back({static_cast<int>(identities.size()), card.pid, card.host.str(), card.socket.str()});
   return identities;
+}
+
+// All ranks can tell who would run out of descriptors, and so none waits for it.
+void check_descriptors(std::span<const Card> cards, std::span<const RankIdentity> identities) {
+  std::map<std::pair<uint64_t, uint64_t>, int> ranks_on;
+  for (const Card& card : cards) ++ranks_on[{card.machine, card.host_id}];
+  for (const RankIdentity& rank : identities) {
+    const Card& card = cards[rank.rank];
+    LocalGroup::check_descriptors(rank, card.spare_descriptors,
+                                  std::min(ranks_on[{card.machine, card.host_id}], kMostRanksOnAHost));
+  }
 }
 
 // The ranks whose local sockets this one can reach, itself included.
@@ -184,14 +202,26 @@ void count_cores(std::span<const Card> cards, Membership& job) {
 }  // namespace
 
 Membership join_job(Bootstrap& bootstrap, const Settings& settings) {
-  auto listener = std::make_unique<LocalListener>();
+  std::unique_ptr<LocalListener> listener;
+  std::optional<Failure> failure;
+  Card mine{.host = {this_host_name()}, .pid = ::getpid(), .has_failed = 1};
+  try {
+    listener = std::make_unique<LocalListener>();
+    mine = make_card(*listener, settings, bootstrap.size());
+  } catch (...) {
+    failure = current_failure();
+  }
   std::vector<Card> cards;
-  for (const std::string& card :
-       bootstrap.exchange(to_bytes(make_card(*listener, settings)), settings.timeout))
+  for (const std::string& card : bootstrap.exchange(to_bytes(mine), settings.timeout))
     cards.push_back(from_bytes<Card>(card));
 
   Roster roster{bootstrap.rank(), identify(cards), Grouping::blocks(bootstrap.size(), bootstrap.size())};
+  if (std::ranges::any_of(cards, &Card::has_failed)) {
+    exchange_texts(bootstrap, roster, settings.timeout,
+                   [&] { return failure ? throw Failure(*failure) : std::string(); });
+  }
   check_settings(cards, roster.identities);
+  check_descriptors(cards, roster.identities);
   if (roster[roster.rank].socket != listener->name()) {
     fail(ErrorCode::invalid_argument,
          "the address published for rank {} is not this process's: two processes claim that rank, or the "
@@ -205,11 +235,23 @@ Membership join_job(Bootstrap& bootstrap, const Settings& settings) {
   if (std::ssize(neighbours) < roster.size())
     network = connect_hosts(bootstrap, roster, neighbours.front().rank, place, settings.timeout);
 
-  LocalGroup group(std::move(neighbours), place, *listener, settings.timeout);
-  Membership job{std::move(listener), std::move(roster), std::move(group), std::move(network)};
+  std::optional<LocalGroup> group;
+  try {
+    group.emplace(std::move(neighbours), place, *listener, settings.timeout);
+  } catch (...) {
+    listener.reset();
+    if (network) tell_other_hosts(*network, roster, current_failure());
+    throw;
+  }
+  Membership job{std::move(roster), *std::move(group), std::move(network)};
   job.has_tuning_table = cards.front().has_tuning_table != 0;
   count_cores(cards, job);
   return job;
+}
+
+void give_up_joining(Membership& job, const Failure& failure) noexcept {
+  job.group.give_up(failure);
+  if (job.network) tell_other_hosts(*job.network, job.roster, failure);
 }
 
 const Host& this_host(bool with_nics) {

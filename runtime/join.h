@@ -12,7 +12,6 @@ namespace weft {
 
 // What the bootstrap's exchanges leave a rank with.
 struct Membership {
-  std::unique_ptr<LocalListener> listener;  // peers may probe it until the group's first exchange is over
   Roster roster;
   LocalGroup group;
   std::unique_ptr<NetworkLinks> network;  // null on one host
@@ -24,6 +23,9 @@ struct Membership {
 // Collective: exchanges addresses, checks that the ranks' settings agree, and finds out who shares a host. A
 // job on one host takes one exchange, and others three.
 Membership join_job(Bootstrap& bootstrap, const Settings& settings);
+
+// For a rank that has joined but cannot go on: its peers fail at once, and with this reason.
+void give_up_joining(Membership& job, const Failure& failure) noexcept;
 
 // Discovered once a process. Only a job that spans hosts waits for the NICs.
 const Host& this_host(bool with_nics);

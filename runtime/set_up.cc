@@ -5,7 +5,22 @@
 namespace weft {
 
 void SetUp::together(const std::function<void()>& step) const {
-  if (roster_.is_one_host()) return step();
+  roster_.is_one_host() ? step() : share_outcome(step);
+}
+
+void SetUp::check_descriptors() const {
+  share_outcome([&] {
+    try {
+      LocalGroup::check_descriptors(roster_[roster_.rank],
+                                    spare_descriptors(LocalGroup::descriptors_for(group_.size())),
+                                    group_.size());
+    } catch (const Failure& failure) {
+      throw AgreedFailure(failure.code(), failure.what(), failure.culprit());
+    }
+  });
+}
+
+void SetUp::share_outcome(const std::function<void()>& step) const {
   int32_t first_failed = roster_.size();
   std::string report;
   try {

@@ -24,6 +24,8 @@ class SetUp {
   void agree(const std::function<void()>& step) const {
     together([&] { group_.agree(step); });
   }
+  // Comes before the group's first exchange: throws AgreedFailure if a rank lacks the descriptors for it.
+  void check_descriptors() const;
 
   template <class T>
     requires std::is_trivially_copyable_v<T>
@@ -37,6 +39,7 @@ class SetUp {
   std::string broadcast(std::string text, int root) const;
 
  private:
+  void share_outcome(const std::function<void()>& step) const;
   void all_gather(const void* mine, void* all, size_t bytes) const;
   void broadcast(void* data, size_t bytes, int root) const;
 

@@ -1,5 +1,5 @@
 weft_module(transport
-  SOURCES host_window.cc local_group.cc shared_links.cc
+  SOURCES host_window.cc lifeline.cc local_group.cc shared_links.cc
   USES weft_support)
 
 # Only its headers: UCX itself is loaded when a job spans hosts.

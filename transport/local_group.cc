@@ -1,6 +1,6 @@
 #include "transport/local_group.h"
 
-#include <poll.h>
+#include <fcntl.h>
 
 #include <algorithm>
 #include <list>
@@ -19,6 +19,10 @@ struct Hello {
 // Ends every message of an exchange: 0, or the ErrorCode of the text before it.
 constexpr char kSucceeded = 0;
 
+Message message_of(const Failure& failure) {
+  return {std::string(failure.what()) + static_cast<char>(failure.code())};
+}
+
 }  // namespace
 
 std::string RankIdentity::describe() const { return fmt::format("rank {} (pid {} on {})", rank, pid, host); }
@@ -30,13 +34,31 @@ Failure located(const Failure& failure, const RankIdentity& where) {
 }
 
 LocalGroup::LocalGroup(std::vector<RankIdentity> members, int index, const LocalListener& listener,
-                       Seconds timeout)
-    : members_(std::move(members)), index_(index), timeout_(timeout), sockets_(members_.size()) {
-  connect_to_earlier();
-  accept_later(listener);
+                       Seconds timeout, std::function<void()> wait_hook)
+    : members_(std::move(members)), index_(index), timeout_(timeout), wait_hook_(std::move(wait_hook)) {
+  if (size() == 1) return;
+  listener_.emplace(FileDescriptor(::fcntl(listener.fd(), F_DUPFD_CLOEXEC, 0), "keep a local socket"));
+  for (Message& offer : exchange([] { return Message{.file = Lifeline::offer()}; }))
+    lifelines_.push_back(Lifeline::accept(std::move(offer.file)));
 }
 
-void LocalGroup::connect_to_earlier() {
+void LocalGroup::check_descriptors(const RankIdentity& member, int spare, int members) {
+  if (spare >= descriptors_for(members)) return;
+  throw Failure(
+      ErrorCode::system,
+      fmt::format(
+          "{} can open only {} more files, and needs {} to meet the ranks on its host; raise `ulimit -n`",
+          member.describe(), spare, descriptors_for(members)),
+      member.rank);
+}
+
+void LocalGroup::connect() const {
+  sockets_.resize(size());
+  connect_to_earlier();
+  accept_later();
+}
+
+void LocalGroup::connect_to_earlier() const {
   for (int peer = 0; peer < index_; ++peer) {
     sockets_[peer] = LocalSocket::connect(members_[peer].socket);
     if (!sockets_[peer] || sockets_[peer].send(to_bytes(Hello{.index = index_})) != LocalSocket::Result::ok) {
@@ -45,34 +67,42 @@ void LocalGroup::connect_to_earlier() {
   }
 }
 
-void LocalGroup::accept_later(const LocalListener& listener) {
+// Keeps the socket if it is a member's. False while it has said nothing.
+bool LocalGroup::greet(LocalSocket& socket) const {
+  Message message;
+  const LocalSocket::Result result = socket.receive(message);
+  if (result == LocalSocket::Result::ok && message.bytes.size() == sizeof(Hello)) {
+    const auto [magic, peer] = from_bytes<Hello>(message.bytes);
+    if (magic == Hello::kMagic && peer > index_ && peer < size() && !sockets_[peer])
+      sockets_[peer] = std::move(socket);
+  }
+  return result != LocalSocket::Result::later;
+}
+
+void LocalGroup::accept_later() const {
   const Deadline deadline(timeout_);
   std::list<LocalSocket> strangers;  // connected, but silent so far
   int unreachable = -1;
-  for (;;) {
-    while (LocalSocket socket = listener.accept()) strangers.push_back(std::move(socket));
-    strangers.remove_if([&](LocalSocket& socket) {
-      Message message;
-      const LocalSocket::Result result = socket.receive(message);
-      if (result == LocalSocket::Result::ok && message.bytes.size() == sizeof(Hello)) {
-        const auto [magic, peer] = from_bytes<Hello>(message.bytes);
-        if (magic == Hello::kMagic && peer > index_ && peer < size() && !sockets_[peer]) {
-          sockets_[peer] = std::move(socket);
-        }
-      }
-      return result != LocalSocket::Result::later;
-    });
+  for (Seconds next_probe = 5 * kPollInterval;;) {
+    strangers.remove_if([&](LocalSocket& socket) { return greet(socket); });
+    while (LocalSocket socket = listener_->accept()) {
+      if (!greet(socket)) strangers.push_back(std::move(socket));
+    }
 
     int missing = index_ + 1;
     while (missing < size() && sockets_[missing]) ++missing;
     if (missing == size()) return;
+    if (wait_hook_) wait_hook_();
     // A member closes its listener only after it has greeted us, and we have looked again since.
     if (missing == unreachable) fail_lost(missing);
     if (deadline.expired()) fail_late(missing);
-    if (deadline.waited() > 5 * kPollInterval && !LocalSocket::connect(members_[missing].socket))
-      unreachable = missing;
+    if (deadline.waited() > next_probe) {
+      next_probe =
+          1.05 * deadline.waited();  // probes stay in a stopped member's backlog, and must not fill it
+      if (!LocalSocket::connect(members_[missing].socket)) unreachable = missing;
+    }
 
-    std::vector<int> fds{listener.fd()};
+    std::vector<int> fds{listener_->fd()};
     for (const LocalSocket& socket : strangers) fds.push_back(socket.fd());
     wait_readable(fds, kPollInterval);
   }
@@ -84,8 +114,7 @@ std::vector<Message> LocalGroup::exchange(const std::function<Message()>& make) 
     mine = make();
     mine.bytes += kSucceeded;
   } catch (...) {
-    const Failure failure = current_failure();
-    mine = {std::string(failure.what()) + static_cast<char>(failure.code())};
+    mine = message_of(current_failure());
   }
   std::vector<Message> all = transfer(std::move(mine));
   for (int peer = 0; peer < size(); ++peer) {
@@ -105,7 +134,18 @@ void LocalGroup::agree(const std::function<void()>& step) const {
   });
 }
 
+void LocalGroup::give_up(const Failure& failure) const noexcept {
+  try {
+    const Message message = message_of(failure);
+    for (const LocalSocket& socket : sockets_) {
+      if (socket) socket.send(message.bytes);
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the others then see only that this member has left
+  }
+}
+
 std::vector<Message> LocalGroup::transfer(Message mine) const {
+  if (sockets_.empty() && size() > 1) connect();
   const Deadline deadline(timeout_);
   std::vector<Message> all(size());
   std::vector<int> unsent;
@@ -137,15 +177,12 @@ std::vector<Message> LocalGroup::transfer(Message mine) const {
 }
 
 std::vector<int> LocalGroup::hung_up() const {
-  std::vector<pollfd> watched;
-  watched.reserve(sockets_.size());
-  for (const LocalSocket& socket : sockets_) watched.push_back({.fd = socket.fd(), .events = POLLRDHUP});
-  std::vector<int> closed;
-  if (::poll(watched.data(), watched.size(), 0) <= 0) return closed;
-  for (int peer = 0; peer < size(); ++peer) {
-    if (watched[peer].revents != 0) closed.push_back(peer);
+  Lifeline::refresh_all();
+  std::vector<int> ended;
+  for (int peer = 0; peer < std::ssize(lifelines_); ++peer) {
+    if (lifelines_[peer]->is_cut()) ended.push_back(peer);
   }
-  return closed;
+  return ended;
 }
 
 void LocalGroup::fail_lost(int index) const {

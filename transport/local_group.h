@@ -7,6 +7,7 @@
 
 #include "support/deadline.h"
 #include "support/local_socket.h"
+#include "transport/lifeline.h"
 
 namespace weft {
 
@@ -28,12 +29,18 @@ class AgreedFailure : public Failure {
   using Failure::Failure;
 };
 
-// The ranks of a communicator on one host, joined pair by pair with local sockets. These carry set-up
-// messages and memory handles, and a socket that closes tells of its peer's end.
+// The ranks of a communicator on one host. During a set-up call, local sockets join them pair by pair and
+// carry messages and memory handles. Between such calls a group holds one descriptor, its listener.
 class LocalGroup {
  public:
   // Collective. `members` is in rank order, and `listener` is that of members[index].
-  LocalGroup(std::vector<RankIdentity> members, int index, const LocalListener& listener, Seconds timeout);
+  LocalGroup(std::vector<RankIdentity> members, int index, const LocalListener& listener, Seconds timeout,
+             std::function<void()> wait_hook = {});
+
+  // What a member of a group of that size opens at most during a set-up call.
+  static constexpr int descriptors_for(int members) { return 2 * members + 8; }
+  // Throws if `spare` descriptors are too few for that.
+  static void check_descriptors(const RankIdentity& member, int spare, int members);
 
   int index() const { return index_; }
   int size() const { return static_cast<int>(members_.size()); }
@@ -44,19 +51,29 @@ class LocalGroup {
   // Collective: the same, with nothing to pass on.
   void agree(const std::function<void()>& step) const;
 
+  // Collective, at the end of a set-up call: closes the sockets. The next exchange opens them again.
+  void disconnect() { sockets_.clear(); }
+  // Instead of this member's next exchange, in which the others then throw this as an AgreedFailure.
+  void give_up(const Failure& failure) const noexcept;
+
   // Between exchanges.
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
   // Called while an exchange waits; it may throw.
   void set_wait_hook(std::function<void()> hook) { wait_hook_ = std::move(hook); }
 
-  // The members whose sockets have closed. Any thread may ask.
+  // The members whose processes have ended. Any thread may ask.
   std::vector<int> hung_up() const;
   // A forked child must not keep the sockets open: they would hide its parent's death.
-  void close_in_child() { sockets_.clear(); }
+  void close_in_child() {
+    sockets_.clear();
+    listener_.reset();
+  }
 
  private:
-  void connect_to_earlier();
-  void accept_later(const LocalListener& listener);
+  void connect() const;
+  void connect_to_earlier() const;
+  void accept_later() const;
+  bool greet(LocalSocket& socket) const;
   std::vector<Message> transfer(Message mine) const;
   [[noreturn]] void fail_lost(int index) const;
   [[noreturn]] void fail_late(int index) const;
@@ -64,7 +81,9 @@ class LocalGroup {
   std::vector<RankIdentity> members_;
   int index_;
   Seconds timeout_;
-  std::vector<LocalSocket> sockets_;
+  std::optional<LocalListener> listener_;
+  mutable std::vector<LocalSocket> sockets_;  // empty while it is disconnected
+  std::vector<std::shared_ptr<const Lifeline>> lifelines_;
   std::function<void()> wait_hook_;
 };
 

@@ -14,7 +14,7 @@ static_assert(ScheduleLimits{}.depth <= Link::kDepth);
 
 }  // namespace
 
-Mesh::Mesh(const Health& health, std::unique_ptr<NetworkLinks> network)
+Mesh::Mesh(const Health& health, std::unique_ptr<NetworkLinks>&& network)
     : health_(health),
       roster_(health.roster()),
       local_payload_bytes_(standard_limits(roster_.hosts.sizes().max).local_message_bytes),

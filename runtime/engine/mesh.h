@@ -29,8 +29,9 @@ class Mesh {
 
   static constexpr size_t kMaxLetterBytes = NetworkLinks::kMaxNoticeBytes;
 
-  // Collective on each host. `network` is null in a job on one host.
-  Mesh(const Health& health, std::unique_ptr<NetworkLinks> network);
+  // Collective on each host. `network` is null in a job on one host, and is left to the caller if this
+  // throws.
+  Mesh(const Health& health, std::unique_ptr<NetworkLinks>&& network);
 
   Link& link(int peer, Channel channel);
   // What a message can hold behind its CallId.

@@ -1,5 +1,6 @@
 #include "runtime/inquiry/inquiry.h"
 
+#include "runtime/inquiry/spread.h"
 #include "support/log.h"
 
 namespace weft {
@@ -189,21 +190,14 @@ Failure Inquiry::verdict_on(const Wait& wait, const Suspect& suspect, Seconds wa
   return stall_verdict(health_, missed, {&suspect.rank, 1}, waited);
 }
 
-// To every rank that would see this one leave, and to hosts at doubling distances, so that a few dead ones
-// cannot stop it.
+// Also to every rank that would see this one leave.
 void Inquiry::spread_verdict() {
   if (roster_.is_one_host() || !health_.page().has_verdict() || std::exchange(has_spread_, true)) return;
   const std::optional<Failure> verdict = health_.page().verdict();
   if (!verdict) return;
-  const Grouping& hosts = roster_.hosts;
   std::set<int> peers = mesh_.contacts();
-  for (int distance = 1; distance < hosts.groups(); distance *= 2) {
-    const int host = (hosts.group_of(roster_.rank) + distance) % hosts.groups();
-    peers.insert(hosts.rank_at(host, hosts.place_of(roster_.rank) % hosts.size(host)));
-  }
-  const Notice notice{
-      .kind = Notice::Kind::verdict, .suspect = {verdict->culprit()}, .code = verdict->code()};
-  for (const int peer : peers) send(peer, notice, verdict->what());
+  peers.merge(ranks_to_tell(roster_));
+  for (const int peer : peers) mesh_.send_letter(peer, letter_with(*verdict));
 }
 
 void Inquiry::say_farewell() {
