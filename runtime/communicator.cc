@@ -17,6 +17,7 @@ auto Communicator::or_give_up(const Make& make) {
 
 Communicator::Communicator(Bootstrap& bootstrap, Options options)
     : options_(std::move(options)),
+      start_aborted_(bootstrap.abort_flag()),
       job_(join_job(bootstrap, options_.settings)),
       recorder_(or_give_up([&] { return Recorder(options_.agent, job_.roster, options_.name); })),
       health_(or_give_up([&] {
@@ -44,6 +45,7 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
     planning_.emplace(set_up, job_, options_.settings);
     set_up.agree([&] { host_.set_planner(planning_->make_planner(tiers, {})); });
   });
+  is_starting_ = false;
 }
 
 // Still watched, so that a lost peer ends the waits.
@@ -160,15 +162,25 @@ Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
     fail(ErrorCode::unsupported,
          "only a communicator of several processes, with agents (WEFT_AGENT), can shrink");
   }
+  *shrink_aborted_ = false;  // to abort and then shrink is allowed
   reserve_standard_descriptors();
   DeviceExecutor* const device = device_;
   if (device != nullptr) device->collect_failures();
   health_.record({ErrorCode::aborted, health_.me().describe() + " called weft_shrink", rank()});
   if (device != nullptr) device->drain();
   engine_.drain();
+  const auto meanwhile = [&] {
+    if (options_.progress != nullptr) options_.progress(options_.progress_context);
+    if (*shrink_aborted_)
+      throw Failure(ErrorCode::aborted, health_.me().describe() + " called weft_abort during the shrink",
+                    rank());
+  };
   return shrink_ranks(recorder_,
                       {health_.page()[local_rank()].calls_completed, recorder_.page().cuda_completed},
-                      health_.timeout(), start);
+                      health_.timeout(), meanwhile, [&](Bootstrap& bootstrap) {
+                        bootstrap.set_abort_flag(shrink_aborted_);
+                        start(bootstrap);
+                      });
 }
 
 Failure Communicator::give_up(const Failure& failure) {
@@ -182,6 +194,7 @@ void Communicator::throw_if_failed() {
 }
 
 void Communicator::abort() {
+  *shrink_aborted_ = true;
   DeviceExecutor* const device = device_;
   if (device != nullptr) device->relay_failures();  // an earlier failure stays the first
   health_.leave(Presence::aborted, "called weft_abort");
@@ -189,6 +202,7 @@ void Communicator::abort() {
 }
 
 void Communicator::watch() {
+  if (is_starting_ && start_aborted_ && *start_aborted_) abort();
   health_.watch();
   engine_.tend();
   if (DeviceExecutor* const device = device_) device->relay_failures();

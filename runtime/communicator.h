@@ -76,6 +76,9 @@ class Communicator {
 
   std::optional<SuspensionWatch> suspensions_;
   Options options_;
+  Bootstrap::AbortFlag start_aborted_;  // of the shrink that makes this communicator
+  std::atomic<bool> is_starting_ = true;
+  std::shared_ptr<std::atomic<bool>> shrink_aborted_ = std::make_shared<std::atomic<bool>>();
   Membership job_;
   Recorder recorder_;
   Health health_;

@@ -237,7 +237,8 @@ Membership join_job(Bootstrap& bootstrap, const Settings& settings) {
 
   std::optional<LocalGroup> group;
   try {
-    group.emplace(std::move(neighbours), place, *listener, settings.timeout);
+    group.emplace(std::move(neighbours), place, *listener, settings.timeout,
+                  [&] { bootstrap.throw_if_aborted(); });
   } catch (...) {
     listener.reset();
     if (network) tell_other_hosts(*network, roster, current_failure());

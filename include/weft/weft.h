@@ -216,7 +216,8 @@ WEFT_API weft_status weft_deregister(weft_comm* comm, void* buffer);
 
 /* The communicator's first failure, asynchronous ones included. Does not block. */
 WEFT_API weft_status weft_comm_error(weft_comm* comm);
-/* Fails the communicator and ends its pending calls. Local, bounded, and allowed from any thread. */
+/* Fails the communicator and ends its pending calls, a shrink included. Local, bounded, and allowed from any
+ * thread. */
 WEFT_API weft_status weft_abort(weft_comm* comm);
 /* Collective among the ranks that are left, and blocking: they get a communicator of their own, in their old
  * order. `failed` must still be destroyed. See docs/hangs.md. */

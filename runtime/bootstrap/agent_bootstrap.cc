@@ -21,8 +21,8 @@ class AgentBootstrap final : public Bootstrap {
     Deadline deadline(timeout);
     bool asked = false;
     for (Seconds wait = std::min(timeout, Deadline::kWarningAfter);;) {
-      std::optional<control::News> news =
-          link_.await([this](const control::News& any) { return is_mine(any); }, wait);
+      std::optional<control::News> news = link_.await(
+          [this](const control::News& any) { return is_mine(any); }, wait, [this] { throw_if_aborted(); });
       if (const auto* table = news ? std::get_if<control::Cards>(&*news) : nullptr) {
         auto cards = control::decoded<std::vector<std::string>>(table->table);
         // Otherwise it answers an earlier exchange, which this rank gave up.

@@ -75,7 +75,7 @@ std::optional<std::string> AgentLink::loss() {
 void AgentLink::request(control::Request request) { send(std::move(request)); }
 
 std::optional<control::News> AgentLink::await(const std::function<bool(const control::News&)>& wanted,
-                                              Seconds limit) {
+                                              Seconds limit, const std::function<void()>& meanwhile) {
   std::optional<control::News> found;
   wait_until(
       [&] {
@@ -85,7 +85,7 @@ std::optional<control::News> AgentLink::await(const std::function<bool(const con
         news_.erase(news);
         return true;
       },
-      limit);
+      limit, meanwhile);
   return found;
 }
 
@@ -128,8 +128,10 @@ void AgentLink::send(const control::ToAgent& message, int file) {
   }
 }
 
-void AgentLink::wait_until(const std::function<bool()>& done, Seconds limit) {
+void AgentLink::wait_until(const std::function<bool()>& done, Seconds limit,
+                           const std::function<void()>& meanwhile) {
   for (const Deadline deadline(limit);; wait_readable(std::array{connection_.socket.fd()}, kLook)) {
+    if (meanwhile) meanwhile();
     const std::scoped_lock lock(mutex_);
     read();
     if (done() || loss_ || deadline.expired()) return;

@@ -41,7 +41,9 @@ class AgentLink {
 
   void request(control::Request request);
   // Removes and returns the first news that is wanted. Unset after `limit`, or once the link is lost.
-  std::optional<control::News> await(const std::function<bool(const control::News&)>& wanted, Seconds limit);
+  // `meanwhile` is called every few milliseconds, and may throw.
+  std::optional<control::News> await(const std::function<bool(const control::News&)>& wanted, Seconds limit,
+                                     const std::function<void()>& meanwhile = {});
 
   // A verdict is kept for as long as its communicator has a rank open here.
   void open(const control::Open& open, const FileDescriptor& page);
@@ -52,7 +54,8 @@ class AgentLink {
   explicit AgentLink(Connection connection) : connection_(std::move(connection)) {}
 
   void send(const control::ToAgent& message, int file = -1);
-  void wait_until(const std::function<bool()>& done, Seconds limit);
+  void wait_until(const std::function<bool()>& done, Seconds limit,
+                  const std::function<void()>& meanwhile = {});
   // With the lock held.
   void read();
 

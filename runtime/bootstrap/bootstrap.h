@@ -2,6 +2,7 @@
 
 #include <weft/weft.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <span>
@@ -10,6 +11,7 @@
 
 #include "control/settings.h"
 #include "support/deadline.h"
+#include "support/error.h"
 
 namespace weft {
 
@@ -34,7 +36,16 @@ class Bootstrap {
   // Set if the cards travel through the agents.
   virtual AgentLink* agent() const { return nullptr; }
 
+  // Once this is set, from any thread, start-up gives up. It may be null.
+  using AbortFlag = std::shared_ptr<const std::atomic<bool>>;
+  void set_abort_flag(AbortFlag flag) { abort_flag_ = std::move(flag); }
+  const AbortFlag& abort_flag() const { return abort_flag_; }
+  void throw_if_aborted() const {
+    if (abort_flag_ && *abort_flag_) fail(ErrorCode::aborted, "this rank called weft_abort");
+  }
+
  private:
+  AbortFlag abort_flag_;
   int rank_;
   int size_;
 };
