@@ -4,9 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <map>
 #include <mutex>
 
+#include "support/log.h"
 #include "support/units.h"
 
 namespace weft {
@@ -78,6 +80,21 @@ HostWindow::HostWindow(const LocalGroup& group, size_t bytes, Pages pages) {
     ::madvise(mapping_->data(), total, pages == Pages::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   });
   for (const size_t offset : offsets) parts_.push_back(mapping_->data() + offset);
+}
+
+void make_private(std::span<std::byte> memory) noexcept {
+  const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  const size_t lead = reinterpret_cast<uintptr_t>(memory.data()) % page;
+  std::byte* const first = memory.data() - lead;
+  const size_t bytes = round_up(lead + memory.size(), page);
+  void* const copy = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (copy != MAP_FAILED) {
+    std::memcpy(copy, first, bytes);
+    if (::mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, first) != MAP_FAILED) return;
+    ::munmap(copy, bytes);
+  }
+  warn("out of memory for a copy of the buffer at {}, to which a stopped rank may still write; free it",
+       static_cast<void*>(memory.data()));
 }
 
 }  // namespace weft

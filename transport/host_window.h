@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "transport/local_group.h"
 #include "transport/window.h"
@@ -22,5 +23,8 @@ class HostWindow final : public Window {
  private:
   std::shared_ptr<Mapping> mapping_;
 };
+
+// Replaces the pages under some of a window's memory by a copy that peers do not map.
+void make_private(std::span<std::byte> memory) noexcept;
 
 }  // namespace weft

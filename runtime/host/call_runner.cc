@@ -147,11 +147,15 @@ void CallRunner::abandon() const {
   if (stage_ != Stage::kernel || !std::holds_alternative<TwoShot>(kernel_)) return;
   team_.close_outputs();
   const Deadline patience(kPatienceWithClaims);
+  bool may_be_written = false;
   for (int peer = 0; peer < team_.size(); ++peer) {
     while (team_.claims_outputs(peer) && health_.page()[peer].presence != Presence::ended &&
            !patience.expired())
       std::this_thread::yield();
+    may_be_written |= team_.claims_outputs(peer) && health_.page()[peer].presence != Presence::ended;
   }
+  // That peer is stopped in the middle of a slice, and would finish it whenever it is continued.
+  if (may_be_written && sliced_->offers_buffers()) make_private({call_.out, call_.collective.bytes()});
 }
 
 Progress CallRunner::advance_parts() {

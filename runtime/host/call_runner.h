@@ -30,7 +30,7 @@ class CallRunner {
   void resume(const Call& call);
   Progress advance();
   void examine(Deadline& stall);
-  // After a failure: returns once no peer writes to the call's output.
+  // After a failure: returns once no peer can write to the call's output.
   void abandon() const;
 
   // A set-up call is complete only after its last exchange. Any thread may say so.

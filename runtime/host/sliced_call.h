@@ -22,6 +22,8 @@ class SlicedCall {
 
   // Whether the result came from the peers' own buffers.
   bool direct() const { return direct_; }
+  // Whether peers may use this rank's buffers, which they can begin to do before it knows.
+  bool offers_buffers() const { return !is_staged_anyway(); }
 
  protected:
   SlicedCall(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape,
