@@ -35,9 +35,10 @@ Backend::~Backend() {
   }
   try {
     const WithoutGil unlocked;
-    if (!comes_true([&] { return host_queue_->sweep(); }, kLastChance)) group_->abort();
-    host_queue_->drain();
+    if (!comes_true([&] { return host_queue_->has_only_idle_receives(); }, kLastChance)) group_->abort();
+    host_queue_->complete_all_but_receives();
     group_->close();
+    host_queue_->drain();
   } catch (const std::exception& error) {
     LOG(WARNING) << "could not close a Weft process group: " << error.what();
   }
@@ -46,7 +47,7 @@ Backend::~Backend() {
 void Backend::shutdown() {
   if (::getpid() != owner_) return;
   const WithoutGil unlocked;
-  host_queue_->drain();
+  host_queue_->complete_all_but_receives();
   // Nothing else would tell of a failure in the last CUDA calls, whose outputs are then NaN.
   std::exception_ptr unreported;
   if (cuda_device_ != kUnprepared && !group_->has_reported()) {
@@ -54,7 +55,13 @@ void Backend::shutdown() {
     unreported = group_->failure();
   }
   group_->close();
+  host_queue_->drain();
   if (unreported) std::rethrow_exception(unreported);
+}
+
+void Backend::setTimeout(std::chrono::milliseconds timeout) {
+  group_->set_timeout(timeout);
+  options_.timeout = timeout;
 }
 
 void Backend::eagerConnectSingleDevice(at::Device device) {
@@ -105,15 +112,17 @@ Backend::Result Backend::endCoalescing() {
   return launch(std::move(batch), true);
 }
 
-Backend::Result Backend::run(c10d::OpType type, const char* title, bool async,
+Backend::Result Backend::run(c10d::OpType type, const char* title, Manner manner,
                              c10::function_ref<void(Call&)> describe) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   if (!batch_) {
     Call call(type, title);
+    call.use_timeout(manner.timeout);
     describe(call);
-    return launch(std::move(call), async);
+    return launch(std::move(call), manner.async);
   }
   try {
+    batch_->use_timeout(manner.timeout);
     describe(*batch_);
   } catch (...) {
     batch_.reset();
@@ -124,9 +133,17 @@ Backend::Result Backend::run(c10d::OpType type, const char* title, bool async,
 
 Backend::Result Backend::launch(Call call, bool async) {
   if (call.has_collectives()) ++collectives_;
-  if (call.device().is_cuda()) return launch_on_cuda(std::move(call), async);
+  const bool has_timeout = call.has_timeout();
+  if (call.device().is_cuda()) {
+    if (!has_timeout) return launch_on_cuda(std::move(call), async);
+    Result work;
+    group_->with_timeout(call.timeout(), [&] { work = launch_on_cuda(std::move(call), async); });
+    return work;
+  }
   const auto work = c10::make_intrusive<HostWork>(rank_, group_, std::move(call));
-  async ? work->start(host_queue_) : work->run();
+  // A blocking call would keep its timeout in force, for other threads too, until it returns.
+  async || has_timeout ? work->start(host_queue_) : work->run();
+  if (!async && has_timeout) work->wait(kNoTimeout);
   host_queue_->sweep();
   return work;
 }

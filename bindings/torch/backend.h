@@ -27,6 +27,7 @@ class Backend final : public c10d::Backend {
   void eagerConnectSingleDevice(at::Device device) override;
   void abort() override { group_->abort(); }
   void shutdown() override;
+  void setTimeout(std::chrono::milliseconds timeout) override;
 
   bool supportsSplitting() const override { return true; }
   c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store>& store,
@@ -69,8 +70,15 @@ class Backend final : public c10d::Backend {
   Result barrier(const c10d::BarrierOptions& options) override;
 
  private:
+  // What the options of all operations have in common.
+  struct Manner {
+    bool async;
+    std::chrono::milliseconds timeout;
+  };
+  static Manner manner_of(const auto& options) { return {options.asyncOp, options.timeout}; }
+
   // While coalescing, an operation joins the batch and has no work of its own.
-  Result run(c10d::OpType type, const char* title, bool async, c10::function_ref<void(Call&)> describe);
+  Result run(c10d::OpType type, const char* title, Manner manner, c10::function_ref<void(Call&)> describe);
   Result launch(Call call, bool async);
   Result launch_on_cuda(Call call, bool async);
 

@@ -72,15 +72,26 @@ at::Tensor Call::output(at::TensorList parts) {
   return keep(staged);
 }
 
+bool Call::Ranges::overlap(uintptr_t begin, uintptr_t end) const {
+  const auto next = begin_by_end_.upper_bound(begin);
+  return next != begin_by_end_.end() && next->second < end;
+}
+
+void Call::Ranges::add(uintptr_t begin, uintptr_t end) {
+  for (auto next = begin_by_end_.upper_bound(begin); next != begin_by_end_.end() && next->second < end;
+       next = begin_by_end_.erase(next)) {
+    begin = std::min(begin, next->second);
+    end = std::max(end, next->first);
+  }
+  begin_by_end_.emplace(end, begin);
+}
+
 at::Tensor Call::claim(const at::Tensor& tensor, weft_direction direction) {
   const auto begin = reinterpret_cast<uintptr_t>(tensor.data_ptr());
-  const Claim wanted{begin, begin + tensor.nbytes(), direction};
-  const auto collides = [&](const Claim& other) {
-    return wanted.begin < other.end && other.begin < wanted.end &&
-           (direction == WEFT_RECV || other.direction == WEFT_RECV);
-  };
-  if (std::ranges::none_of(claims_, collides)) {
-    claims_.push_back(wanted);
+  const uintptr_t end = begin + tensor.nbytes();
+  if (begin == end) return tensor;
+  if (!received_.overlap(begin, end) && (direction == WEFT_SEND || !sent_.overlap(begin, end))) {
+    (direction == WEFT_SEND ? sent_ : received_).add(begin, end);
     return tensor;
   }
   const at::Tensor stand_in = tensor.clone();

@@ -5,6 +5,7 @@
 #include <weft/weft.h>
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -37,6 +38,8 @@ class Call {
   at::Tensor claim(const at::Tensor& tensor, weft_direction direction);
 
   void use_device(c10::Device device);
+  // A batch gets the longest that its operations have.
+  void use_timeout(std::chrono::milliseconds timeout) { timeout_ = std::max(timeout_, timeout); }
   void add(Step step) { steps_.push_back(std::move(step)); }
   // All of a call's transfers are under way at once.
   void add(const weft_transfer& transfer) { transfers_.push_back(transfer); }
@@ -53,6 +56,9 @@ class Call {
   c10d::OpType type() const { return type_; }
   const char* title() const { return title_; }
   c10::Device device() const { return device_.value_or(c10::kCPU); }
+  // Zero if it has none of its own.
+  std::chrono::milliseconds timeout() const { return timeout_; }
+  bool has_timeout() const { return timeout_.count() > 0; }
   bool has_collectives() const { return !steps_.empty(); }
   const std::vector<weft_transfer>& transfers() const { return transfers_; }
   const Tensors& results() const { return results_; }
@@ -61,10 +67,14 @@ class Call {
   void forget_inputs() { inputs_.clear(); }
 
  private:
-  struct Claim {
-    uintptr_t begin;
-    uintptr_t end;
-    weft_direction direction;
+  // Ranges of addresses. Those that overlap are joined.
+  class Ranges {
+   public:
+    bool overlap(uintptr_t begin, uintptr_t end) const;
+    void add(uintptr_t begin, uintptr_t end);
+
+   private:
+    std::map<uintptr_t, uintptr_t> begin_by_end_;
   };
 
   void admit(const at::Tensor& tensor);
@@ -72,10 +82,12 @@ class Call {
   c10d::OpType type_;
   const char* title_;
   std::optional<c10::Device> device_;
+  std::chrono::milliseconds timeout_{};
   std::vector<Step> steps_;
   std::vector<weft_transfer> transfers_;
   std::vector<std::function<void()>> epilogue_;
-  std::vector<Claim> claims_;
+  Ranges sent_;
+  Ranges received_;
   Tensors inputs_;
   Tensors results_;
   Tensors buffers_;

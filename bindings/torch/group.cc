@@ -1,5 +1,8 @@
 #include "group.h"
 
+#include <c10/util/ScopeExit.h>
+
+#include <cmath>
 #include <cstdlib>
 
 #include "store_bootstrap.h"
@@ -32,6 +35,7 @@ Group::Group(c10d::Store& store, int rank, int size, const Options& options, con
   bootstrap.rethrow();
   check(status);
   comm_.reset(comm, weft_destroy);
+  held_ = comm_;
 }
 
 std::shared_ptr<weft_comm> Group::comm_if_open() const {
@@ -79,6 +83,22 @@ c10d::ErrorType Group::error_type() const {
     case WEFT_ERROR_PEER_LOST: return c10d::ErrorType::REMOTE_ERROR;
     default: return c10d::ErrorType::COMM_ERROR;
   }
+}
+
+void Group::set_timeout(std::chrono::milliseconds timeout) {
+  const std::scoped_lock lock(timeout_mutex_);
+  const double seconds = timeout.count() == 0 ? HUGE_VAL : std::chrono::duration<double>(timeout).count();
+  if (const std::shared_ptr<weft_comm> comm = comm_if_open()) check(weft_set_timeout(comm.get(), seconds));
+  timeout_seconds_ = seconds;
+}
+
+void Group::with_timeout(std::chrono::milliseconds timeout, c10::function_ref<void()> issue) {
+  const std::scoped_lock lock(timeout_mutex_);
+  if (timeout.count() <= 0) return issue();
+  const std::shared_ptr<weft_comm> held = comm();
+  check(weft_set_timeout(held.get(), std::chrono::duration<double>(timeout).count()));
+  const auto restore = c10::make_scope_exit([&] { weft_set_timeout(held.get(), timeout_seconds_); });
+  issue();
 }
 
 void Group::abort() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <c10/util/FunctionRef.h>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <weft/weft.h>
 
@@ -34,6 +35,8 @@ class Group {
 
   // Keeps the communicator for one call, though another thread closes the group. Throws if one has.
   std::shared_ptr<weft_comm> comm() const;
+  // For a wait, which must not meet weft_destroy. Null once that has begun.
+  std::shared_ptr<weft_comm> hold() const { return held_.lock(); }
   void check(weft_status status);
   // The first failure, that of a CUDA call included, or null. Does not block.
   std::exception_ptr failure() const;
@@ -42,8 +45,14 @@ class Group {
   // Whether the application has been told of a failure, or has aborted.
   bool has_reported() const { return has_reported_; }
 
+  // For later calls. Zero means no limit.
+  void set_timeout(std::chrono::milliseconds timeout);
+  // Gives the calls that `issue` makes this timeout instead, if it is positive. All asynchronous host calls
+  // pass through here, so that no other thread's get it too.
+  void with_timeout(std::chrono::milliseconds timeout, c10::function_ref<void()> issue);
+
   void abort();
-  // Waits for the pending calls.
+  // As weft_destroy, which comes when the last thread has left its call.
   void close();
 
  private:
@@ -53,6 +62,9 @@ class Group {
   std::vector<uint64_t> global_ranks_;  // empty for the default group
   mutable std::mutex mutex_;
   std::shared_ptr<weft_comm> comm_;
+  std::weak_ptr<weft_comm> held_;
+  std::mutex timeout_mutex_;
+  double timeout_seconds_ = 0;  // as weft_set_timeout takes it
   std::atomic<bool> has_reported_ = false;
 };
 

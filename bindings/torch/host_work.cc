@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <set>
 
 #include "polling.h"
 
@@ -10,6 +11,12 @@ namespace weft::pytorch {
 namespace {
 
 thread_local bool is_background_thread = false;
+std::atomic<uint64_t> works_started = 0;
+
+// What each call pays towards a sweep, so that many outstanding works cost linear time.
+constexpr size_t kLooksPerCall = 16;
+
+int is_over(const weft_request* request) { return weft_test_for(request, 0); }
 
 }  // namespace
 
@@ -30,10 +37,13 @@ void HostWork::run() {
 void HostWork::start(const std::shared_ptr<HostQueue>& queue) {
   queue_ = queue;
   try {
-    call_.for_each_step([&](const Call::Step& step) {
-      weft_request* request = nullptr;
-      group_->check(step(group_->comm().get(), weft_async(&request)));
-      requests_.push_back(request);
+    group_->with_timeout(call_.timeout(), [&] {
+      number_ = ++works_started;
+      call_.for_each_step([&](const Call::Step& step) {
+        weft_request* request = nullptr;
+        group_->check(step(group_->comm().get(), weft_async(&request)));
+        requests_.push_back(request);
+      });
     });
   } catch (...) {
     for (weft_request* const request : requests_) weft_wait(request);  // they use the tensors
@@ -51,8 +61,11 @@ void HostWork::settle(std::unique_lock<std::mutex> turn) {
       if (!failure) failure = std::current_exception();
     }
   };
-  for (weft_request* const request : std::exchange(requests_, {}))
+  for (weft_request* const request : std::exchange(requests_, {})) {
+    const std::shared_ptr<weft_comm> held = group_->hold();
+    while (!held && !is_over(request)) std::this_thread::sleep_for(kPollingPeriod);
     attempt([&] { group_->check(weft_wait(request)); });
+  }
   if (!failure) attempt([&] { call_.finish(); });
   finish(failure);
 
@@ -73,14 +86,50 @@ void HostWork::complete() {
   if (std::unique_lock turn(turn_); !is_settled_) settle(std::move(turn));
 }
 
-bool HostWork::isCompleted() {
-  std::unique_lock turn(turn_, std::try_to_lock);
-  if (turn && !is_settled_ && std::ranges::all_of(requests_, weft_test)) settle(std::move(turn));
+bool HostWork::complete_if(c10::function_ref<int(const weft_request*)> is_done,
+                           std::unique_lock<std::mutex> turn) {
+  if (turn && !is_settled_ && std::ranges::all_of(requests_, is_done)) settle(std::move(turn));
   return is_settled_;
 }
 
+bool HostWork::isCompleted() {
+  return complete_if([](const weft_request* request) { return weft_test(request); },
+                     {turn_, std::try_to_lock});
+}
+
+bool HostWork::complete_if_done() {
+  return complete_if([](const weft_request* request) { return is_over(request); }, {turn_, std::try_to_lock});
+}
+
+bool HostWork::has_receives() const {
+  return std::ranges::count(call_.transfers(), WEFT_RECV, &weft_transfer::direction) > 0;
+}
+
+bool HostWork::is_idle_receive() {
+  const std::unique_lock turn(turn_, std::try_to_lock);
+  return turn && !call_.has_collectives() &&
+         std::ranges::count(call_.transfers(), WEFT_SEND, &weft_transfer::direction) == 0;
+}
+
+std::vector<int> HostWork::line() const {
+  constexpr int kCollectives = -1;
+  std::set<int> links;
+  if (call_.has_collectives()) links.insert(kCollectives);
+  for (const weft_transfer& transfer : call_.transfers())
+    links.insert(2 * transfer.peer + (transfer.direction == WEFT_SEND));
+  return {links.begin(), links.end()};
+}
+
 bool HostWork::wait(std::chrono::milliseconds timeout) {
-  if (timeout != kNoTimeout) poll_until([&] { return isCompleted(); }, timeout, call_.title());
+  if (timeout != kNoTimeout) {
+    std::unique_lock turn(turn_, std::defer_lock);
+    poll_until([&] { return turn.try_lock(); }, timeout, call_.title());
+    // As on Gloo, a transfer may then wait longer than the group's timeout.
+    const auto ends_in_time = [&](const weft_request* request) {
+      return weft_test_for(request, std::chrono::duration<double>(timeout).count());
+    };
+    check_in_time(complete_if(ends_in_time, std::move(turn)), timeout, call_.title());
+  }
   complete();
   if (const auto promised = future()) promised->wait();  // another thread may be about to fulfil it
   if (const std::shared_ptr<HostQueue> queue = queue_.lock()) queue->sweep();
@@ -107,7 +156,13 @@ c10::intrusive_ptr<c10::ivalue::Future> HostWork::getFuture() {
   if (is_late) {
     fulfil(*future);
   } else if (const std::shared_ptr<HostQueue> queue = queue_.lock()) {
-    queue->complete_in_background(c10::intrusive_ptr<HostWork>::reclaim_copy(this));
+    try {
+      queue->complete_in_background(c10::intrusive_ptr<HostWork>::reclaim_copy(this));
+    } catch (const std::system_error&) {
+      C10_THROW_ERROR(DistBackendError,
+                      "cannot start the thread that completes futures; raise `ulimit -u`, `ulimit -v` or the "
+                      "cgroup's pids.max");
+    }
   }
   return future;
 }
@@ -120,25 +175,36 @@ void HostQueue::keep(c10::intrusive_ptr<HostWork> work) {
 void HostQueue::complete_in_background(c10::intrusive_ptr<HostWork> work) {
   const std::scoped_lock lock(mutex_);
   if (is_draining_) return;
-  awaited_.push_back(std::move(work));
   if (!thread_.joinable()) thread_ = std::thread([self = shared_from_this()] { self->serve(); });
+  awaited_[work->line()].emplace(work->number(), work);
   stirred_.notify_one();
 }
 
-// Works are completed and released without the lock: both can run Python code.
-bool HostQueue::sweep() {
+void HostQueue::sweep() {
   std::unique_lock lock(mutex_);
-  if (kept_.empty()) return true;
+  if (kept_.empty() || (sweep_credit_ += kLooksPerCall) < kept_.size()) return;
+  sweep_credit_ = 0;
+  lock.unlock();
+  sweep_now();
+}
+
+// Returns those that are left. Works are completed and released without the lock: both can run Python code.
+HostQueue::Works HostQueue::sweep_now() {
+  std::unique_lock lock(mutex_);
   const Works works = kept_;
   lock.unlock();
   for (const auto& work : works) {
     // Collectives end in order. A future's callbacks are for the background thread.
-    const bool is_done = work->has_future() ? work->is_settled() : work->isCompleted();
+    const bool is_done = work->has_future() ? work->is_settled() : work->complete_if_done();
     if (!is_done && !work->has_transfers()) break;
   }
   const std::scoped_lock again(mutex_);
   std::erase_if(kept_, [](const auto& work) { return work->is_settled(); });
-  return kept_.empty();
+  return kept_;
+}
+
+bool HostQueue::has_only_idle_receives() {
+  return std::ranges::all_of(sweep_now(), &HostWork::is_idle_receive, &Works::value_type::get);
 }
 
 void HostQueue::serve() {
@@ -148,27 +214,55 @@ void HostQueue::serve() {
     std::unique_lock lock(mutex_);
     stirred_.wait(lock, [&] { return is_draining_ || !awaited_.empty(); });
     if (awaited_.empty()) return;
-    const Works works = awaited_;
+    Works firsts;
+    for (const auto& [line, works] : awaited_) firsts.push_back(works.begin()->second);
     lock.unlock();
-    // Transfers end in any order, so none of them may be waited for alone.
-    if (std::ranges::none_of(works, &HostWork::has_transfers, &Works::value_type::get)) {
-      works.front()->complete();
-    } else if (std::ranges::none_of(works, &HostWork::isCompleted, &Works::value_type::get)) {
+    // Lines move independently, so none of them may be waited for alone. Whether the application waits for a
+    // future cannot be seen, so this polling counts as waiting.
+    if (firsts.size() == 1 && !firsts.front()->has_transfers()) {
+      firsts.front()->complete();
+    } else if (std::ranges::count_if(firsts, &HostWork::isCompleted, &Works::value_type::get) == 0) {
       std::this_thread::sleep_for(kPollingPeriod);
     }
     const std::scoped_lock again(mutex_);
-    std::erase_if(awaited_, [](const auto& work) { return work->is_settled(); });
+    for (const auto& work : firsts) {
+      if (!work->is_settled()) continue;
+      const auto line = awaited_.find(work->line());
+      line->second.erase(work->number());
+      if (line->second.empty()) awaited_.erase(line);
+    }
   }
 }
 
+// Callbacks may start more meanwhile.
+void HostQueue::complete_all_but_receives() {
+  for (bool found = true; std::exchange(found, false);) {
+    for (const auto& work : sweep_now()) {
+      if (work->has_receives()) continue;
+      work->complete();
+      found = true;
+    }
+    if (found || !has_callbacks_to_run()) continue;
+    found = true;
+    std::this_thread::sleep_for(kPollingPeriod);
+  }
+}
+
+// A work stays among the awaited until its callbacks have returned.
+bool HostQueue::has_callbacks_to_run() {
+  const std::scoped_lock lock(mutex_);
+  return thread_.get_id() != std::this_thread::get_id() &&
+         std::ranges::any_of(awaited_,
+                             [](const auto& line) { return line.second.begin()->second->is_settled(); });
+}
+
 void HostQueue::drain() {
-  for (;;) {
-    std::unique_lock lock(mutex_);
-    const Works works = std::exchange(kept_, {});
-    is_draining_ = works.empty();
-    lock.unlock();
-    if (works.empty()) break;
-    for (const auto& work : works) work->complete();
+  std::unique_lock lock(mutex_);
+  const Works works = std::exchange(kept_, {});
+  is_draining_ = true;
+  lock.unlock();
+  for (const auto& work : works) {
+    while (!work->complete_if_done()) std::this_thread::sleep_for(kPollingPeriod);
   }
   stirred_.notify_one();
   if (thread_.joinable()) thread_.get_id() == std::this_thread::get_id() ? thread_.detach() : thread_.join();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <map>
 #include <thread>
 
 #include "call.h"
@@ -27,11 +28,20 @@ class HostWork final : public c10d::Work {
 
   // Blocks, but keeps a failure to itself.
   void complete();
+  // As isCompleted, for housekeeping: it does not count as waiting, and so starts no deadline.
+  bool complete_if_done();
+  // Whether it only receives, and no thread is waiting for it.
+  bool is_idle_receive();
+  // Works that use the same links, and so have the same line, end in the order of their numbers.
+  std::vector<int> line() const;
+  uint64_t number() const { return number_; }
+  bool has_receives() const;
   bool has_transfers() const { return !call_.transfers().empty(); }
   bool is_settled() const { return is_settled_; }
   bool has_future() const { return future() != nullptr; }
 
  private:
+  bool complete_if(c10::function_ref<int(const weft_request*)> is_done, std::unique_lock<std::mutex> turn);
   void settle(std::unique_lock<std::mutex> turn);
   void fulfil(c10::ivalue::Future& future) const;
   c10::intrusive_ptr<c10::ivalue::Future> future() const;
@@ -39,6 +49,7 @@ class HostWork final : public c10d::Work {
   std::shared_ptr<Group> group_;
   std::weak_ptr<HostQueue> queue_;
   Call call_;
+  uint64_t number_ = 0;
   std::mutex turn_;  // held while waiting for the requests
   std::vector<weft_request*> requests_;
   // mutex_ orders the changes of these two.
@@ -52,20 +63,27 @@ class HostQueue : public std::enable_shared_from_this<HostQueue> {
  public:
   void keep(c10::intrusive_ptr<HostWork> work);
   void complete_in_background(c10::intrusive_ptr<HostWork> work);
-  // Lets go of the works that are done, and returns whether none is left.
-  bool sweep();
-  // Blocks until all are complete, and ends the thread.
+  // Lets go of the works that are done. With many outstanding, it looks only every so often.
+  void sweep();
+  bool has_only_idle_receives();
+  // Before the group is closed, which cancels the receives whose messages have not come.
+  void complete_all_but_receives();
+  // After that: blocks until all are complete, and ends the thread.
   void drain();
 
  private:
   using Works = std::vector<c10::intrusive_ptr<HostWork>>;
 
+  Works sweep_now();
+  bool has_callbacks_to_run();
   void serve();
 
   std::mutex mutex_;
   std::condition_variable stirred_;
   Works kept_;
-  Works awaited_;
+  size_t sweep_credit_ = 0;
+  std::map<std::vector<int>, std::map<uint64_t, c10::intrusive_ptr<HostWork>>>
+      awaited_;  // by line and number
   bool is_draining_ = false;
   std::thread thread_;
 };

@@ -162,19 +162,19 @@ void add_transfer(Call& call, weft_direction direction, const at::Tensor& staged
 }  // namespace
 
 Backend::Result Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) {
-  return run(OpType::ALLREDUCE, "weft:all_reduce", options.asyncOp,
+  return run(OpType::ALLREDUCE, "weft:all_reduce", manner_of(options),
              [&](Call& call) { add_all_reduce(call, only(tensors), options.reduceOp); });
 }
 
 Backend::Result Backend::allreduce_coalesced(Tensors& tensors,
                                              const c10d::AllreduceCoalescedOptions& options) {
-  return run(OpType::ALLREDUCE_COALESCED, "weft:all_reduce", options.asyncOp, [&](Call& call) {
+  return run(OpType::ALLREDUCE_COALESCED, "weft:all_reduce", manner_of(options), [&](Call& call) {
     for (const at::Tensor& tensor : tensors) add_all_reduce(call, tensor, options.reduceOp);
   });
 }
 
 Backend::Result Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
-  return run(OpType::REDUCE, "weft:reduce", options.asyncOp, [&](Call& call) {
+  return run(OpType::REDUCE, "weft:reduce", manner_of(options), [&](Call& call) {
     const at::Tensor& tensor = only(tensors);
     const int root = static_cast<int>(options.rootRank);
     if (rank_ != root) call.add_result(tensor);
@@ -183,7 +183,7 @@ Backend::Result Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& opt
 }
 
 Backend::Result Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) {
-  return run(OpType::BROADCAST, "weft:broadcast", options.asyncOp, [&](Call& call) {
+  return run(OpType::BROADCAST, "weft:broadcast", manner_of(options), [&](Call& call) {
     const at::Tensor& tensor = only(tensors);
     const int root = static_cast<int>(options.rootRank);
     if (rank_ == root) call.add_result(tensor);
@@ -195,20 +195,20 @@ Backend::Result Backend::broadcast(Tensors& tensors, const c10d::BroadcastOption
 }
 
 Backend::Result Backend::allgather(Lists& outputs, Tensors& inputs, const c10d::AllgatherOptions& options) {
-  return run(OpType::ALLGATHER, "weft:all_gather", options.asyncOp,
+  return run(OpType::ALLGATHER, "weft:all_gather", manner_of(options),
              [&](Call& call) { add_all_gather(call, only(outputs), only(inputs), rank_, size_); });
 }
 
 Backend::Result Backend::_allgather_base(at::Tensor& output, at::Tensor& input,
                                          const c10d::AllgatherOptions& options) {
-  return run(OpType::_ALLGATHER_BASE, "weft:all_gather", options.asyncOp,
+  return run(OpType::_ALLGATHER_BASE, "weft:all_gather", manner_of(options),
              [&](Call& call) { add_all_gather(call, call.output(output), input, rank_, size_); });
 }
 
 // outputs[rank][index]
 Backend::Result Backend::allgather_coalesced(Lists& outputs, Tensors& inputs,
                                              const c10d::AllgatherOptions& options) {
-  return run(OpType::ALLGATHER_COALESCED, "weft:all_gather", options.asyncOp, [&](Call& call) {
+  return run(OpType::ALLGATHER_COALESCED, "weft:all_gather", manner_of(options), [&](Call& call) {
     for (const Tensors& list : outputs) expect_length("a rank's list of outputs", list.size(), inputs.size());
     for (size_t index = 0; index < inputs.size(); ++index) {
       Tensors column;
@@ -220,7 +220,7 @@ Backend::Result Backend::allgather_coalesced(Lists& outputs, Tensors& inputs,
 
 Backend::Result Backend::allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                                          const c10d::AllgatherOptions& options) {
-  return run(OpType::COALESCED, "weft:all_gather", options.asyncOp, [&](Call& call) {
+  return run(OpType::COALESCED, "weft:all_gather", manner_of(options), [&](Call& call) {
     expect_length("the list of outputs", outputs.size(), inputs.size());
     for (size_t index = 0; index < inputs.size(); ++index)
       add_all_gather(call, call.output(outputs[index]), inputs[index], rank_, size_);
@@ -229,7 +229,7 @@ Backend::Result Backend::allgather_into_tensor_coalesced(Tensors& outputs, Tenso
 
 Backend::Result Backend::reduce_scatter(Tensors& outputs, Lists& inputs,
                                         const c10d::ReduceScatterOptions& options) {
-  return run(OpType::REDUCE_SCATTER, "weft:reduce_scatter", options.asyncOp, [&](Call& call) {
+  return run(OpType::REDUCE_SCATTER, "weft:reduce_scatter", manner_of(options), [&](Call& call) {
     const Tensors& parts = only(inputs);
     expect_length("the list of inputs", parts.size(), size_);
     expect_fit(parts[rank_], only(outputs), 1);
@@ -242,13 +242,13 @@ Backend::Result Backend::reduce_scatter(Tensors& outputs, Lists& inputs,
 
 Backend::Result Backend::_reduce_scatter_base(at::Tensor& output, at::Tensor& input,
                                               const c10d::ReduceScatterOptions& options) {
-  return run(OpType::_REDUCE_SCATTER_BASE, "weft:reduce_scatter", options.asyncOp,
+  return run(OpType::_REDUCE_SCATTER_BASE, "weft:reduce_scatter", manner_of(options),
              [&](Call& call) { add_reduce_scatter(call, output, input, options.reduceOp, rank_, size_); });
 }
 
 Backend::Result Backend::reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                                          const c10d::ReduceScatterOptions& options) {
-  return run(OpType::COALESCED, "weft:reduce_scatter", options.asyncOp, [&](Call& call) {
+  return run(OpType::COALESCED, "weft:reduce_scatter", manner_of(options), [&](Call& call) {
     expect_length("the list of outputs", outputs.size(), inputs.size());
     for (size_t index = 0; index < inputs.size(); ++index)
       add_reduce_scatter(call, outputs[index], inputs[index], options.reduceOp, rank_, size_);
@@ -256,7 +256,7 @@ Backend::Result Backend::reduce_scatter_tensor_coalesced(Tensors& outputs, Tenso
 }
 
 Backend::Result Backend::gather(Lists& outputs, Tensors& inputs, const c10d::GatherOptions& options) {
-  return run(OpType::GATHER, "weft:gather", options.asyncOp, [&](Call& call) {
+  return run(OpType::GATHER, "weft:gather", manner_of(options), [&](Call& call) {
     const int root = static_cast<int>(options.rootRank);
     if (rank_ != root) return add_gather(call, {}, only(inputs), root, size_);
     for (const at::Tensor& output : only(outputs)) expect_fit(output, only(inputs), 1);
@@ -266,14 +266,14 @@ Backend::Result Backend::gather(Lists& outputs, Tensors& inputs, const c10d::Gat
 
 Backend::Result Backend::gather_single(at::Tensor& output, at::Tensor& input,
                                        const c10d::GatherOptions& options) {
-  return run(OpType::GATHER, "weft:gather", options.asyncOp, [&](Call& call) {
+  return run(OpType::GATHER, "weft:gather", manner_of(options), [&](Call& call) {
     const int root = static_cast<int>(options.rootRank);
     add_gather(call, rank_ == root ? call.output(output) : at::Tensor(), input, root, size_);
   });
 }
 
 Backend::Result Backend::scatter(Tensors& outputs, Lists& inputs, const c10d::ScatterOptions& options) {
-  return run(OpType::SCATTER, "weft:scatter", options.asyncOp, [&](Call& call) {
+  return run(OpType::SCATTER, "weft:scatter", manner_of(options), [&](Call& call) {
     const int root = static_cast<int>(options.rootRank);
     const void* in = nullptr;
     if (rank_ == root) {
@@ -289,7 +289,7 @@ Backend::Result Backend::scatter(Tensors& outputs, Lists& inputs, const c10d::Sc
 
 Backend::Result Backend::alltoall_base(at::Tensor& output, at::Tensor& input, Splits& output_splits,
                                        Splits& input_splits, const c10d::AllToAllOptions& options) {
-  return run(OpType::ALLTOALL_BASE, "weft:all_to_all", options.asyncOp, [&](Call& call) {
+  return run(OpType::ALLTOALL_BASE, "weft:all_to_all", manner_of(options), [&](Call& call) {
     TORCH_CHECK_TYPE(output.scalar_type() == input.scalar_type(), "input and output must have one type");
     const at::Tensor target = call.output(output);
     const Span out(target);
@@ -306,7 +306,7 @@ Backend::Result Backend::alltoall_base(at::Tensor& output, at::Tensor& input, Sp
 }
 
 Backend::Result Backend::alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& options) {
-  return run(OpType::ALLTOALL, "weft:all_to_all", options.asyncOp, [&](Call& call) {
+  return run(OpType::ALLTOALL, "weft:all_to_all", manner_of(options), [&](Call& call) {
     expect_length("the list of outputs", outputs.size(), size_);
     expect_length("the list of inputs", inputs.size(), size_);
     expect_fit(outputs[rank_], inputs[rank_], 1);
@@ -317,14 +317,14 @@ Backend::Result Backend::alltoall(Tensors& outputs, Tensors& inputs, const c10d:
 }
 
 Backend::Result Backend::send(Tensors& tensors, int peer, int tag) {
-  return run(OpType::SEND, "weft:send", true, [&](Call& call) {
+  return run(OpType::SEND, "weft:send", {.async = true}, [&](Call& call) {
     add_transfer(call, WEFT_SEND, call.input(only(tensors)), peer, tag);
     call.add_result(only(tensors));
   });
 }
 
 Backend::Result Backend::recv(Tensors& tensors, int peer, int tag) {
-  return run(OpType::RECV, "weft:recv", true,
+  return run(OpType::RECV, "weft:recv", {.async = true},
              [&](Call& call) { add_transfer(call, WEFT_RECV, call.output(only(tensors)), peer, tag); });
 }
 
@@ -337,13 +337,12 @@ Backend::Result Backend::barrier(const c10d::BarrierOptions& options) {
   c10::DeviceIndex device = cuda_device_;
   if (device == kUnprepared && !options.device_ids.empty() && at::hasCUDA())
     device = static_cast<c10::DeviceIndex>(options.device_ids.front());
-  const bool has_timeout = options.timeout > kNoTimeout && !options.asyncOp;
-  Result work = run(OpType::BARRIER, "weft:barrier", options.asyncOp || has_timeout || device != kUnprepared,
-                    [&](Call& call) {
+  Result work = run(OpType::BARRIER, "weft:barrier",
+                    {options.asyncOp || device != kUnprepared, options.timeout}, [&](Call& call) {
                       if (device != kUnprepared) call.use_device({c10::kCUDA, device});
                       call.add(weft_barrier);
                     });
-  if (work && !options.asyncOp) work->wait(has_timeout ? options.timeout : kNoTimeout);
+  if (work && !options.asyncOp) work->wait(kNoTimeout);
   return work;
 }
 

@@ -2,28 +2,47 @@
 
 #include <c10/util/Exception.h>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 namespace weft::pytorch {
 
 inline constexpr std::chrono::microseconds kPollingPeriod{100};
 
+// The time that a polling loop has run. A long gap between two looks is a suspension, and does not count.
+class PollingTime {
+ public:
+  std::chrono::nanoseconds elapsed() {
+    const auto now = std::chrono::steady_clock::now();
+    return elapsed_ += std::min<std::chrono::nanoseconds>(now - std::exchange(last_look_, now), kLongestGap);
+  }
+
+ private:
+  static constexpr std::chrono::milliseconds kLongestGap{200};
+
+  std::chrono::steady_clock::time_point last_look_ = std::chrono::steady_clock::now();
+  std::chrono::nanoseconds elapsed_{};
+};
+
 template <class Condition>
 bool comes_true(const Condition& condition, std::chrono::milliseconds timeout) {
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() >= deadline) return false;
-    std::this_thread::sleep_for(kPollingPeriod);
+  for (PollingTime time; !condition(); std::this_thread::sleep_for(kPollingPeriod)) {
+    if (time.elapsed() >= timeout) return false;
   }
   return true;
 }
 
-// For a wait with a timeout of its own. The call goes on, up to the group's timeout.
+// For a wait with a timeout of its own. The call goes on.
+inline void check_in_time(bool is_done, std::chrono::milliseconds timeout, const char* title) {
+  TORCH_CHECK_WITH(DistBackendError, is_done, title, " has reached its timeout of ", timeout.count(),
+                   " ms, and is still pending");
+}
+
 template <class Condition>
 void poll_until(const Condition& condition, std::chrono::milliseconds timeout, const char* title) {
-  TORCH_CHECK_WITH(DistBackendError, comes_true(condition, timeout), title, " has reached its timeout of ",
-                   timeout.count(), " ms, and is still pending");
+  check_in_time(comes_true(condition, timeout), timeout, title);
 }
 
 }  // namespace weft::pytorch

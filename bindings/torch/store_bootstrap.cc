@@ -3,6 +3,8 @@
 #include <cstring>
 #include <thread>
 
+#include "polling.h"
+
 namespace weft::pytorch {
 namespace {
 
@@ -37,9 +39,9 @@ StoreBootstrap::StoreBootstrap(c10d::Store& store, int rank, std::chrono::millis
 }
 
 void StoreBootstrap::await_note(int64_t ticket, std::chrono::milliseconds timeout) {
-  const auto start = std::chrono::steady_clock::now();
+  PollingTime time;
   while (!read(store_, kNoteKey, &note_, sizeof note_) || note_.last_ticket < ticket) {
-    const auto waited = std::chrono::steady_clock::now() - start;
+    const auto waited = time.elapsed();
     TORCH_CHECK_WITH(DistBackendError, waited < timeout,
                      "rank 0 of this process group has not created it within ",
                      std::chrono::duration<double>(timeout).count(), " s");
