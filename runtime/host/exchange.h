@@ -44,7 +44,7 @@ struct TransferDesk {
 };
 
 // Sends and receives that are all under way at once.
-class Exchange final : public TransferOperation {
+class Exchange : public TransferOperation {
  public:
   Exchange(TransferDesk& desk, std::vector<Transfer> transfers)
       : desk_(desk), unstarted_(std::move(transfers)) {}

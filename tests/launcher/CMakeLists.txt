@@ -7,7 +7,7 @@ endif()
 add_executable(scenario scenario.cc)
 target_link_libraries(scenario PRIVATE weft_test_job)
 
-weft_test(launcher_test SOURCES diagnosis_test.cc helpers.cc placement_test.cc status_test.cc USES weft_launcher)
+weft_test(launcher_test SOURCES diagnosis_test.cc helpers.cc placement_test.cc status_test.cc waits_test.cc USES weft_launcher)
 if(NOT WEFT_SANITIZE) # these mostly wait, for deadlines and for other launchers
   target_sources(launcher_test PRIVATE hangs_test.cc launchers_test.cc run_test.cc)
 endif()

@@ -166,6 +166,18 @@ def test_a_signal_handler_that_returns_leaves_the_call_alone():
         comm.barrier()
 
 
+@as_job(2)
+def test_a_posted_receive_has_no_deadline_and_ends_with_its_communicator():
+    with weft.Communicator(timeout=1000) as comm:
+        comm.set_timeout(0.5)
+        posted = comm.recv(np.zeros(1), 1 - comm.rank, async_op=True)
+        comm.set_timeout(None)
+        time.sleep(2)
+        comm.barrier()
+    with pytest.raises(weft.AbortedError, match="cancelled"):
+        posted.wait()
+
+
 @as_job(3)
 def test_failures_carry_the_culprit():
     world = weft.Communicator()

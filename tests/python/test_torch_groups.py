@@ -2,21 +2,29 @@
 
 import contextlib
 import copy
+import ctypes
 import gc
 import os
 import signal
+import sys
 import threading
+import time
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 import torch
 import torch.distributed as dist
+from launch import run, weft_run
 from ranks import on_each_device, on_ranks
 from torch.distributed import DistBackendError
 from torch.distributed.device_mesh import init_device_mesh
 
 import weft
 import weft.torch
+
+SHORT, LONG = timedelta(seconds=0.5), timedelta(seconds=60)
+BEYOND_SHORT = 2
 
 
 def members(group, device="cpu"):
@@ -135,6 +143,121 @@ def test_a_pending_receive_holds_up_no_other_future(place):
             assert not pending.done()
         dist.barrier()
         assert pending.wait()[0] == 1 if place.rank == 0 else dist.send(word, 0) is None
+
+
+@on_ranks(2)
+def test_a_receive_that_nobody_waits_for_has_no_deadline(place):
+    with place.group():
+        stop = torch.tensor([place.rank])
+        dist.group.WORLD.set_timeout(SHORT)
+        posted = dist.irecv(stop, 1) if place.rank == 0 else None
+        dist.group.WORLD.set_timeout(LONG)
+        for _ in range(20):
+            assert not (posted and posted.is_completed())
+            dist.all_reduce(torch.ones(1), async_op=True).wait()
+            time.sleep(BEYOND_SHORT / 20)
+        posted.wait() if posted else dist.send(stop, 0)
+        assert stop.item() == 1
+
+
+@pytest.mark.parametrize("way", ["wait", "poll", "future"])
+@on_ranks(2)
+def test_a_receive_that_is_waited_for_has_one(place, way):
+    with place.group():
+        group = dist.new_group()
+        group.set_timeout(SHORT)
+        if place.rank == 0:
+            posted = dist.irecv(torch.zeros(1), 1, group)
+            while way == "poll" and not posted.is_completed():
+                time.sleep(0.01)
+            with pytest.raises(DistBackendError, match="rank 1"):
+                (posted.get_future() if way == "future" else posted).wait()
+            dist.FileStore(f"{place.folder}/aside", -1).set("failed", "")
+        dist.FileStore(f"{place.folder}/aside", -1).wait(["failed"])
+
+
+@on_ranks(2)
+def test_shutdown_cancels_idle_receives(place):
+    with place.group(seconds=1000):
+        posted = [dist.irecv(torch.zeros(1), 1 - place.rank) for _ in range(2)]
+        dist.barrier()
+    for work in posted:
+        with pytest.raises(DistBackendError, match="cancelled"):
+            work.wait()
+
+
+@on_ranks(2)
+def test_a_call_or_a_wait_may_have_a_longer_timeout(place):
+    def come_late():
+        time.sleep(BEYOND_SHORT * place.rank)
+
+    with place.group():
+        group = dist.new_group()
+        group.set_timeout(SHORT)
+        barrier, reduction = dist.BarrierOptions(), dist.AllreduceOptions()
+        barrier.timeout = reduction.timeout = LONG
+        barrier.asyncOp = False
+        come_late()
+        group.barrier(barrier).wait()
+        come_late()
+        group.allreduce([word := torch.ones(1)], reduction).wait()
+        come_late()
+        (dist.isend(word + 1, 0, group) if place.rank else dist.irecv(word, 1, group)).wait(LONG)
+        if place.rank == 0:
+            assert word.item() == 3
+            with pytest.raises(DistBackendError, match="rank 1"):  # the group's own is back
+                dist.barrier(group)
+            dist.FileStore(f"{place.folder}/aside", -1).set("failed", "")
+        dist.FileStore(f"{place.folder}/aside", -1).wait(["failed"])
+
+
+@pytest.mark.skipif(not hasattr(dist, "set_timeout"), reason="this PyTorch sets only Gloo's and NCCL's")
+@on_ranks(2)
+def test_a_breakpoint_outlasts_the_timeout(place):
+    debugger = mock.Mock(set_trace=lambda: time.sleep(BEYOND_SHORT))
+    with place.group(), mock.patch.object(dist, "_make_distributed_pdb", lambda: debugger):
+        dist.barrier()
+        dist.set_timeout(SHORT)
+        dist.breakpoint()
+        assert members(None) == [0, 1]
+
+
+# Preloaded, it counts how often the backend asks about a request.
+COUNTER = """
+#include <dlfcn.h>
+#include <atomic>
+std::atomic<long> looks;
+template <class Function> Function* real(const char* name) {
+  return (Function*)dlsym(dlopen("libweft.so.0", RTLD_NOW | RTLD_NOLOAD), name);
+}
+extern "C" long count_looks() { return looks; }
+extern "C" int weft_test_for(void* request, double seconds) {
+  static const auto call = real<int(void*, double)>("weft_test_for");
+  return ++looks, call(request, seconds);
+}
+"""
+
+
+def post_many_transfers(count=40_000):
+    dist.init_process_group("weft")
+    peer = 1 - dist.get_rank()
+    words, one = torch.zeros(count, 1), torch.ones(1)
+    works = [dist.irecv(word, peer) for word in words]
+    dist.barrier()
+    works += [dist.isend(one, peer) for _ in words]
+    for work in works:
+        work.wait()
+    assert words.sum() == count
+    assert 0 < ctypes.CDLL(None).count_looks() < 100 * len(works)
+    dist.destroy_process_group()
+
+
+def test_outstanding_transfers_cost_linear_work(tmp_path):
+    (tmp_path / "counter.cc").write_text(COUNTER)
+    run("c++", "-shared", "-fPIC", tmp_path / "counter.cc", "-o", tmp_path / "counter.so")
+    weft.torch.options()  # compiles the backend
+    code = f"import {__name__} as tests; tests.post_many_transfers()"
+    weft_run(2, "-c", code, env={"LD_PRELOAD": str(tmp_path / "counter.so"), "PYTHONPATH": os.pathsep.join(sys.path)})
 
 
 @on_ranks(2)

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sys/mman.h>
 
 #include <csignal>
 
@@ -241,6 +242,43 @@ TEST_F(OnGpu, AFailedKernelAndThoseBehindItGiveNans) {
     }
     EXPECT_THAT(caller.device.download(first.data(), first.size()), Each(IsNan()));
     EXPECT_EQ(weft_comm_error(caller.comm.get()), WEFT_ERROR_MISMATCH);
+  });
+}
+
+// Rank 1 stops itself when it first writes to rank 0's output, which lies just before its own.
+TEST(AStoppedRank, CannotWriteToTheOutputOfACallThatHasFailed) {
+  static std::span<std::byte> peers_part;
+  Job job({.ranks = 2}, [](Rank& rank) {
+    Communicator comm = rank.connect();
+    Buffer<int> data = comm.allocate<int>(kRoom);
+    std::ranges::fill(data, 1);
+    if (rank.index() == 1) {
+      peers_part = std::as_writable_bytes(std::span(data.data() - kRoom, kRoom));
+      std::signal(SIGSEGV, [](int) {
+        ::mprotect(peers_part.data(), peers_part.size(), PROT_READ | PROT_WRITE);
+        std::raise(SIGSTOP);
+      });
+      ::mprotect(peers_part.data(), peers_part.size(), PROT_READ);
+    }
+    rank.meet("ready");
+    if (rank.index() == 0) comm.set_timeout(2);
+    EXPECT_EQ(error_of([&] { comm.all_reduce(data); }).culprit(), 1);
+    if (rank.index() == 1) return rank.post("finished");
+    std::ranges::fill(data, 7);
+    rank.post("reused");
+    rank.await("finished");
+    EXPECT_EQ(std::ranges::count(data, 7), kRoom);
+  });
+  job.await("reused");
+  job.signal(1, SIGCONT);
+}
+
+TEST(Settings, TheRankThatDiffersIsNamedEvenIfItIsTheFirst) {
+  run_job({.ranks = 3}, [](Rank& rank) {
+    weft_options options = rank.options();
+    options.reproducible = rank.index() == 0 ? 1 : -1;
+    expect_verdict(error_of([&] { const Communicator comm(options); }), WEFT_ERROR_MISMATCH, 0,
+                   HasSubstr("WEFT_REPRODUCIBLE"));
   });
 }
 

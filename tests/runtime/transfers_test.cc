@@ -5,6 +5,7 @@
 
 #include "tests/harness/device.h"
 #include "tests/harness/job.h"
+#include "tests/harness/process.h"
 
 namespace weft::testing {
 namespace {
@@ -134,6 +135,66 @@ TEST_P(Transfers, ACountThatDiffersIsNamed) {
                                       HasSubstr("expects 8 int32")));
     });
   }
+}
+
+// What every rank hears when rank 1 alone has spoilt its counts. With agents, it is the coordinator's
+// verdict.
+void expect_culprit(int culprit, const std::function<void(Communicator&)>& call,
+                    const ::testing::Matcher<std::string>& text) {
+  for (const JobShape& shape :
+       {JobShape{.ranks = 4},
+        {.ranks = 4, .hosts = {0, 0, 1, 1}},
+        {.ranks = 4, .hosts = {0, 1, 0, 1}, .environment = {std::string("WEFT_AGENT=") + kWeft}}}) {
+    run_job(shape, [&](Rank& rank) {
+      Communicator comm = rank.connect();
+      rank.meet("connected");
+      const Error error = error_of([&] {
+        call(comm);
+        comm.barrier();
+      });
+      EXPECT_EQ(error.status(), WEFT_ERROR_MISMATCH) << error.what();
+      EXPECT_EQ(error.culprit(), culprit) << error.what();
+      EXPECT_THAT(error.what(), AllOf(HasSubstr("rank 1 "), text));
+    });
+  }
+}
+
+using FourCounts = std::array<size_t, 4>;
+constexpr FourCounts kEven{4, 4, 4, 4};
+
+auto all_to_all_v(FourCounts odd_in, FourCounts odd_out, weft_dtype odd_type = WEFT_INT32) {
+  return [=](Communicator& comm) {
+    std::array<int, 32> in{};
+    std::array<int, 32> out{};
+    const bool is_odd = comm.rank() == 1;
+    check(weft_all_to_all_v(comm.get(), in.data(), (is_odd ? odd_in : kEven).data(), nullptr, out.data(),
+                            (is_odd ? odd_out : kEven).data(), nullptr, is_odd ? odd_type : WEFT_INT32,
+                            WEFT_HOST));
+  };
+}
+
+TEST(UnevenMismatch, AllGatherNamesTheRankWithOtherCounts) {
+  for (const FourCounts& odd : {FourCounts{4, 4, 5, 3}, {4, 4, 5, 4}}) {
+    expect_culprit(
+        1,
+        [&](Communicator& comm) {
+          std::array<int, 4> in{};
+          std::array<int, 32> out{};
+          check(weft_all_gather_v(comm.get(), in.data(), out.data(), (comm.rank() == 1 ? odd : kEven).data(),
+                                  nullptr, WEFT_INT32, WEFT_HOST));
+        },
+        HasSubstr("all_gather_v"));
+  }
+}
+
+TEST(UnevenMismatch, AllToAllNamesTheRankThatDisagreesWithSeveral) {
+  expect_culprit(1, all_to_all_v({4, 4, 5, 3}, kEven), HasSubstr("sent 5"));
+  expect_culprit(1, all_to_all_v(kEven, {4, 4, 5, 3}), HasSubstr("expects 5"));
+  expect_culprit(1, all_to_all_v(kEven, kEven, WEFT_FLOAT32), HasSubstr("float32"));
+}
+
+TEST(UnevenMismatch, AllToAllNamesBothOfASinglePair) {
+  expect_culprit(-1, all_to_all_v(kEven, {4, 4, 5, 4}), HasSubstr("rank 2 "));
 }
 
 TEST_P(Transfers, AReceiveThatNobodyMatchesEndsAtTheDeadline) {
