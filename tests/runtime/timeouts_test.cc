@@ -135,7 +135,7 @@ TEST_P(Timeouts, TransfersThatNobodyWaitsForHaveNone) {
     receive.wait();
     send.wait();
     EXPECT_EQ(word[0], 1);
-    EXPECT_THAT(bulk, Each(0));
+    EXPECT_EQ(std::ranges::count(bulk, 0), bulk.size());
   });
 }
 
@@ -227,7 +227,7 @@ TEST_P(Timeouts, DestroyCancelsAnIdleReceiveButCompletesASend) {
       rank.await("destroying");
       pause_for(Seconds(0.1));
       comm->recv(bulk, 0);
-      EXPECT_THAT(bulk, Each(0));
+      EXPECT_EQ(std::ranges::count(bulk, 0), bulk.size());
       rank.await("destroyed");
       weft_send(comm->get(), word.data(), 1, WEFT_INT32, 0, WEFT_HOST);
       return rank.post("sent");
