@@ -18,7 +18,7 @@ enum class Presence : uint32_t {
   ended,      // its process is gone, without either
 };
 
-// A rank writes its own, except that a peer's watchdog notes its end.
+// A rank writes its own, except that peers note its end and their letters.
 struct RankStatus {
   // Written at every call; peers read them only when a wait grows long.
   alignas(128) std::atomic<uint64_t> calls_entered;
@@ -26,6 +26,7 @@ struct RankStatus {
 
   alignas(128) std::atomic<Presence> presence;
   std::atomic<Clock::time_point> heartbeat;  // of its watchdog, which stands still in a stopped process
+  std::atomic<bool> has_letters;             // set by the peer that has sent one
 
   // Valid once the page names this rank as the reporter.
   ErrorCode verdict_code;

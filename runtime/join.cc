@@ -7,6 +7,7 @@
 
 #include "runtime/fixed_text.h"
 #include "runtime/inquiry/spread.h"
+#include "support/headroom.h"
 #include "support/log.h"
 #include "topology/affinity.h"
 #include "topology/live/discover.h"
@@ -94,8 +95,15 @@ void check_descriptors(std::span<const Card> cards, std::span<const RankIdentity
   for (const Card& card : cards) ++ranks_on[{card.machine, card.host_id}];
   for (const RankIdentity& rank : identities) {
     const Card& card = cards[rank.rank];
-    LocalGroup::check_descriptors(rank, card.spare_descriptors,
-                                  std::min(ranks_on[{card.machine, card.host_id}], kMostRanksOnAHost));
+    const int needed =
+        LocalGroup::descriptors_for(std::min(ranks_on[{card.machine, card.host_id}], kMostRanksOnAHost));
+    if (card.spare_descriptors >= needed) continue;
+    throw Failure(
+        ErrorCode::system,
+        fmt::format(
+            "{} can open only {} more files, and needs {} to meet the ranks on its host; raise `ulimit -n`",
+            rank.describe(), card.spare_descriptors, needed),
+        rank.rank);
   }
 }
 
@@ -153,20 +161,28 @@ std::vector<std::string> exchange_texts(Bootstrap& bootstrap, const Roster& rost
   return texts;
 }
 
-std::unique_ptr<NetworkLinks> open_network(int rank, int local_rank) {
+// UCX aborts if it runs out of descriptors or address space, or cannot start its thread.
+std::unique_ptr<NetworkLinks> open_network(int rank, int local_rank, int local_ranks) {
+  constexpr int kDescriptors = 24;  // for UCX itself, and as many for the first connections
+  constexpr size_t kAddressSpace = 128 * kMiB;
   const Topology topology({.hosts = {this_host(true)}});
   const Affinity nearest = affinity_of_cpus(topology.type(0), bound_cpus(), local_rank);
   NetworkOptions options{.rank = rank, .local_rank = local_rank};
   if (nearest.nic) options.preferred_devices = {nearest.ucx_device};
-  return NetworkLinks::open(options);
+  require_thread();
+  require_address_space(kAddressSpace, "for the network");
+  require_descriptors(kDescriptors, "for the network");
+  std::unique_ptr<NetworkLinks> network = NetworkLinks::open(options);
+  require_descriptors(kDescriptors + LocalGroup::descriptors_for(local_ranks), "for connections");
+  return network;
 }
 
 // Completes the roster.
 std::unique_ptr<NetworkLinks> connect_hosts(Bootstrap& bootstrap, Roster& roster, int leader, int local_rank,
-                                            Seconds timeout) {
+                                            int local_ranks, Seconds timeout) {
   std::unique_ptr<NetworkLinks> network;
   std::vector<std::string> texts = exchange_texts(bootstrap, roster, timeout, [&] {
-    network = open_network(roster.rank, local_rank);
+    network = open_network(roster.rank, local_rank, local_ranks);
     return to_bytes(leader) + network->address();
   });
   std::vector<int> leaders;
@@ -233,7 +249,8 @@ Membership join_job(Bootstrap& bootstrap, const Settings& settings) {
       static_cast<int>(std::ranges::find(neighbours, roster.rank, &RankIdentity::rank) - neighbours.begin());
   std::unique_ptr<NetworkLinks> network;
   if (std::ssize(neighbours) < roster.size())
-    network = connect_hosts(bootstrap, roster, neighbours.front().rank, place, settings.timeout);
+    network = connect_hosts(bootstrap, roster, neighbours.front().rank, place,
+                            static_cast<int>(neighbours.size()), settings.timeout);
 
   std::optional<LocalGroup> group;
   try {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/headroom.h"
+
 namespace weft {
 
 void SetUp::together(const std::function<void()>& step) const {
@@ -11,10 +13,9 @@ void SetUp::together(const std::function<void()>& step) const {
 void SetUp::check_descriptors() const {
   share_outcome([&] {
     try {
-      LocalGroup::check_descriptors(roster_[roster_.rank],
-                                    spare_descriptors(LocalGroup::descriptors_for(group_.size())),
-                                    group_.size());
-    } catch (const Failure& failure) {
+      require_descriptors(LocalGroup::descriptors_for(group_.size()), "to meet the ranks on this host");
+    } catch (const Failure& lack) {
+      const Failure failure = located(lack, roster_[roster_.rank]);
       throw AgreedFailure(failure.code(), failure.what(), failure.culprit());
     }
   });

@@ -42,16 +42,6 @@ LocalGroup::LocalGroup(std::vector<RankIdentity> members, int index, const Local
     lifelines_.push_back(Lifeline::accept(std::move(offer.file)));
 }
 
-void LocalGroup::check_descriptors(const RankIdentity& member, int spare, int members) {
-  if (spare >= descriptors_for(members)) return;
-  throw Failure(
-      ErrorCode::system,
-      fmt::format(
-          "{} can open only {} more files, and needs {} to meet the ranks on its host; raise `ulimit -n`",
-          member.describe(), spare, descriptors_for(members)),
-      member.rank);
-}
-
 void LocalGroup::connect() const {
   sockets_.resize(size());
   connect_to_earlier();

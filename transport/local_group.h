@@ -39,8 +39,6 @@ class LocalGroup {
 
   // What a member of a group of that size opens at most during a set-up call.
   static constexpr int descriptors_for(int members) { return 2 * members + 8; }
-  // Throws if `spare` descriptors are too few for that.
-  static void check_descriptors(const RankIdentity& member, int spare, int members);
 
   int index() const { return index_; }
   int size() const { return static_cast<int>(members_.size()); }

@@ -71,8 +71,12 @@ void Mesh::exchange_local_letters() {
     if (room == nullptr) return departure(letter.peer).has_value();
     std::ranges::copy(std::as_bytes(std::span(letter.bytes)), room);
     to.send();
+    health_.page()[roster_.hosts.place_of(letter.peer)].has_letters = true;
     return true;
   });
+  // Merely to look at a link takes a page of memory, and a host may have thousands of communicators.
+  std::atomic<bool>& has_letters = health_.page()[health_.group().index()].has_letters;
+  if (!has_letters || !has_letters.exchange(false)) return;
   for (int member = 0; member < health_.group().size(); ++member) {
     Link& from = local_.link(member, kLetterChannel);
     for (std::span<const std::byte> bytes; !(bytes = from.peek()).empty(); from.release()) {

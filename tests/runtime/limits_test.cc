@@ -65,8 +65,6 @@ void sweep(const std::vector<int>& hosts, int resource, const char* flag, int st
   for (int step = 0; step < steps; ++step) {
     SCOPED_TRACE(fmt::format("step {} on {} hosts", step, hosts.empty() ? 1 : 2));
     run_job({.ranks = 3, .timeout_seconds = 30, .hosts = hosts}, [&](Rank& rank) {
-      // What UCX does when it is loaded under a limit is not Weft's to say.
-      if (!hosts.empty()) rank.connect().barrier();
       std::optional<Communicator> comm;
       std::optional<Limit> limit;
       if (rank.index() == 1) limit.emplace(resource, value(step));
@@ -87,7 +85,7 @@ void sweep(const std::vector<int>& hosts, int resource, const char* flag, int st
 TEST(Limits, OnDescriptorsFailEveryRankByName) {
   sweep({}, RLIMIT_NOFILE, "ulimit -n", 28, [](int step) { return open_files() - 1 + step; });
   sweep({0, 0, 1}, RLIMIT_NOFILE, "ulimit -n", 10,
-        [](int step) { return open_files() - 1 + (step < 9 ? 2 * step : 200); });
+        [](int step) { return open_files() - 1 + (step < 9 ? 6 * step : 200); });
 }
 
 TEST(Limits, OnFileSizeFailEveryRankByName) {
@@ -103,6 +101,8 @@ TEST(Limits, OnAddressSpaceFailEveryRankByName) {
 #endif
   sweep({}, RLIMIT_AS, "ulimit -v", 30,
         [](int step) { return address_space() + (step < 29 ? (1 + 6 * step) * kMiB : 4 * kGiB); });
+  sweep({0, 0, 1}, RLIMIT_AS, "ulimit -v", 12,
+        [](int step) { return address_space() + (step < 11 ? (1 + 25 * step) * kMiB : 4 * kGiB); });
 }
 
 // Root has no limit on threads, but no stack of this size can be had either.
@@ -114,8 +114,10 @@ void forbid_threads() {
 }
 
 TEST(Limits, OnThreadsFailEveryRankByName) {
-  for (const bool at_start : {true, false}) {
-    run_job({.ranks = 3, .timeout_seconds = 30}, [&](Rank& rank) {
+  using Case = std::pair<bool, std::vector<int>>;
+  for (const Case& each : {Case{true, {}}, Case{false, {}}, Case{true, {0, 1, 0}}, Case{false, {0, 1, 0}}}) {
+    const bool at_start = each.first;
+    run_job({.ranks = 3, .timeout_seconds = 30, .hosts = each.second}, [&](Rank& rank) {
       std::optional<Communicator> comm;
       const Error error = error_of([&] {
         if (rank.index() == 1 && at_start) forbid_threads();
