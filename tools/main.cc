@@ -1,7 +1,11 @@
 #include <CLI/CLI.hpp>
+#include <fcntl.h>
+#include <unistd.h>
 #include <weft/weft.hpp>
 
 #include <algorithm>
+#include <csignal>
+#include <iostream>
 #include <map>
 
 #include "support/error.h"
@@ -53,6 +57,28 @@ int run_command_line(int argc, char** argv) {
   return actions.at(app.get_subcommands().front())();
 }
 
+// A closed standard stream counts as /dev/null. This runs before any library's constructor can take its
+// number.
+void open_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+[[gnu::used, gnu::section(".preinit_array")]] void (*const kAtLoad)() = open_closed_streams;
+
+// A write beyond `ulimit -f` is then an error. Were the signal ignored instead, ranks would inherit that.
+void block_file_size_signal() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGXFSZ);
+  ::sigprocmask(SIG_BLOCK, &signals, nullptr);
+}
+
+void flush_output() {
+  if (std::fflush(stdout) != 0) fail_errno("write to standard output");
+  if (std::ferror(stdout) != 0 || !std::cout) fail(ErrorCode::system, "cannot write to standard output");
+}
+
 int report(const std::exception& error, bool is_usage) {
   log_line(std::string("error: ") + error.what());
   return is_usage ? kExitUsage : kExitFailure;
@@ -62,9 +88,12 @@ int report(const std::exception& error, bool is_usage) {
 }  // namespace weft::tools
 
 int main(int argc, char** argv) {
+  weft::tools::block_file_size_signal();
   const weft::SuspensionWatch suspensions;
   try {
-    return weft::tools::run_command_line(argc, argv);
+    const int status = weft::tools::run_command_line(argc, argv);
+    weft::tools::flush_output();
+    return status;
   } catch (const weft::Error& error) {
     return weft::tools::report(error, error.status() == WEFT_ERROR_INVALID_ARGUMENT);
   } catch (...) {
