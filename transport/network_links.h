@@ -25,6 +25,11 @@ struct NetworkOptions {
   // If set, no other device is used, and the owner must learn of a peer's end in another way.
   std::string only_device;
   bool allow_rdma = true;
+  // No connection is given up for less silence than this. The first links of a process settle it for UCX.
+  Seconds host_timeout{60};
+  // The owner has another path to the peers' hosts, and judges by both. So it is told of silence, and TCP
+  // connections are kept for as long as the kernel keeps one with bytes in flight.
+  bool reports_silence = false;
   // Where sys/class/infiniband and dev/infiniband are looked for.
   std::filesystem::path system_root = "/";
 };
@@ -33,6 +38,7 @@ struct NetworkEvent {
   enum class Kind {
     notice,  // `text` is what the peer gave to notify()
     left,    // it called close(), and all that it sent has arrived
+    silent,  // it has not answered for the host timeout, and may yet; this is repeated while it lasts
     lost,    // it died, aborted or cannot be reached; `text` says what was seen
   };
   Kind kind;

@@ -29,6 +29,9 @@ struct Job {
     if (const char* value = std::getenv("PEER_LOCAL_RANK")) options.local_rank = std::stoi(value);
     if (const char* value = std::getenv("PEER_PREFERS")) options.preferred_devices = {value};
     if (const char* value = std::getenv("PEER_SYSTEM_ROOT")) options.system_root = value;
+    if (const char* value = std::getenv("PEER_HOST_TIMEOUT"))
+      options.host_timeout = Seconds(std::stod(value));
+    options.reports_silence = std::getenv("PEER_REPORTS_SILENCE") != nullptr;
     return options;
   }
 };
@@ -100,7 +103,7 @@ void report_end(const Job& job) {
   self.await([&] {
     if (!self.link(1 - job.rank).peek().empty()) job.board.post(fmt::format("connected{}", job.rank));
     const std::optional<NetworkEvent> event = self.network->next_event();
-    if (event) fmt::print("{}\n", event->text);
+    if (event) fmt::print("{}\n", event->kind == NetworkEvent::Kind::silent ? "silent" : event->text);
     return event.has_value();
   });
 }

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <list>
+#include <thread>
 
 #include "tests/harness/cluster.h"
 #include "tests/transport/rank.h"
@@ -117,19 +118,48 @@ TEST(Routes, APeerWithNoWayToItIsReported) {
               Each(HasSubstr("none of its addresses can be reached from lo, rail0")));
 }
 
-TEST(Routes, AVanishedHostIsNoticedWhileIdle) {
-  const Cluster cluster({});
-  SKIP_WITHOUT(cluster);
+// What rank 0 reports once the other host is cut off while their connection is idle, and how long that took.
+std::pair<std::string, Seconds> after_a_cut(const Cluster& cluster, std::vector<std::string> environment) {
   const Board board;
-  const std::vector<std::string> impatient{"UCX_NET_DEVICES=all", "UCX_TCP_KEEPIDLE=1s", "UCX_TCP_KEEPCNT=1"};
-  Process first(cluster.on(0, peer_command("report-end", "network", 0, 2, board)), impatient);
-  const Process second(cluster.on(1, peer_command("report-end", "network", 1, 2, board)), impatient);
+  environment.emplace_back("UCX_NET_DEVICES=all");
+  Process first(cluster.on(0, peer_command("report-end", "network", 0, 2, board)), environment);
+  const Process second(cluster.on(1, peer_command("report-end", "network", 1, 2, board)), environment);
   board.read("connected0");
   board.read("connected1");
   // The kernel probes only a connection on which everything has been acknowledged.
   cluster.configure(0, "while ss -Hti | grep -q unacked; do sleep 0.01; done");
+  const Deadline since_cut(kLongestTimeout);
   cluster.cut("host1");
-  EXPECT_THAT(first.wait().out, HasSubstr("the connection broke (rail0: "));
+  std::string report = first.wait().out;
+  return {std::move(report), since_cut.waited()};
+}
+
+TEST(Routes, AVanishedHostIsGivenUpAfterTheHostTimeoutAndNoSooner) {
+  const Cluster cluster({});
+  SKIP_WITHOUT(cluster);
+  const auto [report, waited] = after_a_cut(cluster, {"PEER_HOST_TIMEOUT=10"});
+  EXPECT_THAT(report, HasSubstr("the connection broke (rail0: "));
+  EXPECT_GE(waited.count(), 10);
+}
+
+TEST(Routes, AnOwnerWithAnotherPathIsOnlyToldOfTheSilence) {
+  const Cluster cluster({});
+  SKIP_WITHOUT(cluster);
+  const auto [report, waited] = after_a_cut(cluster, {"PEER_HOST_TIMEOUT=2", "PEER_REPORTS_SILENCE=1"});
+  EXPECT_EQ(report, "silent\n");
+  EXPECT_GE(waited.count(), 1.9);
+}
+
+TEST(Routes, FirstContactOutlastsALinkThatIsDown) {
+  const Cluster cluster({});
+  SKIP_WITHOUT(cluster);
+  cluster.cut("host1");
+  // The kernel gives up looking for a neighbour after 3 s.
+  const std::jthread mender([&] {
+    std::this_thread::sleep_for(Seconds(5));
+    cluster.mend("host1");
+  });
+  EXPECT_THAT(run_job(cluster, 2), Each(EndsWith(": tcp on rail0\n")));
 }
 
 }  // namespace

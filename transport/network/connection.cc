@@ -8,6 +8,8 @@
 namespace weft::network {
 namespace {
 
+constexpr Seconds kQuickFailure{0.5};
+
 std::vector<Route> routes_to(const Card& card, const Station& station) {
   std::vector<Route> routes = plausible_routes(station.devices, station.card, card);
   for (Route& route : routes) route.reputation = station.lanes[route.lane]->reputation();
@@ -45,10 +47,25 @@ void Connection::greet(size_t route) {
   send_on(route, hello);
 }
 
+// UCX does not tell a peer that refuses from a link that is down for a moment. But a refusal comes at once,
+// each time, whereas the kernel takes seconds to give up looking for a host.
+void Connection::call_again_if_unreachable(size_t route) {
+  const Lane::Endpoint* const last = endpoints_[route];
+  if (last == nullptr || last->failure.empty() || last->has_answered || first_contact_.expired()) return;
+  const Route& ends = choice_.routes()[route];
+  const bool was_quick = last->age.waited() < kQuickFailure;
+  if (ends.medium != Medium::tcp || ends.state != Route::State::trying) return;
+  if (was_quick && last->follows_a_quick_failure) return;
+  endpoints_[route] = nullptr;
+  greet(route);
+  endpoints_[route]->follows_a_quick_failure = was_quick;
+}
+
 void Connection::hear_hello(int lane, int remote_lane) {
   if (remote_lane >= std::ssize(card_.lanes)) return;
   const size_t route = choice_.find_or_add(lane, remote_lane, station_.devices[lane].medium);
   endpoints_.resize(choice_.routes().size());
+  call_again_if_unreachable(route);
   greet(route);
   endpoints_[route]->has_answered = true;
   choice_.answered(route, Clock::time_point(running_time()));
@@ -58,6 +75,7 @@ void Connection::hear_hello(int lane, int remote_lane) {
 void Connection::advance() {
   if (chosen_) return;
   for (size_t route = 0; route < endpoints_.size(); ++route) {
+    call_again_if_unreachable(route);
     if (endpoints_[route] != nullptr && !endpoints_[route]->failure.empty()) choice_.failed(route);
   }
   if (const std::optional<size_t> route = choice_.advance(Clock::time_point(running_time())))

@@ -29,6 +29,7 @@ class Connection {
 
  private:
   void greet(size_t route);
+  void call_again_if_unreachable(size_t route);
   void send_on(size_t route, Messages& messages);
   void settle_on(size_t route);
   void open_lifeline();
@@ -43,6 +44,7 @@ class Connection {
   std::optional<size_t> chosen_;
   std::optional<size_t> lifeline_;  // an idle TCP route beside an RDMA one
   Messages waiting_;
+  Deadline first_contact_{station_.host_timeout};
 };
 
 }  // namespace weft::network

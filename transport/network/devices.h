@@ -17,6 +17,7 @@ struct Device {
   int megabits = 0;  // 0 where the driver does not say
   bool preferred = false;
   bool is_soft_roce = false;
+  Seconds patience{};          // with a peer that is silent
   bool is_beside_tcp = false;  // an RDMA device of a rank that has IP interfaces too
   IpAddress address;
   IpAddress mask;

@@ -22,6 +22,8 @@ class Lane {
     std::string failure;  // empty while it works
     bool holds_messages = false;
     Messages held;
+    Deadline age{kLongestTimeout};
+    bool follows_a_quick_failure = false;
   };
 
   // Throws with UCX's reason if the device cannot be used.

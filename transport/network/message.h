@@ -19,6 +19,8 @@ enum class MessageKind : uint8_t {
   farewell,  // the answer to a goodbye
   probe,     // over RDMA, when the idle socket beside it has broken
   alive,     // the answer to a probe
+  ping,      // to a peer that has been quiet
+  pong,
 };
 
 // The bytes on the wire, before the payload.

@@ -54,6 +54,7 @@ void Peer::send(Messages& messages) {
 void Peer::accept(Messages& messages, int lane) {
   Message& message = messages.front();
   const Header& header = message.header;
+  was_heard_ = true;
   if (header.kind != MessageKind::hello) {
     station_.lane_in_use[lane] = true;
     for (int channel = 0; channel < NetworkLinks::kChannels; ++channel)
@@ -70,7 +71,9 @@ void Peer::accept(Messages& messages, int lane) {
       }
       break;
     case MessageKind::hello: connection_.hear_hello(lane, header.lane); break;
-    case MessageKind::credit: break;
+    case MessageKind::credit:
+    case MessageKind::pong: break;
+    case MessageKind::ping: send_empty(MessageKind::pong); break;
     case MessageKind::goodbye:
       final_count_ = header.number;
       unsettle();
@@ -83,6 +86,16 @@ void Peer::accept(Messages& messages, int lane) {
       break;
   }
   station_.pool.give(message, messages);
+}
+
+void Peer::check_silence() {
+  if (std::exchange(was_heard_, false) || ended_ || said_goodbye_ || final_count_) return ping_.reset();
+  if (!ping_) {
+    send_empty(MessageKind::ping);
+    ping_.emplace(station_.host_timeout);
+  } else if (ping_->expired()) {
+    station_.events.push_back({NetworkEvent::Kind::silent, rank_});
+  }
 }
 
 void Peer::unsettle() {

@@ -25,6 +25,10 @@ class Peer {
   // Returns whether it needs to be called again. `all_read` says that the lanes hold no more of its messages.
   bool attend(bool all_read);
 
+  // Once each check_period(): pings a peer that has been quiet, and reports one that does not answer.
+  void check_silence();
+  static Seconds check_period(const Station& station) { return station.host_timeout / 32; }
+
   // Whether it waits for an answer that may never come.
   bool is_connecting() const { return !ended_ && (!connection_.is_chosen() || probe_); }
   bool is_drained() const { return ended_ || (!owes_credit() && !connection_.holds_awaited_messages()); }
@@ -44,6 +48,8 @@ class Peer {
   uint32_t arrived_count_ = 0;
   std::optional<uint32_t> final_count_;  // from its goodbye
   std::optional<Deadline> probe_;
+  std::optional<Deadline> ping_;  // while it has no answer
+  bool was_heard_ = false;        // since the last check
   bool said_goodbye_ = false;
   bool heard_farewell_ = false;
   bool ended_ = false;

@@ -12,6 +12,9 @@ namespace {
 // Each costs a worker and a share of the address. Enough for loopback and eight rails, with some to spare.
 constexpr size_t kMaxIpLanes = 12;
 
+// How long Linux retries bytes that are in flight (tcp_retries2).
+constexpr Seconds kKernelPatience{15 * 60};
+
 std::string faults_of(const std::vector<Device>& devices) {
   std::vector<std::string> faults;
   for (const Device& device : devices) {
@@ -30,7 +33,11 @@ std::string user_limits() {
 
 }  // namespace
 
-Station::Station(const NetworkOptions& options) : rank(options.rank), local_rank(options.local_rank) {
+Station::Station(const NetworkOptions& options)
+    : rank(options.rank),
+      local_rank(options.local_rank),
+      host_timeout(options.host_timeout),
+      reports_silence(options.reports_silence) {
   Ucx::get();                    // its absence is no device's fault
   const SignalsBlocked blocked;  // UCX starts a thread
 
@@ -45,6 +52,8 @@ Station::Station(const NetworkOptions& options) : rank(options.rank), local_rank
   lane_in_use.resize(lanes.size());
   for (const auto& lane : lanes) {
     for (const std::string& remark : lane->worker().remarks()) {
+      // Weft's own setting, on an adapter without reliable connections.
+      if (remark.starts_with("invalid configuration: RC_TIMEOUT")) continue;
       // UCX looks for these once, when the TCP lanes have opened and RDMA's settings are still unread.
       if (ports.empty() || !remark.starts_with("unused env")) warn_once("UCX: " + remark);
     }
@@ -88,6 +97,9 @@ void Station::open_rdma(std::vector<Device>& ports) {
 }
 
 bool Station::try_to_open(Device& device) {
+  // RDMA's retries are few, so more patience also means a longer wait after one lost packet.
+  const bool outlasts_host = reports_silence && device.medium != Medium::rdma;
+  device.patience = outlasts_host ? std::max(host_timeout, kKernelPatience) : host_timeout;
   try {
     auto lane = std::make_unique<Lane>(device, pool);
     card.lanes.push_back({device.medium, device.megabits, device.address, lane->worker().address()});

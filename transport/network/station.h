@@ -18,6 +18,8 @@ struct Station {
 
   int rank;
   int local_rank;
+  Seconds host_timeout;
+  bool reports_silence;
   MessagePool pool;
   // These three have the same order.
   std::vector<std::unique_ptr<Lane>> lanes;

@@ -1,5 +1,7 @@
 #include "transport/network/ucx_context.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -49,7 +51,7 @@ class Config {
   ucp_config_t* handle_ = nullptr;
 };
 
-void configure_tcp(Config& config) {
+void configure_tcp(Config& config, const Device& device) {
   // One send for each message: room is known from credits, so a rendezvous would only add a round trip.
   config.suggest("RNDV_THRESH", "inf");
   if (!Config::user_has_set("TCP_TX_SEG_SIZE") && !Config::user_has_set("TCP_RX_SEG_SIZE")) {
@@ -58,10 +60,13 @@ void configure_tcp(Config& config) {
     config.suggest("TCP_", "RX_SEG_SIZE", segment);
   }
   config.suggest("TCP_", "CONN_NB", "y");
-  // A host that has vanished shows in 9 s. The kernel answers for a process that is only slow or stopped.
-  config.suggest("TCP_", "KEEPIDLE", "3s");
-  config.suggest("TCP_", "KEEPINTVL", "1s");
-  config.suggest("TCP_", "KEEPCNT", "6");
+  // The kernel answers for a process that is only slow or stopped. It sends at most 127 probes, the first of
+  // which may leave just before an outage.
+  const double interval = std::min(std::ceil(device.patience.count() / 60), 32767.0);
+  const double probes = std::min(std::ceil(device.patience.count() / interval) + 1, 127.0);
+  config.suggest("TCP_", "KEEPIDLE", fmt::format("{:.0f}s", interval));
+  config.suggest("TCP_", "KEEPINTVL", fmt::format("{:.0f}s", interval));
+  config.suggest("TCP_", "KEEPCNT", fmt::format("{:.0f}", probes));
   // A host's own address may be a bridge's. Those that lead nowhere are found out by trying them.
   if (Ucx::get().at_least(16)) config.suggest("TCP_", "BRIDGE_ENABLE", "y");
 }
@@ -73,7 +78,13 @@ void configure_rdma(Config& config, const Device& device) {
   if (device.is_soft_roce && !Ucx::get().at_least(19)) config.suggest("UD_ETH_DGID_CHECK", "n");
   // UD's acknowledgements come from the peer's software, so a stopped rank would count as lost. TCP tells of
   // a real end.
-  if (device.is_beside_tcp) config.suggest("UD_TIMEOUT", "100000m");
+  config.suggest("UD_TIMEOUT", device.is_beside_tcp
+                                   ? "100000m"
+                                   : fmt::format("{:.0f}s", std::max(device.patience.count(), 30.0)));
+  // An adapter retries 7 times, and its timer is 4.096 us times a power of two. UCX's own choice is 2^18.
+  const double exponent =
+      std::clamp(std::ceil(std::log2(device.patience.count() / 7 / 4.096e-6)), 18.0, 31.0);
+  config.suggest("RC_TIMEOUT", fmt::format("{:.0f}us", 4.096 * std::exp2(exponent)));
 }
 
 void configure(Config& config, const Device& device, const std::string& more_transports) {
@@ -86,7 +97,7 @@ void configure(Config& config, const Device& device, const std::string& more_tra
   if (device.medium == Medium::rdma) {
     configure_rdma(config, device);
   } else {
-    configure_tcp(config);
+    configure_tcp(config, device);
   }
 }
 

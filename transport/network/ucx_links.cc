@@ -60,6 +60,10 @@ class UcxLinks final : public NetworkLinks {
       std::erase_if(station_->unsettled, [&](Peer* unsettled) { return !unsettled->attend(is_troubled); });
       moved |= before != std::pair(station_->events.size(), station_->unsettled.size());
     }
+    if (sweep && station_->reports_silence && silence_check_.expired()) {
+      silence_check_ = Deadline(Peer::check_period(*station_));
+      for (auto& [rank, known] : peers_) known.check_silence();
+    }
     if (now >= next_trim_) {
       station_->pool.trim();
       next_trim_ = now + kTrimPeriod;
@@ -189,6 +193,7 @@ class UcxLinks final : public NetworkLinks {
   Peers peers_;
   Clock::time_point next_sweep_;
   Clock::time_point next_trim_;
+  Deadline silence_check_{Peer::check_period(*station_)};
   std::vector<pollfd> watched_;
 };
 
