@@ -13,6 +13,7 @@ function(weft_check_dependencies)
       "module:pugixml|libpugixml-dev|pugixml"
       "module:yaml-cpp|libyaml-cpp-dev|yaml-cpp"
       "module:libzstd|libzstd-dev|zstd"
+      "module:libcrypto|libssl-dev|openssl"
       "module:grpc++|libgrpc++-dev|libgrpc zlib"
       "module:protobuf|libprotobuf-dev|libprotobuf"
       "program:protoc|protobuf-compiler|libprotobuf"

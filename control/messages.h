@@ -15,7 +15,7 @@
 namespace weft::control {
 
 // Of these messages, of the call page and of proto/control.proto.
-inline constexpr int kProtocolVersion = 1;
+inline constexpr int kProtocolVersion = 2;
 
 // Exchanges among all of a job's processes. Those of a shrink have a scope of their own.
 inline constexpr uint64_t kJobScope = 0;
@@ -59,14 +59,30 @@ struct Shrink {
   int rank = 0;
   int attempts = 0;
   bool joined = false;
-  Completed completed;  // here
-  double timeout_seconds = 0;
+  Completed completed;         // here
+  double timeout_seconds = 0;  // the agent repeats the request with 0 once this has passed
   static auto fields(auto& m) {
     return std::tie(m.communicator, m.rank, m.attempts, m.joined, m.completed, m.timeout_seconds);
   }
 };
 
-using Request = std::variant<Card, WhoIsMissing, Trouble, Shrink>;
+// The processes that are about to open a communicator, by rank. So one that dies before it has can be named.
+struct Lineup {
+  uint64_t communicator = 0;
+  std::vector<int> processes;
+  static auto fields(auto& m) { return std::tie(m.communicator, m.processes); }
+};
+
+// A peer on another host has not answered on the data path for WEFT_HOST_TIMEOUT, or its connection has
+// broken. By itself this is no failure.
+struct Silence {
+  uint64_t communicator = 0;
+  int peer = 0;
+  bool is_broken = false;
+  static auto fields(auto& m) { return std::tie(m.communicator, m.peer, m.is_broken); }
+};
+
+using Request = std::variant<Card, WhoIsMissing, Trouble, Shrink, Lineup, Silence>;
 
 // News from the coordinator
 

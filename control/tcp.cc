@@ -102,6 +102,11 @@ bool is_loopback(std::string_view host) {
   return host == "localhost" || host == "::1" || host.starts_with("127.");
 }
 
+bool is_own_address(std::string_view address) {
+  const std::string host = parse_address(address).host;
+  return is_loopback(host) || std::ranges::count(own_hosts(), host) > 0;
+}
+
 std::string listen_address(int port, bool loopback_only) {
   return format_address(loopback_only ? "127.0.0.1" : "::", port);
 }
@@ -131,25 +136,42 @@ ReservedPort::ReservedPort(bool loopback_only)
   number_ = ntohs(address.sin_port);
 }
 
-std::optional<Connection> connect_to_any(std::string_view addresses, Seconds limit) {
-  std::vector<Connection> attempts;
-  std::vector<pollfd> watched;
+Dialler::Dialler(std::string_view addresses) {
   for (const Endpoint& endpoint : resolve(addresses)) {
-    FileDescriptor socket(
-        ::socket(endpoint.address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    const int socket = ::socket(endpoint.address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (socket < 0 && errno == EAFNOSUPPORT) continue;
+    Call call{{{socket, "open a socket"}, format_address(endpoint.numeric.host, endpoint.numeric.port)}};
     const auto* address = reinterpret_cast<const sockaddr*>(&endpoint.address);
-    if (!socket || (::connect(socket.get(), address, endpoint.length) != 0 && errno != EINPROGRESS)) continue;
-    watched.push_back({.fd = socket.get(), .events = POLLOUT});
-    attempts.push_back({std::move(socket), format_address(endpoint.numeric.host, endpoint.numeric.port)});
+    if (::connect(call.connection.socket.get(), address, endpoint.length) != 0 && errno != EINPROGRESS)
+      call.error = errno;
+    if (call.error == 0 || call.error == ECONNREFUSED) calls_.push_back(std::move(call));
   }
-  const Deadline deadline(limit);
-  for (size_t open = attempts.size(); open > 0 && !deadline.expired();) {
-    if (::poll(watched.data(), watched.size(), 20) <= 0) continue;
-    for (size_t index = 0; index < watched.size(); ++index) {
-      if (watched[index].revents == POLLOUT) return std::move(attempts[index]);
-      if (watched[index].revents == 0) continue;
-      watched[index].fd = -1;
-      --open;
+}
+
+std::vector<Dialler::Answer> Dialler::take(Seconds limit) {
+  std::vector<pollfd> watched;
+  watched.reserve(calls_.size());
+  for (const Call& call : calls_) watched.push_back({.fd = call.connection.socket.get(), .events = POLLOUT});
+  std::vector<Answer> answers;
+  if (calls_.empty() || ::poll(watched.data(), watched.size(), static_cast<int>(limit.count() * 1000)) <= 0)
+    return answers;
+  for (size_t index = 0; index < watched.size(); ++index) {
+    if (watched[index].revents == 0) continue;
+    auto [connection, error] = std::exchange(calls_[index], {});
+    socklen_t length = sizeof error;
+    if (error == 0) ::getsockopt(connection.socket.get(), SOL_SOCKET, SO_ERROR, &error, &length);
+    if (error != 0) connection.socket = {};
+    if (error == 0 || error == ECONNREFUSED) answers.push_back(std::move(connection));
+  }
+  std::erase_if(calls_, [](const Call& call) { return !call.connection.socket; });
+  return answers;
+}
+
+std::optional<Connection> connect_to_any(std::string_view addresses, Seconds limit) {
+  Dialler dialler(addresses);
+  for (const Deadline deadline(limit); !dialler.is_over() && !deadline.expired();) {
+    for (Dialler::Answer& answer : dialler.take(Seconds(0.02))) {
+      if (answer.socket) return std::move(answer);
     }
   }
   return std::nullopt;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/deadline.h"
 #include "support/file_descriptor.h"
@@ -19,6 +20,8 @@ struct HostAndPort {
 HostAndPort parse_address(std::string_view address);
 std::string format_address(std::string_view host, int port);
 bool is_loopback(std::string_view host);
+// Whether the numeric address leads to this host.
+bool is_own_address(std::string_view address);
 
 // What to listen on, and what to tell those who are to connect.
 std::string listen_address(int port, bool loopback_only);
@@ -42,8 +45,28 @@ struct Connection {
   std::string address;    // numeric
 };
 
-// Tries all the addresses at once, and keeps the first that answers. Addresses that this host has too, as
-// with a container bridge on every host, are tried only if there are no others.
+// Tries all the addresses at once. Those that this host has too, as with a container bridge on every host,
+// are tried only if there are no others.
+class Dialler {
+ public:
+  // Without a socket, the address's host has refused the connection.
+  using Answer = Connection;
+
+  explicit Dialler(std::string_view addresses);
+
+  // The answers that have come since the last call. It waits at most `limit` for one.
+  std::vector<Answer> take(Seconds limit);
+  bool is_over() const { return calls_.empty(); }
+
+ private:
+  struct Call {
+    Connection connection;
+    int error = 0;  // of connect() itself
+  };
+  std::vector<Call> calls_;
+};
+
+// The first address that answers.
 std::optional<Connection> connect_to_any(std::string_view addresses, Seconds limit);
 
 // Sixteen hexadecimal digits for each word, fit for a secret.

@@ -1,14 +1,16 @@
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
 weft_module(launcher
   SOURCES
-    job_directory.cc process_state.cc spawn.cc
+    headroom.cc job_directory.cc process_state.cc spawn.cc
     agent/agent.cc agent/free_agent.cc agent/watched_rank.cc agent/xid_watch.cc
-    coordinator/coordinator.cc coordinator/exchanges.cc coordinator/judge.cc coordinator/shrinks.cc
+    coordinator/coordinator.cc coordinator/exchanges.cc coordinator/judge.cc coordinator/outages.cc
+    coordinator/shrinks.cc
     run/console.cc run/crew.cc run/hostfile.cc run/hosts.cc run/job.cc run/starter.cc
     supervisor/binding.cc supervisor/line_reader.cc supervisor/supervisor.cc
     verdict/diagnosis.cc verdict/lateness.cc verdict/wording.cc
-    wire/grpc.cc wire/protobuf.cc wire/table.cc
+    wire/grpc.cc wire/hub.cc wire/job_key.cc wire/line.cc wire/protobuf.cc wire/session.cc wire/table.cc
   USES weft_control weft_topology_tools
-  PRIVATE_USES weft_collectives weft_proto PkgConfig::zstd)
+  PRIVATE_USES weft_collectives weft_proto PkgConfig::crypto PkgConfig::zstd)
 # Nothing here is on the path of a call, and optimising it would double the time that it takes to build.
 target_compile_options(weft_launcher PRIVATE -O0)

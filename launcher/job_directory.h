@@ -21,7 +21,10 @@ class JobDirectory {
   JobDirectory(std::string id, const Contact& contact);
   JobDirectory(const JobDirectory&) = delete;
   JobDirectory& operator=(const JobDirectory&) = delete;
-  ~JobDirectory();
+  ~JobDirectory() { close(); }
+
+  // Shows that the job has ended.
+  void close();
 
   const std::string& id() const { return id_; }
   // Empty without one.
@@ -40,13 +43,27 @@ class JobDirectory {
   FileDescriptor contact_;  // locked, to show that the job lives
 };
 
-// What the end of its coordinator should have removed.
-void tidy_job_directory(const std::filesystem::path& job);
+// The lock that a running job holds on its directory, as a supervisor sees it.
+class JobLock {
+ public:
+  // While the job is known to run. If the lock does not show then, locks do not reach this host.
+  explicit JobLock(std::filesystem::path job);
+  // Removes what the end of the coordinator should have, if that is sure to have ended.
+  void tidy_if_released() const;
 
-// The oldest first. Those whose coordinator has died on this host are tidied on the way.
+ private:
+  std::filesystem::path job_;
+  bool was_held_;
+};
+
+// This user's, the oldest first. Those whose coordinator has died on this host are tidied on the way.
 std::vector<std::filesystem::path> list_jobs();
 
-// Unset if the job has none. They throw ErrorCode::invalid_argument for a damaged file.
+// Whether it has a contact.
+bool is_running(const std::filesystem::path& job);
+
+// Unset if the job has none. They throw ErrorCode::invalid_argument for a damaged file, and for a contact
+// that another user could have written.
 std::optional<Contact> read_contact(const std::filesystem::path& job);
 std::optional<JobRecord> read_record(const std::filesystem::path& job);
 

@@ -81,6 +81,7 @@ struct Member {
   Progress pairs;  // says only whether it waits for a send or receive, and the longest wait
   std::vector<Call> calls;
 
+  bool has_made_a_call() const { return host.entered + cuda.entered > 0 || !calls.empty(); }
   const Progress& progress(Side side) const {
     return side == Side::host ? host : side == Side::cuda ? cuda : pairs;
   }

@@ -6,13 +6,9 @@
 
 namespace weft::launcher {
 
-// Both sides send one this often. It gives TCP something to deliver, and so to give up on.
-inline constexpr Seconds kHeartbeatPeriod{1};
-
 struct Bare {
   static auto fields(auto& /*message*/) { return std::tie(); }
 };
-struct Heartbeat : Bare {};
 struct Stalled : Bare {};     // a call on this host has stood still for a while
 struct Terminated : Bare {};  // the agent has had SIGTERM
 struct Query : Bare {};       // from `weft status`; the answer is a JobRecord
@@ -32,7 +28,8 @@ struct Hello {
 // An agent's last message.
 struct Goodbye {
   std::string error;  // why a supervisor could not start its ranks
-  static auto fields(auto& m) { return std::tie(m.error); }
+  ErrorCode code = ErrorCode::system;
+  static auto fields(auto& m) { return std::tie(m.error, m.code); }
 };
 
 struct Refusal {
@@ -101,7 +98,7 @@ struct Written {
   static auto fields(auto& m) { return std::tie(m.bytes); }
 };
 
-using Upward = std::variant<Hello, Heartbeat, Report, Relayed, Stalled, Output, Terminated, Goodbye, Query>;
-using Downward = std::variant<Heartbeat, Delivery, Survey, Start, Signal, Written, JobRecord, Refusal>;
+using Upward = std::variant<Hello, Report, Relayed, Stalled, Output, Terminated, Goodbye, Query>;
+using Downward = std::variant<Delivery, Survey, Start, Signal, Written, JobRecord, Refusal>;
 
 }  // namespace weft::launcher

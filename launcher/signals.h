@@ -12,7 +12,7 @@
 namespace weft::launcher {
 
 // Turns signals into something to poll. It must be made before any thread, so that all of them block these.
-// SIGPIPE is blocked too: a closed output shows as a failed write.
+// SIGPIPE and SIGXFSZ are blocked too: an output that is closed or too long shows as a failed write.
 class Signals {
  public:
   Signals(std::initializer_list<int> numbers) {
@@ -26,6 +26,7 @@ class Signals {
     }
     fd_ = {::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"};
     sigaddset(&set, SIGPIPE);
+    sigaddset(&set, SIGXFSZ);
     ::sigprocmask(SIG_SETMASK, &set, nullptr);
   }
 

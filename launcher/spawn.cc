@@ -9,6 +9,7 @@
 #include <array>
 #include <system_error>
 
+#include "launcher/headroom.h"
 #include "support/text.h"
 
 namespace weft::launcher {
@@ -30,6 +31,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   if (child.output >= 0) ::dup2(child.output, STDOUT_FILENO);
   if (child.errors >= 0) ::dup2(child.errors, STDERR_FILENO);
   if (!cpus.empty()) ::sched_setaffinity(0, cpus.size() * sizeof(cpu_set_t), cpus.data());
+  restore_file_limit();
   sigset_t none;
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -83,6 +85,9 @@ pid_t spawn(Child child) {
   int error = 0;
   if (::read(report.reader.get(), &error, sizeof error) <= 0) return pid;
   ::waitpid(pid, nullptr, 0);
+  errno = error;
+  if (error == ENOMEM || error == EAGAIN || error == EMFILE)
+    fail_errno("run " + printable(child.command.front()));
   fail(ErrorCode::invalid_argument, "cannot run '{}': {}", printable(child.command.front()),
        std::generic_category().message(error));
 }

@@ -18,7 +18,7 @@ auto Communicator::or_give_up(const Make& make) {
 Communicator::Communicator(Bootstrap& bootstrap, Options options)
     : options_(std::move(options)),
       start_aborted_(bootstrap.abort_flag()),
-      job_(join_job(bootstrap, options_.settings)),
+      job_(join_job(bootstrap, options_.settings, options_.agent)),
       recorder_(or_give_up([&] { return Recorder(options_.agent, job_.roster, options_.name); })),
       health_(or_give_up([&] {
         return Health(job_.roster, job_.group, recorder_, options_.name, options_.settings.timeout);

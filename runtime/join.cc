@@ -5,6 +5,7 @@
 #include <bitset>
 #include <map>
 
+#include "runtime/bootstrap/agent_link.h"
 #include "runtime/fixed_text.h"
 #include "runtime/inquiry/spread.h"
 #include "support/headroom.h"
@@ -32,6 +33,7 @@ struct Card {
   int32_t cpu_quota;  // 0: none
   int32_t spare_descriptors;
   int32_t has_failed;  // then only the host and the process are filled in
+  int64_t process;     // its number in the job, where there are agents
   uint64_t machine;    // two machines can have one name, and a machine's containers different ones
   uint64_t host_id;
   std::bitset<1024> cpus;
@@ -162,14 +164,13 @@ std::vector<std::string> exchange_texts(Bootstrap& bootstrap, const Roster& rost
 }
 
 // UCX aborts if it runs out of descriptors or address space, or cannot start its thread.
-std::unique_ptr<NetworkLinks> open_network(int rank, int local_rank, int local_ranks) {
+std::unique_ptr<NetworkLinks> open_network(NetworkOptions options, int local_ranks) {
   constexpr int kDescriptors = 24;  // for UCX itself, and as many for the first connections
   constexpr size_t kAddressSpace = 128 * kMiB;
   const Topology topology({.hosts = {this_host(true)}});
-  const Affinity nearest = affinity_of_cpus(topology.type(0), bound_cpus(), local_rank);
-  NetworkOptions options{.rank = rank, .local_rank = local_rank};
+  const Affinity nearest = affinity_of_cpus(topology.type(0), bound_cpus(), options.local_rank);
   if (nearest.nic) options.preferred_devices = {nearest.ucx_device};
-  require_thread();
+  require_threads(1);
   require_address_space(kAddressSpace, "for the network");
   require_descriptors(kDescriptors, "for the network");
   std::unique_ptr<NetworkLinks> network = NetworkLinks::open(options);
@@ -178,11 +179,11 @@ std::unique_ptr<NetworkLinks> open_network(int rank, int local_rank, int local_r
 }
 
 // Completes the roster.
-std::unique_ptr<NetworkLinks> connect_hosts(Bootstrap& bootstrap, Roster& roster, int leader, int local_rank,
-                                            int local_ranks, Seconds timeout) {
+std::unique_ptr<NetworkLinks> connect_hosts(Bootstrap& bootstrap, Roster& roster, int leader,
+                                            const NetworkOptions& options, int local_ranks, Seconds timeout) {
   std::unique_ptr<NetworkLinks> network;
   std::vector<std::string> texts = exchange_texts(bootstrap, roster, timeout, [&] {
-    network = open_network(roster.rank, local_rank, local_ranks);
+    network = open_network(options, local_ranks);
     return to_bytes(leader) + network->address();
   });
   std::vector<int> leaders;
@@ -217,13 +218,14 @@ void count_cores(std::span<const Card> cards, Membership& job) {
 
 }  // namespace
 
-Membership join_job(Bootstrap& bootstrap, const Settings& settings) {
+Membership join_job(Bootstrap& bootstrap, const Settings& settings, AgentLink* agent) {
   std::unique_ptr<LocalListener> listener;
   std::optional<Failure> failure;
   Card mine{.host = {this_host_name()}, .pid = ::getpid(), .has_failed = 1};
   try {
     listener = std::make_unique<LocalListener>();
     mine = make_card(*listener, settings, bootstrap.size());
+    if (agent != nullptr) mine.process = agent->process();
   } catch (...) {
     failure = current_failure();
   }
@@ -244,13 +246,24 @@ Membership join_job(Bootstrap& bootstrap, const Settings& settings) {
          "store holds an earlier communicator's keys. Give each communicator its own name",
          roster.rank);
   }
+  if (agent != nullptr && roster.size() > 1) {
+    std::vector<int> processes(cards.size());
+    std::ranges::transform(cards, processes.begin(),
+                           [](const Card& card) { return static_cast<int>(card.process); });
+    bootstrap.announce(*agent, roster.communicator(), std::move(processes));
+  }
   std::vector<RankIdentity> neighbours = probe_neighbours(cards, roster);
   const auto place =
       static_cast<int>(std::ranges::find(neighbours, roster.rank, &RankIdentity::rank) - neighbours.begin());
   std::unique_ptr<NetworkLinks> network;
-  if (std::ssize(neighbours) < roster.size())
-    network = connect_hosts(bootstrap, roster, neighbours.front().rank, place,
+  if (std::ssize(neighbours) < roster.size()) {
+    const NetworkOptions options{.rank = roster.rank,
+                                 .local_rank = place,
+                                 .host_timeout = settings.host_timeout,
+                                 .reports_silence = agent != nullptr};
+    network = connect_hosts(bootstrap, roster, neighbours.front().rank, options,
                             static_cast<int>(neighbours.size()), settings.timeout);
+  }
 
   std::optional<LocalGroup> group;
   try {

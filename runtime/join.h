@@ -21,8 +21,8 @@ struct Membership {
 };
 
 // Collective: exchanges addresses, checks that the ranks' settings agree, and finds out who shares a host. A
-// job on one host takes one exchange, and others three.
-Membership join_job(Bootstrap& bootstrap, const Settings& settings);
+// job on one host takes one exchange, and others three. `agent` may be null.
+Membership join_job(Bootstrap& bootstrap, const Settings& settings, AgentLink* agent);
 
 // For a rank that has joined but cannot go on: its peers fail at once, and with this reason.
 void give_up_joining(Membership& job, const Failure& failure) noexcept;

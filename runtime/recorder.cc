@@ -1,18 +1,9 @@
 #include "runtime/recorder.h"
 
 namespace weft {
-namespace {
 
-// The coordinator itself waits two seconds for a host that does not answer.
-constexpr Seconds kVerdictLimit{3};
-
-}  // namespace
-
-// Rank 0's socket has a random name, which every rank knows.
 Recorder::Recorder(AgentLink* agent, const Roster& roster, const std::string& name)
-    : agent_(roster.size() > 1 ? agent : nullptr),
-      communicator_(std::hash<std::string>()(roster[0].socket)),
-      rank_(roster.rank) {
+    : agent_(roster.size() > 1 ? agent : nullptr), communicator_(roster.communicator()), rank_(roster.rank) {
   const FileDescriptor file = control::create_call_page();
   page_ = control::map_call_page(file);
   page_->heartbeat = Clock::now();

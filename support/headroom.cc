@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <mutex>
 #include <thread>
+#include <vector>
 
 #include "support/deadline.h"
 #include "support/error.h"
@@ -27,13 +29,25 @@ void require_address_space(size_t bytes, std::string_view purpose) {
   ::munmap(room, bytes);
 }
 
-void require_thread() {
+void require_threads(int count) {
   const SignalsBlocked blocked;
-  pid_t id = 0;
-  std::thread([&] { id = ::gettid(); }).join();
+  std::vector<pid_t> ids(count);
+  {
+    std::mutex gate;
+    std::vector<std::jthread> threads;
+    const std::scoped_lock closed(gate);
+    for (pid_t& id : ids) {
+      threads.emplace_back([&] {
+        const std::scoped_lock passed(gate);
+        id = ::gettid();
+      });
+    }
+  }
   // The kernel counts a thread for a moment after it has been joined.
-  for (const Deadline patience(Seconds(0.01)); ::tgkill(::getpid(), id, 0) == 0 && !patience.expired();)
-    std::this_thread::yield();
+  const Deadline patience(Seconds(0.01));
+  for (const pid_t id : ids) {
+    while (::tgkill(::getpid(), id, 0) == 0 && !patience.expired()) std::this_thread::yield();
+  }
 }
 
 }  // namespace weft

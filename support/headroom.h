@@ -9,6 +9,6 @@ namespace weft {
 // Each throws with the limit's name. `purpose` is as in "for the network".
 void require_descriptors(int count, std::string_view purpose);
 void require_address_space(size_t bytes, std::string_view purpose);
-void require_thread();
+void require_threads(int count);
 
 }  // namespace weft

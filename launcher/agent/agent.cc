@@ -23,10 +23,9 @@ constexpr Seconds kLimbo{0.4};
 // A frozen process looks asleep from outside, but its watchdog stands still.
 constexpr Seconds kFrozenAfter{3};
 
-Message parcel_of(const control::FromAgent& message) { return control::wrap(control::encoded(message)); }
-
-// A process that lets hundreds of messages pile up loses the next; its own deadlines still hold.
-void post(const LocalSocket& socket, const Message& parcel) { socket.send(parcel.bytes, parcel.file.get()); }
+std::shared_ptr<const Message> parcel_of(const control::FromAgent& message) {
+  return std::make_shared<Message>(control::wrap(control::encoded(message)));
+}
 
 int pid_of(const LocalSocket& socket) {
   ucred peer{};
@@ -61,20 +60,35 @@ void Agent::advance() {
     if (watched.limbo && watched.limbo->expired()) report_end(watched);
   }
   if (survey_) answer_survey();
-  if (heartbeat_.expired()) {
-    heartbeat_ = Deadline(kHeartbeatPeriod);
-    hooks_.send(Heartbeat{});
-  }
-  if (!round_.expired()) return;
-  round_ = Deadline(kRound);
+  for (Client& client : clients_) post(client);
+  if (round_.expired()) look_round();
+}
+
+void Agent::look_round() {
+  const Seconds passed = std::exchange(round_, Deadline(kRound)).waited();
   bool stalled = false;
   for (auto& [id, watched] : watched_) {
     for (auto& [key, rank] : watched.ranks) {
       stalled |= rank.stall_is_due();
       if (const std::string gpu = rank.gpu(); !gpu.empty()) xids_.errors_of(gpu);
     }
+    if (watched.shrinks.empty() || process_state(watched.process.pid).is_stopped) continue;
+    for (auto& [request, left] : watched.shrinks) left -= passed;
+    std::erase_if(watched.shrinks, [&, process = id](auto shrink) {
+      shrink.first.timeout_seconds = 0;
+      if (shrink.second <= Seconds(0)) hooks_.send(Relayed{process, shrink.first});
+      return shrink.second <= Seconds(0);
+    });
   }
   if (stalled) hooks_.send(Stalled{});
+}
+
+void Agent::post(Client& client, std::shared_ptr<const Message> parcel) {
+  if (parcel) client.unsent.push_back(std::move(parcel));
+  for (; !client.unsent.empty(); client.unsent.pop_front()) {
+    const Message& next = *client.unsent.front();
+    if (client.socket.send(next.bytes, next.file.get()) == LocalSocket::Result::later) return;
+  }
 }
 
 bool Agent::read_from(Client& client) {
@@ -90,8 +104,8 @@ bool Agent::read_from(Client& client) {
       }
     }
     if (result == LocalSocket::Result::later) return true;
-  } catch (const std::exception& error) {
-    post(client.socket, parcel_of(control::Detached{error.what()}));
+  } catch (const std::exception&) {
+    post(client, parcel_of(control::Detached{current_failure().what()}));
   }
   if (client.process < 0) return false;
   Watched& watched = watched_.at(client.process);
@@ -123,7 +137,7 @@ void Agent::attach(Client& client, const control::Attach& attach) {
                      .status = watched.process.status,
                      .seen_ns = now_ns()};
   hooks_.send(Report{.processes = {watched.process}});
-  post(client.socket, parcel_of(control::Attached{job}));
+  post(client, parcel_of(control::Attached{job}));
 }
 
 void Agent::serve(Watched& watched, control::ToAgent message, const FileDescriptor& file) {
@@ -143,15 +157,27 @@ void Agent::serve(Watched& watched, control::ToAgent message, const FileDescript
                    member.destroyed = true;
                    hooks_.send(Report{.members = {std::move(member)}});
                  },
-                 [&](control::Request& request) { hooks_.send(Relayed{id, std::move(request)}); },
+                 [&](control::Request& request) { relay(watched, std::move(request)); },
                  [](control::Attach&) {},
              },
              message);
 }
 
+void Agent::relay(Watched& watched, control::Request request) {
+  if (const auto* shrink = std::get_if<control::Shrink>(&request))
+    watched.shrinks.emplace_back(*shrink, Seconds(shrink->timeout_seconds));
+  const auto* silence = std::get_if<control::Silence>(&request);
+  // It would be stale by the time that it arrived.
+  if (const std::optional<Outage> outage = silence ? hooks_.outage() : std::nullopt) {
+    if (!silence->is_broken && outage->length() >= process_settings().host_timeout) fail_ranks_cut_off();
+    return;
+  }
+  hooks_.send(Relayed{watched.process.id, std::move(request)});
+}
+
 void Agent::handle(Downward message) {
   if (auto* delivery = std::get_if<Delivery>(&message)) deliver(std::move(*delivery));
-  if (const auto* refusal = std::get_if<Refusal>(&message)) lose_coordinator(refusal->reason, false);
+  if (const auto* refusal = std::get_if<Refusal>(&message)) lose_coordinator(refusal->reason);
   if (const auto* survey = std::get_if<Survey>(&message)) {
     survey_ = *survey;
     survey_patience_ = Deadline(kLimbo);
@@ -161,14 +187,19 @@ void Agent::handle(Downward message) {
 void Agent::deliver(Delivery delivery) {
   if (auto* cards = std::get_if<control::Cards>(&delivery.news)) cards->table = expand_table(cards->table);
   const auto* verdict = std::get_if<control::Verdict>(&delivery.news);
-  const Message parcel = parcel_of(delivery.news);
+  const auto* survivors = std::get_if<control::Survivors>(&delivery.news);
+  const std::shared_ptr<const Message> parcel = parcel_of(delivery.news);
   for (const int process : delivery.processes) {
     const auto found = watched_.find(process);
     if (found == watched_.end()) continue;
     for (auto& [key, rank] : found->second.ranks) {
       if (verdict != nullptr && key.first == verdict->communicator) rank.note_verdict();
     }
-    if (found->second.client != nullptr) post(found->second.client->socket, parcel);
+    std::erase_if(found->second.shrinks, [&](const auto& shrink) {
+      return survivors != nullptr && shrink.first.communicator == survivors->communicator &&
+             shrink.first.rank == survivors->rank;
+    });
+    if (found->second.client != nullptr) post(*found->second.client, parcel);
   }
 }
 
@@ -192,6 +223,7 @@ void Agent::report_end(Watched& watched) {
   look_at(watched);
   watched.process.condition = Condition::ended;
   watched.limbo.reset();
+  watched.shrinks.clear();
   Report report{.processes = {watched.process}};
   for (auto& [key, rank] : std::exchange(watched.ranks, {}))
     report.members.push_back(read(rank, control::CallRing::kCalls));
@@ -224,7 +256,8 @@ void Agent::look_at(Watched& watched) const {
     heartbeat = std::max(heartbeat, rank.heartbeat());
     process.active_ns = std::max(process.active_ns, rank.active_ns());
   }
-  const bool frozen = !watched.ranks.empty() && !state.is_running && Clock::now() - heartbeat > kFrozenAfter;
+  const bool frozen =
+      !watched.ranks.empty() && !state.is_running && time_awake_since(heartbeat) > kFrozenAfter;
   process.condition = state.is_stopped || frozen ? Condition::stopped : Condition::running;
   process.seen_ns = now_ns();
 }
@@ -235,25 +268,31 @@ Member Agent::read(WatchedRank& rank, int calls) {
   return member;
 }
 
-void Agent::lose_coordinator(const std::string& reason, bool unreachable) {
+void Agent::fail_ranks_cut_off() {
   if (detached_) return;
-  detached_ = fmt::format("the agent on {} has no coordinator: {}", host_, reason);
+  is_cut_off_ = true;
   std::map<uint64_t, int> ranks_elsewhere;
   for (auto& [id, watched] : watched_) {
     for (auto& [key, rank] : watched.ranks)
       --ranks_elsewhere.try_emplace(key.first, rank.read(1).size).first->second;
   }
   const std::string text = fmt::format(
-      "host {} has lost touch with the job's coordinator, so one of their hosts is cut off or down. Check "
-      "both, and the network between them",
-      host_);
-  for (const Client& client : clients_) {
-    for (const auto& [communicator, count] : ranks_elsewhere) {
-      if (unreachable && count > 0)
-        post(client.socket, parcel_of(control::Verdict{communicator, ErrorCode::peer_lost, text}));
-    }
-    post(client.socket, parcel_of(control::Detached{*detached_}));
+      "host {} has reached neither the job's coordinator nor a peer on another host for {:g} s "
+      "(WEFT_HOST_TIMEOUT), so it is cut off or they are down. Check those hosts, and the network between "
+      "them",
+      host_, process_settings().host_timeout.count());
+  for (const auto& [communicator, count] : ranks_elsewhere) {
+    if (count == 0) continue;
+    const auto parcel = parcel_of(control::Verdict{communicator, ErrorCode::peer_lost, text});
+    for (Client& client : clients_) post(client, parcel);
   }
+  lose_coordinator("it is unreachable");
+}
+
+void Agent::lose_coordinator(const std::string& reason) {
+  if (detached_) return;
+  detached_ = fmt::format("the agent on {} has no coordinator: {}", host_, reason);
+  for (Client& client : clients_) post(client, parcel_of(control::Detached{*detached_}));
 }
 
 }  // namespace weft::launcher

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <list>
 #include <map>
 
 #include "launcher/agent/watched_rank.h"
 #include "launcher/agent/xid_watch.h"
-#include "launcher/messages.h"
+#include "launcher/wire/streams.h"
 #include "support/local_socket.h"
 
 namespace weft::launcher {
@@ -17,6 +18,7 @@ class Agent {
  public:
   struct Hooks {
     std::function<void(const Upward& message)> send;
+    std::function<std::optional<Outage>()> outage;  // of the line to the coordinator
     // Returns the job's name, or throws to refuse the process.
     std::function<std::string(const control::Attach& attach)> admit;
   };
@@ -37,28 +39,37 @@ class Agent {
   void note_start(int process, int pid);
   void note_exit(int process, const std::string& ending, int status);
 
-  // Tells every process, now and later. If the coordinator's host is cut off, or this one is, communicators
-  // with ranks elsewhere fail.
-  void lose_coordinator(const std::string& reason, bool unreachable);
+  // Tells every process, now and later.
+  void lose_coordinator(const std::string& reason);
+  // Whether both the coordinator and a rank on another host have been silent for WEFT_HOST_TIMEOUT. The
+  // communicators with ranks elsewhere have then failed.
+  bool is_cut_off() const { return is_cut_off_; }
 
  private:
   struct Client {
     LocalSocket socket;
-    int process = -1;  // until it attaches
+    int process = -1;                                   // until it attaches
+    std::deque<std::shared_ptr<const Message>> unsent;  // while its socket is full
   };
   struct Watched {
     Process process;
-    const Client* client = nullptr;
+    Client* client = nullptr;
     std::map<std::pair<uint64_t, int>, WatchedRank> ranks;  // by communicator and rank
     bool is_child = false;
     // It has gone, but its exit status may follow in a moment.
     std::optional<Deadline> limbo;
+    // Its requests that have no answer yet, and the time that each has left.
+    std::vector<std::pair<control::Shrink, Seconds>> shrinks;
   };
 
   // False once the client has gone.
   bool read_from(Client& client);
   void attach(Client& client, const control::Attach& attach);
   void serve(Watched& watched, control::ToAgent message, const FileDescriptor& file);
+  void relay(Watched& watched, control::Request request);
+  void look_round();
+  void fail_ranks_cut_off();
+  static void post(Client& client, std::shared_ptr<const Message> parcel = nullptr);
   void deliver(Delivery delivery);
   void report_end(Watched& watched);
   void answer_survey();
@@ -72,9 +83,9 @@ class Agent {
   std::map<int, Watched> watched_;
   std::optional<Survey> survey_;
   Deadline survey_patience_{Seconds(0)};
-  Deadline heartbeat_{kHeartbeatPeriod};
   Deadline round_{Seconds(0)};
   std::optional<std::string> detached_;
+  bool is_cut_off_ = false;
   XidWatch xids_;
 };
 

@@ -55,14 +55,14 @@ class HostedCoordinator {
                     stop.stop_requested() ? Coordinator::kTick / 10 : Coordinator::kTick);
       for (Hub::Arrival& arrival : hub_->take()) coordinator_.handle(std::move(arrival));
       coordinator_.advance();
-      if (coordinator_.agents() > 0 || !stop.stop_requested()) {
+      if (coordinator_.agents_likely_alive() > 0 || !stop.stop_requested()) {
         idle = Deadline(kLinger);
       } else if (idle.expired() || std::ssize(coordinator_.job().processes) >= processes) {
         return coordinator_.finish(false);
       }
     }
-  } catch (const std::exception& error) {
-    warn("the job's coordinator has failed: {}", error.what());
+  } catch (const std::exception&) {
+    warn("the job's coordinator has failed: {}", current_failure().what());
     ::_exit(1);
   }
 
@@ -79,6 +79,7 @@ class FreeAgent {
   explicit FreeAgent(LocalListener listener)
       : agent_(std::move(listener), agent_host_name(),
                {.send = [this](const Upward& message) { send(message); },
+                .outage = [this] { return line_ ? line_->state().outage : std::nullopt; },
                 .admit = [this](const control::Attach& attach) { return admit(attach); }}) {}
 
   void run() {
@@ -91,7 +92,7 @@ class FreeAgent {
       if (!signals_.take().empty()) send(Terminated{});
       for (Line::Arrival& arrival : line_ ? line_->take() : std::vector<Line::Arrival>()) {
         if (const auto* hangup = std::get_if<Hangup>(&arrival)) {
-          agent_.lose_coordinator(hangup->reason, hangup->unreachable);
+          agent_.lose_coordinator(hangup->reason);
         } else {
           agent_.handle(std::get<Downward>(std::move(arrival)));
         }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/codec.h"
+#include "control/settings.h"
 
 namespace weft::launcher {
 namespace {
@@ -29,11 +30,17 @@ Coordinator::Coordinator(Hub& hub, JobDirectory& directory, Options options)
       exchanges_(roster_, options_.processes),
       shrinks_(job_, roster_, exchanges_),
       judge_(job_, roster_, options_.say),
+      outages_(job_, roster_, {process_settings().host_timeout, process_settings().timeout}, options_.say),
       next_record_(kBetweenRecords / 5) {}
 
 void Coordinator::handle(Hub::Arrival arrival) {
   const int stream = arrival.stream;
-  if (const auto* hangup = std::get_if<Hangup>(&arrival.content)) return lose(stream, *hangup);
+  if (std::holds_alternative<Hangup>(arrival.content)) return lose(stream, false);
+  if (const auto* outage = std::get_if<Outage>(&arrival.content)) return miss(stream, *outage);
+  if (std::holds_alternative<Reconnected>(arrival.content)) {
+    outages_.end(stream, true);
+    return survey(kFewCalls);
+  }
   auto& message = std::get<Upward>(arrival.content);
   if (const auto* hello = std::get_if<Hello>(&message)) return greet(stream, *hello);
   if (std::holds_alternative<Query>(message)) {
@@ -46,7 +53,7 @@ void Coordinator::handle(Hub::Arrival arrival) {
                  [&](Relayed& relayed) { serve(relayed.process, std::move(relayed.request)); },
                  [&](Stalled&) { stall_pending_ = true; },
                  [&](Terminated&) { note_termination({}); },
-                 [&](Goodbye&) { agents_[stream] = true; },
+                 [&](Goodbye&) { agents_[stream].is_leaving = true; },
                  [](auto&) {},
              },
              message);
@@ -55,7 +62,7 @@ void Coordinator::handle(Hub::Arrival arrival) {
 void Coordinator::greet(int agent, const Hello& hello) {
   if (hello.version != control::kProtocolVersion)
     return hub_.send(agent, Refusal{"it is of another version of Weft"});
-  agents_[agent] = false;
+  agents_[agent] = {hello.host};
 }
 
 void Coordinator::absorb(int agent, Report report) {
@@ -65,7 +72,13 @@ void Coordinator::absorb(int agent, Report report) {
     const uint64_t communicator = member.communicator;
     const bool destroyed = member.destroyed;
     ended_as_a_member |= !destroyed && !report.processes.empty() && report.processes.front().is_gone();
+    const int process = member.process;
+    const auto known = job_.groups.find(communicator);
+    const bool is_new = known == job_.groups.end() || !known->second.members.contains(member.rank);
     job_.update(std::move(member));
+    const Group& group = job_.groups.at(communicator);
+    if (std::ssize(group.members) == group.size) lineups_.erase(communicator);
+    if (is_new) judge_.repeat_verdict(communicator, process);
     if (destroyed) forget_if_closed(communicator);
   }
   for (Process& process : report.processes) {
@@ -91,12 +104,35 @@ void Coordinator::absorb(Process process) {
     exchanges_.give_up_on(control::kJobScope, known.id,
                           known.ending.empty() ? "died or exited" : known.ending);
   }
+  if (known.is_gone()) note_losses_in_start_up();
   if (has_exited && !had_exited && options_.on_exit) options_.on_exit(known);
+}
+
+// The first to go is entered as a member, so that a verdict can name it. Those that follow are its victims.
+void Coordinator::note_losses_in_start_up() {
+  std::erase_if(lineups_, [&](const auto& entry) {
+    const auto& [communicator, processes] = entry;
+    const auto lost = std::ranges::find_if(
+        processes, [&](int id) { return job_.processes.contains(id) && job_.processes.at(id).is_gone(); });
+    if (lost == processes.end()) return false;
+    const auto rank = static_cast<int>(lost - processes.begin());
+    const auto group = job_.groups.find(communicator);
+    if (group == job_.groups.end() || !group->second.members.contains(rank)) {
+      job_.update({.communicator = communicator,
+                   .size = static_cast<int>(processes.size()),
+                   .rank = rank,
+                   .process = *lost});
+    }
+    survey(kFewCalls);
+    return true;
+  });
 }
 
 void Coordinator::serve(int process, control::Request request) {
   const auto rule_on = [&](const control::Trouble& trouble) {
-    survey(kFewCalls, [this, trouble](const Diagnosis& diagnosis) { judge_.rule_on(diagnosis, trouble); });
+    survey(kFewCalls, [this, trouble, process](const Diagnosis& diagnosis) {
+      judge_.rule_on(diagnosis, trouble, process);
+    });
   };
   std::visit(control::Match{
                  [&](control::Card& card) { exchanges_.add(process, std::move(card)); },
@@ -104,6 +140,13 @@ void Coordinator::serve(int process, control::Request request) {
                  [&](control::Trouble& trouble) {
                    if (!judge_.repeat_verdict(trouble.communicator, process)) rule_on(trouble);
                  },
+                 [&](control::Lineup& lineup) {
+                   const auto group = job_.groups.find(lineup.communicator);
+                   if (group != job_.groups.end() && group->second.failure) return;
+                   lineups_.try_emplace(lineup.communicator, std::move(lineup.processes));
+                   note_losses_in_start_up();
+                 },
+                 [&](control::Silence& silence) { outages_.hear(silence); },
                  [&](control::Shrink& shrink) {
                    shrinks_.add(process, shrink);
                    const auto group = job_.groups.find(shrink.communicator);
@@ -115,18 +158,43 @@ void Coordinator::serve(int process, control::Request request) {
              request);
 }
 
-void Coordinator::lose(int agent, const Hangup& hangup) {
+void Coordinator::miss(int agent, Outage outage) {
+  if (!agents_.contains(agent)) return;
+  outage.began_in_silence &= !options_.loopback_only;  // the agent was only stopped, then
+  outages_.begin(agent, agents_.at(agent).host, outage);
+  outage_pause_ = Deadline(Seconds(0));
+}
+
+void Coordinator::review_outages() {
+  using Hope = Outages::Hope;
+  const bool some_answer = agents_.size() > outages_.count();
+  // A coordinator that an agent hosts has only its own host's processes to stay for.
+  const bool is_ending = waits_at_termination_ || (!options_.supervised && !some_answer);
+  const Hope hope = starter_has_ended_ ? Hope::starter_has_ended
+                    : is_ending        ? Hope::job_is_ending
+                    : some_answer      ? Hope::hosts_answer
+                                       : Hope::no_host_answers;
+  for (const auto& [agent, unreachable] : outages_.review(hope)) {
+    hub_.send(agent, Refusal{"it has given this host up as lost"});
+    lose(agent, unreachable);
+  }
+}
+
+void Coordinator::lose(int agent, bool unreachable) {
   if (agents_.erase(agent) == 0) return;
+  outages_.end(agent, false);
   unanswered_.erase(agent);
-  for (const int id : roster_.dismiss(agent)) {
+  const std::vector<int> processes = roster_.dismiss(agent);
+  if (options_.on_loss) options_.on_loss(agent, processes.size());
+  for (const int id : processes) {
     Process process = job_.processes.at(id);
     if (options_.supervised ? process.status != Process::kNoStatus : process.is_gone()) continue;
-    process.condition = hangup.unreachable    ? Condition::unreachable
+    process.condition = unreachable           ? Condition::unreachable
                         : options_.supervised ? Condition::ended
                                               : Condition::silent;
     if (process.is_gone())
       process.ending =
-          hangup.unreachable ? "is on a host that cannot be reached" : "was lost with its host's supervisor";
+          unreachable ? "is on a host that cannot be reached" : "was lost with its host's supervisor";
     if (options_.supervised) process.status = 1;
     absorb(std::move(process));
     survey(kFewCalls);
@@ -152,9 +220,9 @@ void Coordinator::forget_if_closed(uint64_t communicator) {
 }
 
 void Coordinator::advance() {
-  if (heartbeat_.expired()) {
-    heartbeat_ = Deadline(kHeartbeatPeriod);
-    for (const auto& [agent, leaving] : agents_) hub_.send(agent, Heartbeat{});
+  if (outage_pause_.expired() || starter_has_ended_) {
+    outage_pause_ = Deadline(kTick / 2);
+    review_outages();
   }
   if (stall_pending_ && stall_pause_.expired()) {
     stall_pending_ = false;
@@ -166,15 +234,17 @@ void Coordinator::advance() {
     survey(kAllCalls, [this](const Diagnosis& diagnosis) { directory_.write(record(diagnosis)); });
   }
   for (;;) {
-    if (survey_deadline_ && (unanswered_.empty() || survey_deadline_->expired())) conclude_survey();
+    const auto is_absent = [&](int agent) { return outages_.has(agent); };
+    if (survey_deadline_ && (std::ranges::all_of(unanswered_, is_absent) || survey_deadline_->expired()))
+      conclude_survey();
     if (survey_deadline_ || wanted_.calls == 0) break;
     under_way_ = std::exchange(wanted_, {});
     survey_deadline_.emplace(kSurveyLimit);
     ++survey_number_;
-    for (const auto& [agent, leaving] : agents_) {
-      if (leaving) continue;
+    for (const auto& [agent, attendee] : agents_) {
+      if (attendee.is_leaving) continue;
       unanswered_.insert(agent);
-      hub_.send(agent, Survey{survey_number_, under_way_.calls});
+      if (!outages_.has(agent)) hub_.send(agent, Survey{survey_number_, under_way_.calls});
     }
   }
   shrinks_.review();
@@ -195,10 +265,13 @@ void Coordinator::conclude_survey() {
   const Diagnosis diagnosis(job_);
   judge_.rule_on_certain_failures(diagnosis);
   for (const Task& task : std::exchange(under_way_, {}).tasks) task(diagnosis);
-  // At once, since another launcher may be about to kill this process.
+  // A rank may end the moment that it has its verdict, and another launcher then kills this process. So the
+  // last few calls are saved first, and all of them follow.
   if (std::exchange(verdicts_saved_, judge_.verdicts().size()) != judge_.verdicts().size()) {
+    save(diagnosis);
     survey(kAllCalls, [this](const Diagnosis& later) { save(later); });
   }
+  judge_.hand_out_verdicts();
 }
 
 void Coordinator::note_termination(std::function<void()> next) {

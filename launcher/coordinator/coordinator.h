@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "launcher/coordinator/judge.h"
+#include "launcher/coordinator/outages.h"
 #include "launcher/coordinator/shrinks.h"
 #include "launcher/job_directory.h"
 #include "launcher/wire/streams.h"
@@ -21,6 +22,8 @@ class Coordinator {
     bool loopback_only = false;
     Judge::Say say;
     std::function<void(const Process& process)> on_exit;  // once for each, if supervised
+    // An agent has left or is given up, with the number of processes that it had reported.
+    std::function<void(int agent, size_t processes)> on_loss;
   };
 
   Coordinator(Hub& hub, JobDirectory& directory, Options options);
@@ -35,7 +38,13 @@ class Coordinator {
   // Leaves the records in the job's directory if there is something to explain, or if `failed`.
   void finish(bool failed);
 
+  // An agent whose connection is closed after this will not be back.
+  void note_end_of_starter() { starter_has_ended_ = true; }
+
+  // With those that are out of reach, but not given up.
   size_t agents() const { return agents_.size(); }
+  // Without those whose connections were closed.
+  size_t agents_likely_alive() const { return agents_.size() - outages_.count_closed(); }
   const JobView& job() const { return job_; }
   Judge& judge() { return judge_; }
   const std::set<int>& left_behind() const { return shrinks_.left_behind(); }
@@ -46,12 +55,19 @@ class Coordinator {
     int calls = 0;
     std::vector<Task> tasks;
   };
+  struct Attendee {
+    std::string host;
+    bool is_leaving = false;
+  };
 
   void greet(int agent, const Hello& hello);
   void absorb(int agent, Report report);
   void absorb(Process process);
   void serve(int process, control::Request request);
-  void lose(int agent, const Hangup& hangup);
+  void miss(int agent, Outage outage);
+  void review_outages();
+  void lose(int agent, bool unreachable);
+  void note_losses_in_start_up();
   void forget_if_closed(uint64_t communicator);
 
   // Runs the task once every agent has reported afresh, with that many calls from each ring.
@@ -69,7 +85,10 @@ class Coordinator {
   Exchanges exchanges_;
   Shrinks shrinks_;
   Judge judge_;
-  std::map<int, bool> agents_;  // whether each has said goodbye
+  Outages outages_;
+  std::map<int, Attendee> agents_;
+  bool starter_has_ended_ = false;
+  std::map<uint64_t, std::vector<int>> lineups_;  // of the communicators that some rank has yet to open
   std::deque<uint64_t> closed_failures_;
 
   Inquiry wanted_;
@@ -78,7 +97,7 @@ class Coordinator {
   std::set<int> unanswered_;
   std::optional<Deadline> survey_deadline_;
 
-  Deadline heartbeat_{kHeartbeatPeriod};
+  Deadline outage_pause_{Seconds(0)};
   Deadline stall_pause_{Seconds(0)};
   Deadline next_record_;
   bool stall_pending_ = false;

@@ -58,8 +58,15 @@ void Exchanges::give_up_on(uint64_t scope, int process, const std::string& how) 
   Scope& state = found->second;
   const auto rank = std::ranges::find(state.process_of_rank, process);
   if (rank == state.process_of_rank.end()) return;
-  state.lost.emplace(static_cast<int>(rank - state.process_of_rank.begin()), how);
+  const auto number = static_cast<int>(rank - state.process_of_rank.begin());
+  if (std::ranges::count(state.lost, number, &std::pair<int, std::string>::first) == 0)
+    state.lost.emplace_back(number, how);
   for (auto& [round, table] : state.tables) fail_if_hopeless(scope, state, round, table);
+}
+
+void Exchanges::expect_again(int process) {
+  std::erase_if(scopes_.at(control::kJobScope).lost,
+                [&](const auto& entry) { return entry.first == process; });
 }
 
 void Exchanges::fail_if_hopeless(uint64_t id, const Scope& scope, int round, Table& table) const {

@@ -22,7 +22,7 @@ class Exchanges {
   // Fails every exchange that still needs the process. `how` completes "rank 3 ...".
   void give_up_on(uint64_t scope, int process, const std::string& how);
   // It has started another program.
-  void expect_again(int process) { scopes_.at(control::kJobScope).lost.erase(process); }
+  void expect_again(int process);
 
  private:
   struct Table {
@@ -32,9 +32,9 @@ class Exchanges {
   };
   struct Scope {
     std::vector<int> process_of_rank;
-    std::vector<int> rounds_joined;   // by rank
-    std::map<int, Table> tables;      // by round
-    std::map<int, std::string> lost;  // by rank
+    std::vector<int> rounds_joined;                 // by rank
+    std::map<int, Table> tables;                    // by round
+    std::vector<std::pair<int, std::string>> lost;  // ranks, and how; the later may be the first's victims
   };
 
   void fail_if_hopeless(uint64_t id, const Scope& scope, int round, Table& table) const;

@@ -23,13 +23,26 @@ bool Judge::repeat_verdict(uint64_t communicator, int process) const {
   return found != verdict_of_.end();
 }
 
-void Judge::rule_on(const Diagnosis& diagnosis, const control::Trouble& trouble) {
-  if (verdict_of_.contains(trouble.communicator) || !job_.groups.contains(trouble.communicator)) return;
-  if (const std::optional<Finding> found = find_cause(diagnosis, trouble)) {
-    return pronounce(*found, word_verdict(job_, *found, trouble.communicator));
+void Judge::hand_out_verdicts() {
+  for (Delivery& delivery : std::exchange(unsent_, {}))
+    roster_.deliver(delivery.processes, std::move(delivery.news));
+}
+
+void Judge::rule_on(const Diagnosis& diagnosis, const control::Trouble& trouble, int asker) {
+  const uint64_t id = trouble.communicator;
+  const auto group = job_.groups.find(id);
+  const bool is_member = group != job_.groups.end() && group->second.members.contains(trouble.rank);
+  if (group != job_.groups.end() && !verdict_of_.contains(id)) {
+    if (const std::optional<Finding> found = find_cause(diagnosis, trouble)) {
+      pronounce(*found, word_verdict(job_, *found, id));
+    } else {
+      const Finding reported = take_its_word(trouble);
+      pronounce(reported, {id, trouble.code, reported.text, trouble.culprit});
+    }
   }
-  const Finding reported = take_its_word(trouble);
-  pronounce(reported, {trouble.communicator, trouble.code, reported.text, trouble.culprit});
+  if (is_member) return;
+  const control::Verdict its_own{id, trouble.code, trouble.text, trouble.culprit};
+  unsent_.push_back({{asker}, verdict_of_.contains(id) ? verdict_of_.at(id) : its_own});
 }
 
 // Unset where the records add nothing to what the rank has seen.
@@ -52,6 +65,10 @@ std::optional<Finding> Judge::find_cause(const Diagnosis& diagnosis, const contr
   }
   const std::map<int, Member>& members = job_.groups.at(trouble.communicator).members;
   const auto peer = members.find(trouble.culprit);
+  // One that has made no call may have given up its start-up because of another's end.
+  if (peer == members.end() || !peer->second.has_made_a_call()) {
+    if (std::optional<Finding> loss = diagnosis.loss_in_start_up(trouble.communicator)) return loss;
+  }
   if (peer == members.end()) return std::nullopt;
   const Member& member = peer->second;
   const Wait wait = waits.empty() ? Wait{trouble.communicator} : waits.back();
@@ -111,7 +128,7 @@ void Judge::pronounce(const Finding& finding, const control::Verdict& verdict) {
 
   std::set<int> processes;
   for (const auto& [rank, member] : group.members) processes.insert(member.process);
-  roster_.deliver({processes.begin(), processes.end()}, verdict);
+  unsent_.push_back({{processes.begin(), processes.end()}, verdict});
 }
 
 std::vector<Judgement> Judge::explain_waits(const Diagnosis& diagnosis, Seconds least) const {

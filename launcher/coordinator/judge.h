@@ -17,8 +17,12 @@ class Judge {
   // If the communicator has its verdict, sends it to the process.
   bool repeat_verdict(uint64_t communicator, int process) const;
 
-  // These need a fresh view.
-  void rule_on(const Diagnosis& diagnosis, const control::Trouble& trouble);
+  // Sends those that have been given since the last call.
+  void hand_out_verdicts();
+
+  // These need a fresh view. The process that asks gets an answer, even if it has not opened the
+  // communicator.
+  void rule_on(const Diagnosis& diagnosis, const control::Trouble& trouble, int asker);
   void rule_on_certain_failures(const Diagnosis& diagnosis);
   void warn_of_long_waits(const Diagnosis& diagnosis);
   // One for each root cause.
@@ -41,6 +45,7 @@ class Judge {
   const Roster& roster_;
   Say say_;
   std::map<uint64_t, control::Verdict> verdict_of_;
+  std::vector<Delivery> unsent_;
   std::vector<Judgement> verdicts_;
   std::set<std::tuple<Cause, int, uint64_t>> said_;
   std::set<std::pair<std::string, std::vector<int>>> warned_;

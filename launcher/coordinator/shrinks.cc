@@ -19,6 +19,12 @@ bool is_unresponsive(Cause cause) {
 }  // namespace
 
 void Shrinks::add(int process, const control::Shrink& request) {
+  if (request.timeout_seconds == 0) {
+    const auto shrink = shrinks_.find(request.communicator);
+    if (shrink != shrinks_.end() && shrink->second.attempts == request.attempts)
+      shrink->second.is_overdue = true;
+    return;
+  }
   const auto refuse = [&](const char* why) {
     roster_.deliver(
         {process},
@@ -37,7 +43,6 @@ void Shrinks::add(int process, const control::Shrink& request) {
   if (shrink.over || request.attempts != shrink.attempts)
     return refuse("this communicator has been shrunk already");
   shrink.answers[request.rank] = request;
-  if (!shrink.deadline) shrink.deadline.emplace(Seconds(request.timeout_seconds));
   if (shrink.attempts > 0 && !request.joined) exchanges_.give_up_on(shrink.scope, process, "gave up");
 }
 
@@ -52,7 +57,7 @@ void Shrinks::review() {
         exchanges_.give_up_on(shrink.scope, group.members.at(rank).process, "was lost");
       all_known &= lost || shrink.answers.contains(rank);
     }
-    if (shrink.deadline && (all_known || shrink.deadline->expired())) decide(communicator, group, shrink);
+    if (!shrink.answers.empty() && (all_known || shrink.is_overdue)) decide(communicator, group, shrink);
   }
 }
 
@@ -99,7 +104,7 @@ void Shrinks::decide(uint64_t communicator, const Group& group, Shrink& shrink) 
   }
   shrink.candidates = std::move(news.ranks);
   shrink.answers.clear();
-  shrink.deadline.reset();
+  shrink.is_overdue = false;
 }
 
 }  // namespace weft::launcher

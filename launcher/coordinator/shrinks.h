@@ -28,7 +28,8 @@ class Shrinks {
   struct Shrink {
     std::vector<int> candidates;             // ranks, ascending
     std::map<int, control::Shrink> answers;  // to the current attempt
-    std::optional<Deadline> deadline;        // from the first of them
+    // One of them has waited its time. Its agent says so: the ranks may be suspended while this process runs.
+    bool is_overdue = false;
     int attempts = 0;
     int attempts_without_loss = 0;
     uint64_t scope = 0;

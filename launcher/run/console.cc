@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "support/log.h"
+#include "support/error.h"
 
 namespace weft::launcher {
 namespace {
@@ -39,22 +39,37 @@ Console::Console(Options options)
 void Console::print(Output output, std::function<void()> written) {
   const std::scoped_lock lock(mutex_);
   queue_.push_back({std::move(output), std::move(written)});
-  wake_.notify_one();
+  wake_.notify_all();
 }
 
 void Console::say(const std::string& line) { print({kLauncher, true, "weft: " + line + "\n"}); }
 
 bool Console::is_terminal() const { return options_.folder.empty() && ::isatty(STDOUT_FILENO) == 1; }
 
+bool Console::flush(Seconds limit) {
+  std::unique_lock lock(mutex_);
+  return wake_.wait_for(lock, limit, [&] { return queue_.empty(); });
+}
+
+void Console::note_failure(const std::string& place, const char* consequence) {
+  failed_ = true;
+  try {
+    fail_errno("write " + place);
+  } catch (const Failure& failure) {
+    say(fmt::format("error: {}. {}, and the job's status will not be 0", failure.what(), consequence));
+  }
+}
+
 void Console::run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (wake_.wait(lock, stop, [&] { return !queue_.empty(); })) {
     const Item item = std::move(queue_.front());
-    queue_.pop_front();
     lock.unlock();
     options_.folder.empty() || item.output.rank == kLauncher ? to_stream(item.output) : to_file(item.output);
     if (item.written) item.written();
     lock.lock();
+    queue_.pop_front();
+    if (queue_.empty()) wake_.notify_all();
   }
 }
 
@@ -71,7 +86,12 @@ void Console::to_stream(const Output& output) {
     start = end;
   }
   stream.unfinished = text.ends_with('\n') ? std::nullopt : std::optional(output.rank);
-  if (!write_all(stream.fd, text) && errno == EPIPE) closed_ = true;
+  if (write_all(stream.fd, text)) return;
+  if (errno == EPIPE) {
+    closed_ = true;
+  } else if (!std::exchange(stream.has_failed, true)) {
+    note_failure(output.is_error ? "to standard error" : "to standard output", "Output is being lost");
+  }
 }
 
 void Console::to_file(const Output& output) {
@@ -81,9 +101,7 @@ void Console::to_file(const Output& output) {
   FileDescriptor& file = entry->second;
   if (is_new) file = FileDescriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (file && write_all(file.get(), output.text)) return;
-  if (is_new || file)
-    warn("cannot write {}: {}; that output comes here", path.string(),
-         std::generic_category().message(errno));
+  if (is_new || file) note_failure(path.string(), "That output comes here");
   file = {};
   to_stream(output);
 }

@@ -34,6 +34,10 @@ class Console {
   bool is_terminal() const;
   // Whether the reader of an output has gone, as `head` does.
   bool is_closed() const { return closed_; }
+  // Whether some output could not be written where it was meant to go, for another reason. That is said once.
+  bool has_failed() const { return failed_; }
+  // Waits at most `limit` for all that is queued to be written, and says whether it is.
+  bool flush(Seconds limit);
 
  private:
   struct Item {
@@ -43,20 +47,24 @@ class Console {
   struct Stream {
     int fd;
     std::optional<int> unfinished;  // the rank whose line is
+    bool has_failed = false;
   };
 
   void run(const std::stop_token& stop);
   void to_stream(const Output& output);
   void to_file(const Output& output);
+  // With errno set.
+  void note_failure(const std::string& place, const char* consequence);
 
   Options options_;
   std::array<Stream, 2> streams_;
   std::map<std::pair<int, bool>, FileDescriptor> files_;
   std::atomic<bool> closed_ = false;
+  std::atomic<bool> failed_ = false;
   std::mutex mutex_;
   std::condition_variable_any wake_;
-  std::deque<Item> queue_;
-  std::jthread thread_;  // writes all that is queued before it ends
+  std::deque<Item> queue_;  // with the one that is being written
+  std::jthread thread_;     // writes all that is queued before it ends
 };
 
 }  // namespace weft::launcher

@@ -52,6 +52,10 @@ const std::string* Crew::host_of(int stream) const {
   return found == host_of_.end() ? nullptr : &found->second;
 }
 
+size_t Crew::ranks_on(const std::string& host) const {
+  return std::ranges::find(hosts_, host, &JobHost::name)->ranks;
+}
+
 void Crew::start(Start common) {
   order_hosts(hosts_);
   int size = 0;

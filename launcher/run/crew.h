@@ -19,6 +19,7 @@ class Crew {
   bool is_complete() const { return arrivals_.size() == hosts_.size(); }
   // Null for a stream that is not a supervisor's.
   const std::string* host_of(int stream) const;
+  size_t ranks_on(const std::string& host) const;
 
   // `common` has what is the same for every host.
   void start(Start common);

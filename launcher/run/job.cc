@@ -1,12 +1,14 @@
 #include "launcher/run/job.h"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "control/settings.h"
 #include "control/tcp.h"
 #include "launcher/coordinator/coordinator.h"
+#include "launcher/headroom.h"
 #include "launcher/process_state.h"
 #include "launcher/run/crew.h"
 #include "launcher/signals.h"
@@ -44,7 +46,8 @@ class Job {
                       .supervised = true,
                       .loopback_only = is_local(),
                       .say = [this](const std::string& line) { console_.say(line); },
-                      .on_exit = [this](const Process& process) { note_exit(process); }}),
+                      .on_exit = [this](const Process& process) { note_exit(process); },
+                      .on_loss = [this](int agent, size_t processes) { note_loss(agent, processes); }}),
         crew_(*hub_, options_) {}
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
@@ -57,8 +60,9 @@ class Job {
     coordinator_.advance();
     coordinator_.finish(status != 0);
     dismiss_starter();
+    finish_output(status);
     if (error_) throw Failure(*error_);
-    return status;
+    return status != 0 ? status : console_.has_failed();
   }
 
  private:
@@ -71,13 +75,16 @@ class Job {
   }
 
   void start_supervisors() {
+    // A host has two connections while it dials.
+    const int files = options_.console.folder.empty() ? 0 : 2 * count_ranks(options_.hosts);
+    make_room_for_files(2 * static_cast<int>(options_.hosts.size()) + files);
     Child child{.command = options_.starter.command,
                 .environment = Environment::inherited(),
                 .signal_at_our_death = SIGTERM};
     child.environment.set(kCoordinatorVariable, contact().addresses);
     child.environment.set(kTokenVariable, token_);
+    for (const std::string& entry : options_.starter.environment) child.environment.set(entry);
     starter_ = spawn(std::move(child));
-    raise_file_limit();
   }
 
   void advance() {
@@ -99,15 +106,13 @@ class Job {
     if (const auto* hello = std::get_if<Hello>(message)) return crew_.greet(arrival.stream, *hello);
     const std::string* host = crew_.host_of(arrival.stream);
     if (host == nullptr) return;
-    if (message == nullptr && !started_)
-      fail(ErrorCode::system, "the supervisor on {} was lost before the ranks started", *host);
     if (auto* output = std::get_if<Output>(message)) {
       const Written written{output->text.size()};
       console_.print(std::move(*output),
                      [hub = hub_.get(), stream = arrival.stream, written] { hub->send(stream, written); });
     } else if (const auto* goodbye = std::get_if<Goodbye>(message);
                goodbye && !goodbye->error.empty() && !error_) {
-      error_.emplace(ErrorCode::invalid_argument,
+      error_.emplace(goodbye->code,
                      is_local() ? goodbye->error : fmt::format("on {}: {}", *host, goodbye->error));
       end_with(SIGTERM);
     } else if (std::get_if<Terminated>(message) && signal_ == 0 && !ending_) {
@@ -142,6 +147,7 @@ class Job {
       if (pid != starter_) continue;
       starter_ = 0;
       starter_ending_ = exit_of(status).ending;
+      coordinator_.note_end_of_starter();
     }
   }
 
@@ -154,6 +160,16 @@ class Job {
     signal_ = signal;
     signalled_at_ = Clock::now();
     coordinator_.note_termination([this, signal] { crew_.signal(signal); });
+  }
+
+  // The ranks that its supervisor has reported are accounted for one by one.
+  void note_loss(int agent, size_t processes) {
+    const std::string* host = crew_.host_of(agent);
+    if (host == nullptr || (started_ && processes == crew_.ranks_on(*host)) || error_ || signal_ != 0) return;
+    error_.emplace(ErrorCode::system,
+                   fmt::format("the supervisor on {} was lost before its ranks had started", *host));
+    abandoned_ = !started_;
+    end_with(SIGTERM);
   }
 
   void note_exit(const Process& process) {
@@ -219,6 +235,20 @@ class Job {
         signals_.take();
       }
       if (starter_ != 0) ::kill(starter_, SIGTERM);
+    }
+  }
+
+  // A reader that has stalled is waited for, but not by a job that has been told to end.
+  void finish_output(int status) {
+    for (std::optional<Deadline> patience; !console_.flush(Coordinator::kTick);) {
+      for (const int signal : signals_.take()) {
+        if (signal != SIGCHLD && signal != SIGUSR1 && signal != SIGUSR2) signal_ = signal;
+      }
+      if (signal_ != 0 && !patience) patience.emplace(kGrace);
+      if (!patience || !patience->expired()) continue;
+      kill_descendants();
+      directory_.close();
+      ::_exit(status != 0 ? status : 128 + signal_);  // the console's thread cannot be woken
     }
   }
 

@@ -92,8 +92,14 @@ Starter choose_starter(const std::vector<JobHost>& hosts, std::string via) {
     return {{weft, "supervisor", hosts.front().name}, true};
   }
   if (via.empty()) via = owns_allocation() ? "srun" : "mpirun";
-  return {std::filesystem::path(via).filename() == "srun" ? by_srun(via, hosts, weft)
-                                                          : by_mpirun(via, hosts, weft)};
+  if (std::filesystem::path(via).filename() == "srun") return {by_srun(via, hosts, weft)};
+  Starter starter{by_mpirun(via, hosts, weft)};
+  // Open MPI probes the idle connections to its daemons, and would end the job after an outage of 3 to 8
+  // minutes.
+  for (const char* name : {"OMPI_MCA_oob_tcp_keepalive_time", "PRTE_MCA_oob_tcp_keepalive_time"}) {
+    if (std::getenv(name) == nullptr) starter.environment.push_back(std::string(name) + "=0");
+  }
+  return starter;
 }
 
 }  // namespace weft::launcher

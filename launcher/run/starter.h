@@ -7,7 +7,8 @@ namespace weft::launcher {
 
 struct Starter {
   std::vector<std::string> command;
-  bool is_local = false;  // it is the supervisor itself
+  bool is_local = false;                 // it is the supervisor itself
+  std::vector<std::string> environment;  // NAME=VALUE
 };
 
 // The hosts of the Slurm allocation that this process may start steps in, or else this host.

@@ -9,6 +9,7 @@
 #include "control/settings.h"
 #include "control/tcp.h"
 #include "launcher/agent/agent.h"
+#include "launcher/headroom.h"
 #include "launcher/job_directory.h"
 #include "launcher/process_state.h"
 #include "launcher/signals.h"
@@ -27,6 +28,8 @@ namespace {
 // Output that the launcher has not yet written. Beyond it the ranks wait, and verdicts never queue behind
 // more.
 constexpr int64_t kOutputCredit = 256 * kKiB;
+// While the launcher is out of reach or suspended, a rank that waited to write would hold up all the others.
+constexpr int64_t kOutputKeptInOutage = 256 * kMiB;
 // For ranks that are cut off from the launcher to act on their verdict.
 constexpr Seconds kLastWords{3};
 constexpr Seconds kReachLimit{30};
@@ -48,10 +51,11 @@ class Supervisor {
                             return Contact{.addresses = process_settings().coordinator,
                                            .token = process_settings().token};
                           },
-                          kReachLimit, process_settings().tls})),
+                          std::max(kReachLimit, process_settings().host_timeout), process_settings().tls})),
         host_(discover_host().hosts.front()),
         agent_(LocalListener(), host,
                {.send = [this](const Upward& message) { line_->send(message); },
+                .outage = [this] { return line_->state().outage; },
                 .admit = [this](const control::Attach&) { return start_.job; }}) {
     const char* switches = std::getenv("SLURM_TOPOLOGY_ADDR");
     line_->send(Hello{.host = host,
@@ -65,12 +69,14 @@ class Supervisor {
     try {
       while ((start_.ranks == 0 || running() > 0) && !(orphaned_ && orphaned_->expired())) advance();
     } catch (...) {
-      goodbye.error = current_failure().what();
+      const Failure failure = current_failure();
+      goodbye = {failure.what(), failure.code()};
     }
     kill_descendants();
     for (Rank& rank : ranks_) drain(rank);
     line_->send(goodbye);
-    line_->close(process_settings().timeout);
+    take_leave();
+    if (job_lock_) job_lock_->tidy_if_released();
   }
 
  private:
@@ -82,20 +88,36 @@ class Supervisor {
 
   int64_t running() const { return std::ssize(ranks_) - std::ranges::count(ranks_, 0, &Rank::pid); }
 
+  // The launcher is owed the ranks' last output and their statuses, even if it is away for a while.
+  void take_leave() {
+    const Settings& settings = process_settings();
+    const Seconds patience = orphaned_ ? kLastWords : std::max(settings.timeout, settings.host_timeout);
+    for (std::optional<Deadline> hurry; !line_->close(Seconds(0.1));) {
+      for (const int signal : signals_.take()) terminated_ |= signal != SIGCHLD;
+      if (terminated_ && !hurry) hurry.emplace(Seconds(0.5));
+      const std::optional<Outage> outage = line_->state().outage;
+      if ((hurry && hurry->expired()) || (outage && outage->length() >= patience)) return;
+    }
+  }
+
   void advance() {
+    const Line::State line = line_->state();
+    const bool launcher_is_away = line.outage || line.silence > 2 * heartbeat_period() + Seconds(1);
+    if (terminated_ && (launcher_is_away || start_.ranks == 0)) end_without_launcher(line);
+    const int64_t least_credit = launcher_is_away ? -kOutputKeptInOutage : 0;
     std::vector<int> fds = agent_.fds();
     fds.insert(fds.end(), {signals_.fd(), line_->fd()});
     for (const Rank& rank : ranks_) {
-      if (credit_ > 0) fds.insert(fds.end(), {rank.outputs[0].fd(), rank.outputs[1].fd()});
+      if (credit_ > least_credit) fds.insert(fds.end(), {rank.outputs[0].fd(), rank.outputs[1].fd()});
     }
     wait_readable(fds, agent_.patience());
     for (Line::Arrival& arrival : line_->take()) {
       std::visit(control::Match{[&](Downward& message) { obey(std::move(message)); },
-                                [&](Hangup& hangup) { lose_launcher(hangup); }},
+                                [&](Hangup& hangup) { lose_launcher(hangup.reason); }},
                  arrival);
     }
     // Each in turn comes first, so that a rank that floods cannot use up all the credit.
-    for (size_t turn = 0; turn < ranks_.size() && credit_ > 0; ++turn) {
+    for (size_t turn = 0; turn < ranks_.size() && credit_ > least_credit; ++turn) {
       Rank& rank = ranks_[next_speaker_++ % ranks_.size()];
       for (const bool is_error : {false, true}) forward(rank, is_error, rank.outputs[is_error].read());
     }
@@ -103,22 +125,38 @@ class Supervisor {
       if (signal == SIGCHLD) {
         collect_statuses();
       } else {
+        terminated_ = true;
         line_->send(Terminated{});
       }
     }
     agent_.advance();
+    if (agent_.is_cut_off() && !orphaned_) orphaned_.emplace(kLastWords);
+  }
+
+  // mpirun sends SIGTERM when the launcher has died, and SIGKILL a second later.
+  void end_without_launcher(const Line::State& line) {
+    if (line.is_refused || start_.ranks == 0) {
+      orphaned_.emplace(Seconds(0));
+    } else if (!std::exchange(has_signalled_, true)) {
+      pass_on(SIGTERM);
+    }
   }
 
   void obey(Downward message) {
     if (const auto* written = std::get_if<Written>(&message)) credit_ += static_cast<int64_t>(written->bytes);
-    if (const auto* signal = std::get_if<Signal>(&message)) pass_on(signal->number);
-    if (const auto* refusal = std::get_if<Refusal>(&message)) lose_launcher({false, refusal->reason});
+    if (const auto* signal = std::get_if<Signal>(&message)) {
+      has_signalled_ |= signal->number == SIGTERM;
+      pass_on(signal->number);
+    }
+    if (const auto* refusal = std::get_if<Refusal>(&message)) lose_launcher(refusal->reason);
     if (auto* start = std::get_if<Start>(&message)) return start_ranks(std::move(*start));
     agent_.handle(std::move(message));
   }
 
   void start_ranks(Start start) {
     start_ = std::move(start);
+    if (!start_.job_directory.empty()) job_lock_.emplace(start_.job_directory);
+    make_room_for_files(3 * start_.ranks);  // its two outputs, and its socket
     if (!start_.directory.empty() && ::chdir(start_.directory.c_str()) != 0)
       fail_errno("enter " + printable(start_.directory));
     Environment environment = environment_for_ranks();
@@ -178,14 +216,11 @@ class Supervisor {
     line_->send(Output{rank.number, is_error, std::move(text)});
   }
 
-  void lose_launcher(const Hangup& hangup) {
+  void lose_launcher(const std::string& reason) {
     if (orphaned_) return;
-    orphaned_.emplace(hangup.unreachable ? kLastWords : Seconds(0));
-    credit_ = kOutputCredit;
-    agent_.lose_coordinator(hangup.reason, hangup.unreachable);
-    if (start_.ranks == 0)
-      log_line(fmt::format("{} cannot work for the launcher: {}", host_.name, hangup.reason));
-    if (!hangup.unreachable && !start_.job_directory.empty()) tidy_job_directory(start_.job_directory);
+    orphaned_.emplace(Seconds(0));
+    agent_.lose_coordinator(reason);
+    if (start_.ranks == 0) log_line(fmt::format("{} cannot work for the launcher: {}", host_.name, reason));
   }
 
   Signals signals_{SIGCHLD, SIGTERM, SIGINT, SIGHUP};
@@ -196,7 +231,10 @@ class Supervisor {
   std::vector<Rank> ranks_;
   size_t next_speaker_ = 0;
   int64_t credit_ = kOutputCredit;
+  std::optional<JobLock> job_lock_;
   std::optional<Deadline> orphaned_;
+  bool terminated_ = false;
+  bool has_signalled_ = false;  // the ranks have had SIGTERM
 };
 
 }  // namespace

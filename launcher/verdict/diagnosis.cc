@@ -11,6 +11,9 @@ using Condition = Process::Condition;
 // A rank that has only just entered another call is passing through it, and is not held up there.
 constexpr Seconds kShortestHoldUp{0.25};
 
+// From a verdict on CUDA calls to the end of a process that ends itself over it.
+constexpr Seconds kTimeToExit{5};
+
 bool is_pair(Side side) { return side == Side::send || side == Side::receive; }
 
 bool is_open_pair(const Call& call) { return is_pair(call.side) && call.completed_ns == 0; }
@@ -239,6 +242,15 @@ std::optional<Finding> Diagnosis::broken_link(uint64_t communicator, int witness
   return std::nullopt;
 }
 
+std::optional<Finding> Diagnosis::loss_in_start_up(uint64_t communicator) const {
+  std::optional<Finding> best;
+  for (const auto& [rank, member] : job_.groups.at(communicator).members) {
+    if (!member.destroyed && !member.has_made_a_call() && job_.process_of(member).is_gone())
+      keep_best(best, departure(member, {communicator}));
+  }
+  return best;
+}
+
 Finding Diagnosis::departure(const Member& member, const Wait& wait) const {
   const Condition condition = job_.process_of(member).condition;
   if (condition == Condition::unreachable) return {Cause::unreachable, {member.process}, wait};
@@ -274,12 +286,18 @@ std::optional<Finding> Diagnosis::examine(const Wait& wait, std::vector<const Me
 const Finding* Diagnosis::earlier_failure_of(int process) const {
   for (const Member* member : memberships_.at(process)) {
     const std::optional<Finding>& failure = job_.groups.at(member->communicator).failure;
+    const Process& owner = job_.processes.at(process);
+    // Its host calls go on while the verdict is on its way to the stream.
+    const bool has_ended_itself = owner.condition == Condition::ended && owner.status < 128 &&
+                                  !member->gpu.empty() && !member->destroyed &&
+                                  seconds_of(owner.seen_ns - member->failed_ns) < kTimeToExit;
     const bool is_recent = member->failed_ns == 0 ? !member->destroyed
-                                                  : member->failed_ns >= job_.processes.at(process).active_ns;
+                                                  : member->failed_ns >= owner.active_ns || has_ended_itself;
     if (!failure || !is_recent) continue;
     // Those at fault in these two get the error like any other.
     const bool is_about_calls = failure->cause == Cause::deadlock || failure->cause == Cause::mismatch;
-    if (is_about_calls || std::ranges::count(failure->processes, process) == 0) return &*failure;
+    if (is_about_calls || has_ended_itself || std::ranges::count(failure->processes, process) == 0)
+      return &*failure;
   }
   return nullptr;
 }

@@ -25,6 +25,9 @@ class Diagnosis {
   // communicator.
   std::optional<Finding> broken_link(uint64_t communicator, int witness, int peer) const;
 
+  // Set if a process has gone that had neither made a call on the communicator nor closed it.
+  std::optional<Finding> loss_in_start_up(uint64_t communicator) const;
+
   // For a member that has gone or left. If a failure elsewhere made it go, that is the finding.
   Finding departure(const Member& member, const Wait& wait) const;
 

@@ -7,85 +7,70 @@
 #include <functional>
 #include <mutex>
 
-#include "launcher/wire/protobuf.h"
-#include "launcher/wire/streams.h"
+#include "launcher/wire/session.h"
 
 namespace weft::launcher {
 
 // The tag of an operation: what to do once it has completed, well or not.
 using Step = std::function<void(bool ok)>;
 
-inline void run_steps(grpc::CompletionQueue& queue, std::mutex& mutex,
-                      const std::function<bool()>& finished) {
+// Runs the next step with the mutex held, if one comes within `limit`. False once the queue has shut down.
+inline bool run_step(grpc::CompletionQueue& queue, std::mutex& mutex, Seconds limit) {
   void* tag = nullptr;
-  for (bool ok = false; queue.Next(&tag, &ok);) {
+  bool ok = false;
+  const gpr_timespec end =
+      gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                   gpr_time_from_micros(static_cast<int64_t>(limit.count() * 1e6), GPR_TIMESPAN));
+  const grpc::CompletionQueue::NextStatus status = queue.AsyncNext(&tag, &ok, end);
+  if (status == grpc::CompletionQueue::GOT_EVENT) {
     const std::scoped_lock lock(mutex);
     (*static_cast<Step*>(tag))(ok);
-    if (finished()) return;
   }
+  return status != grpc::CompletionQueue::SHUTDOWN;
 }
 
 // Keeps one read and at most one write going on a stream.
-template <class Stream, class In, class InProto, class OutProto>
+template <class Stream>
 class Pump {
  public:
   // `drained` is called once reading has ended and no write is under way.
-  Pump(std::function<void(In)> deliver, std::function<void()> drained)
+  Pump(std::function<void(const v1::Frame&)> deliver, std::function<void()> drained)
       : deliver_(std::move(deliver)), drained_(std::move(drained)) {}
 
   void start(Stream& stream) {
     stream_ = &stream;
-    heard_ = Clock::now();
     stream_->Read(&incoming_, &read_);
     write_next();
   }
 
-  void send(OutProto message) {
+  void send(SharedFrame frame) {
     if (ended_) return;
-    outgoing_.push_back(std::move(message));
+    outgoing_.push_back(std::move(frame));
     write_next();
   }
-
-  // `last` is the stream's final write, started when all before it have completed.
-  void finish_with(std::function<void(Step*)> last) {
-    if (ended_) return;
-    last_ = std::move(last);
-    write_next();
-  }
-
-  bool ended_in_silence() const { return Clock::now() - heard_ > kUnreachableAfter - kHeartbeatPeriod; }
 
  private:
   void write_next() {
     if (stream_ == nullptr || writing_) return;
     if (ended_) return drained_();
-    writing_ = !outgoing_.empty() || last_;
-    if (!outgoing_.empty()) {
-      stream_->Write(outgoing_.front(), &written_);
-      outgoing_.pop_front();
-    } else if (last_) {
-      std::exchange(last_, nullptr)(&written_);
-    }
+    if (outgoing_.empty()) return;
+    writing_ = true;
+    stream_->Write(*outgoing_.front(), &written_);
+    outgoing_.pop_front();
   }
 
   void on_read(bool ok) {
     ended_ = !ok;
     if (ended_) return write_next();
-    heard_ = Clock::now();
-    try {
-      deliver_(from_proto<In>(incoming_));
-    } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): from another version, which Hello will refuse
-    }
+    deliver_(incoming_);
     stream_->Read(&incoming_, &read_);
   }
 
-  std::function<void(In)> deliver_;
+  std::function<void(const v1::Frame&)> deliver_;
   std::function<void()> drained_;
-  std::function<void(Step*)> last_;
   Stream* stream_ = nullptr;
-  InProto incoming_;
-  std::deque<OutProto> outgoing_;
-  Clock::time_point heard_;
+  v1::Frame incoming_;
+  std::deque<SharedFrame> outgoing_;
   bool writing_ = false;
   bool ended_ = false;
   Step read_ = [this](bool ok) { on_read(ok); };

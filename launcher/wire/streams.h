@@ -1,8 +1,11 @@
-// The two ends of the control plane's gRPC streams. Each has a thread of its own, so sending never blocks.
+// The two ends of the control plane. Each has a thread of its own, so sending never blocks. Both prove that
+// they hold the job's token before a message passes, and all is encrypted. When a connection breaks, the
+// agent's end dials again, and the stream goes on with nothing lost or doubled.
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -11,17 +14,25 @@
 
 namespace weft::launcher {
 
-// A stream ends when the far kernel has acknowledged nothing for this long. A process that is merely stopped
-// or starved of CPU time keeps its streams.
-inline constexpr Seconds kUnreachableAfter{5};
+// Both ends send one this often.
+Seconds heartbeat_period();
+
+// The time for which a stream has no connection.
+struct Outage {
+  bool began_in_silence = false;  // else the connection was closed, as when a process dies
+  Seconds unnoticed{};
+  Deadline noticed{kLongestTimeout};
+
+  Seconds length() const { return unnoticed + noticed.waited(); }
+};
+struct Reconnected {};
 
 // The last thing that a stream delivers.
 struct Hangup {
-  bool unreachable = false;  // after a long silence; else the far process closed it, or never answered
   std::string reason;
 };
 
-// The coordinator's end.
+// The coordinator's end. It never ends a stream itself: how long an outage may last is for its owner to say.
 class Hub {
  public:
   struct Options {
@@ -32,7 +43,7 @@ class Hub {
   };
   struct Arrival {
     int stream;
-    std::variant<Upward, Hangup> content;
+    std::variant<Upward, Outage, Reconnected, Hangup> content;
   };
 
   static std::unique_ptr<Hub> open(const Options& options);
@@ -49,16 +60,23 @@ class Hub {
   virtual void send(int stream, const Downward& message) = 0;
 };
 
-// An agent's end.
+// An agent's end. It hangs up when the coordinator has ended: at once if that was on this host, and otherwise
+// when its port has refused connections for WEFT_HOST_TIMEOUT. While nothing answers, it goes on dialling.
 class Line {
  public:
   struct Options {
-    // Asked until it gives addresses, and those answer.
+    // Asked until it gives addresses, and the coordinator answers at one of them.
     std::function<Contact()> find;
-    Seconds patience{};
+    Seconds patience{};  // for that first answer
     std::string tls;
+    bool redials = true;
   };
   using Arrival = std::variant<Downward, Hangup>;
+  struct State {
+    Seconds silence{};  // since the coordinator's last word; a suspended one keeps its connection
+    std::optional<Outage> outage;
+    bool is_refused = false;  // its host answers, but it does not listen
+  };
 
   // Returns at once. Messages wait until the coordinator has been reached.
   static std::unique_ptr<Line> dial(Options options);
@@ -70,8 +88,10 @@ class Line {
   virtual int fd() const = 0;
   virtual std::vector<Arrival> take() = 0;
   virtual void send(const Upward& message) = 0;
-  // Ends the stream, and waits at most `limit` for the coordinator to confirm that it has read everything.
-  virtual void close(Seconds limit) = 0;
+  virtual State state() = 0;
+  // Ends the stream. Waits at most `limit`, and says whether it has ended; it may be asked again. The
+  // coordinator has then read everything, unless it has gone.
+  virtual bool close(Seconds limit) = 0;
 };
 
 }  // namespace weft::launcher

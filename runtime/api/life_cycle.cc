@@ -69,7 +69,11 @@ weft_status weft_init(const weft_options* options, weft_comm** comm) {
     const std::unique_ptr<Bootstrap> bootstrap =
         has_own_start(given) ? caller_bootstrap(given) : launcher_bootstrap(chosen.settings);
     chosen.agent = join_agents(*bootstrap, chosen.settings);
-    *comm = new weft_comm(*bootstrap, std::move(chosen));
+    try {
+      *comm = new weft_comm(*bootstrap, std::move(chosen));
+    } catch (const Failure& failure) {
+      throw bootstrap->explain(failure);
+    }
   });
 }
 

@@ -99,9 +99,24 @@ void AgentLink::open(const control::Open& open, const FileDescriptor& page) {
 
 void AgentLink::close(const control::Close& close) {
   send(close);
+  forget(close.communicator);
+}
+
+void AgentLink::forget(uint64_t communicator) {
   const std::scoped_lock lock(mutex_);
-  open_.extract(close.communicator);
-  if (!open_.contains(close.communicator)) verdicts_.erase(close.communicator);
+  open_.extract(communicator);
+  if (!open_.contains(communicator)) verdicts_.erase(communicator);
+}
+
+std::optional<control::Verdict> AgentLink::ask_for_verdict(const control::Trouble& trouble, Seconds limit) {
+  {
+    const std::scoped_lock lock(mutex_);
+    open_.insert(trouble.communicator);
+  }
+  request(trouble);
+  std::optional<control::Verdict> found = verdict(trouble.communicator, limit);
+  forget(trouble.communicator);
+  return found;
 }
 
 std::optional<control::Verdict> AgentLink::verdict(uint64_t communicator, Seconds limit) {

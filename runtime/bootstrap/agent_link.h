@@ -16,6 +16,9 @@ namespace weft {
 inline constexpr const char* kWithoutAgents =
     "Collectives go on with their own deadlines, but there is no weft status or weft_shrink";
 
+// The coordinator itself waits two seconds for a host that does not answer.
+inline constexpr Seconds kVerdictLimit{3};
+
 // This process's one connection to its host's agent. It is thread-safe and has no thread: whoever waits,
 // reads.
 class AgentLink {
@@ -23,6 +26,7 @@ class AgentLink {
   struct Connection {
     LocalSocket socket;  // attached
     std::string job;
+    int process = 0;
     bool speaks_for_host = false;  // this process is the one to say that the agent has gone
   };
 
@@ -36,6 +40,8 @@ class AgentLink {
                                            Seconds limit);
 
   const std::string& job() const { return connection_.job; }
+  // This process's number in the job.
+  int process() const { return connection_.process; }
   // Why nothing more will come, if so.
   std::optional<std::string> loss();
 
@@ -50,7 +56,11 @@ class AgentLink {
   void close(const control::Close& close);
   std::optional<control::Verdict> verdict(uint64_t communicator, Seconds limit);
 
+  // The verdict on a communicator that this process does not have open.
+  std::optional<control::Verdict> ask_for_verdict(const control::Trouble& trouble, Seconds limit);
+
  private:
+  void forget(uint64_t communicator);
   explicit AgentLink(Connection connection) : connection_(std::move(connection)) {}
 
   void send(const control::ToAgent& message, int file = -1);

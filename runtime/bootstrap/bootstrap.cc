@@ -3,10 +3,25 @@
 #include <algorithm>
 #include <thread>
 
-#include "support/error.h"
+#include "runtime/bootstrap/agent_link.h"
 #include "support/log.h"
 
 namespace weft {
+
+void Bootstrap::announce(AgentLink& link, uint64_t communicator, std::vector<int> processes) {
+  // Any one of them may be the rank that dies, and all would make the traffic grow as the size squared.
+  constexpr int kAnnouncers = 8;
+  announced_to_ = &link;
+  communicator_ = communicator;
+  if (rank_ < kAnnouncers) link.request(control::Lineup{communicator, std::move(processes)});
+}
+
+Failure Bootstrap::explain(const Failure& seen) const {
+  if (announced_to_ == nullptr || seen.code() != ErrorCode::peer_lost) return seen;
+  const std::optional<control::Verdict> verdict = announced_to_->ask_for_verdict(
+      {communicator_, rank_, seen.code(), seen.what(), seen.culprit()}, kVerdictLimit);
+  return verdict ? Failure(verdict->code, verdict->text, verdict->culprit) : seen;
+}
 
 std::vector<std::string> poll_for_cards(int size, Seconds timeout,
                                         const std::function<std::string(int)>& get) {

@@ -44,10 +44,18 @@ class Bootstrap {
     if (abort_flag_ && *abort_flag_) fail(ErrorCode::aborted, "this rank called weft_abort");
   }
 
+  // Tells the coordinator which processes, by rank, are forming the communicator.
+  void announce(AgentLink& link, uint64_t communicator, std::vector<int> processes);
+  // For a start-up that has failed. The peer that this rank saw leave may only have given up on another, and
+  // the coordinator knows which went first.
+  Failure explain(const Failure& seen) const;
+
  private:
   AbortFlag abort_flag_;
   int rank_;
   int size_;
+  AgentLink* announced_to_ = nullptr;
+  uint64_t communicator_ = 0;
 };
 
 // From the rank, size and functions in the options.

@@ -154,7 +154,7 @@ AgentLink& link_to_supervisor(const Settings& settings) {
            "cannot reach the `weft run` that {} names: it has ended, or is outside this network namespace",
            kLauncherVariable);
     }
-    return AgentLink::Connection{std::move(socket), *job};
+    return AgentLink::Connection{std::move(socket), *job, settings.rank};
   });
 }
 
@@ -176,7 +176,7 @@ AgentLink& link_to_free_agent(control::Attach attach, const Settings& settings) 
       }
       LocalSocket socket = LocalSocket::connect(name);
       const auto job = socket ? AgentLink::attach(socket, attach, kStartLimit) : std::nullopt;
-      if (job) return AgentLink::Connection{std::move(socket), *job, started};
+      if (job) return AgentLink::Connection{std::move(socket), *job, attach.process, started};
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
     fail(ErrorCode::system, "this host's agent, {}, does not start", agent_program(settings));

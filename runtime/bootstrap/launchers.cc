@@ -4,6 +4,7 @@
 
 #include "control/tcp.h"
 #include "runtime/bootstrap/find_agent.h"
+#include "support/log.h"
 #include "support/text.h"
 
 namespace weft {
@@ -65,6 +66,14 @@ std::unique_ptr<Bootstrap> at_given_coordinator(const Settings& settings) {
   const Place place({kRankVariable, "RANK", "JOB_COMPLETION_INDEX", "SLURM_PROCID"},
                     {kSizeVariable, "WORLD_SIZE", "SLURM_STEP_NUM_TASKS"});
   const auto [host, port] = control::parse_address(split(settings.coordinator, ",").at(0));
+  // The agents stretch a short token, which makes guessing slow but not impossible.
+  constexpr size_t kShortestSafeToken = 12;
+  if (place.rank == 0 && settings.token.size() < kShortestSafeToken && !control::is_loopback(host)) {
+    warn(
+        "{} is short enough to be guessed by anyone who can reach {}. `openssl rand -hex 32` makes a good "
+        "one",
+        kTokenVariable, settings.coordinator);
+  }
   return through_agents(place,
                         {.job = settings.coordinator + "/" + attempt(),
                          .coordinator = settings.coordinator,

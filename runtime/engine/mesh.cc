@@ -40,11 +40,20 @@ bool Mesh::progress_network() {
       received_.push_back({event->peer, std::move(event->text)});
     } else if (event->kind == NetworkEvent::Kind::left) {
       departures_[event->peer] = {Presence::destroyed};
+    } else if (event->kind == NetworkEvent::Kind::silent) {
+      report_silence(event->peer, false);
     } else {
       departures_[event->peer] = {Presence::ended, std::move(event->text)};
+      if (!health_.failed()) report_silence(event->peer, true);
     }
   }
   return moved;
+}
+
+// A host is lost only when the control plane has not heard from it either.
+void Mesh::report_silence(int peer, bool is_broken) const {
+  if (AgentLink* const agent = health_.recorder().agent())
+    agent->request(control::Silence{health_.recorder().communicator(), peer, is_broken});
 }
 
 void Mesh::send_letter(int peer, std::string bytes) {

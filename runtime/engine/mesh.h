@@ -52,6 +52,7 @@ class Mesh {
 
  private:
   bool progress_network();
+  void report_silence(int peer, bool is_broken) const;
   Link& local_link(int peer, int channel) const { return local_.link(roster_.hosts.place_of(peer), channel); }
   void exchange_local_letters();
 

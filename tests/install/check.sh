@@ -15,7 +15,7 @@ exported=$(nm -D --defined-only --format=just-symbols "$prefix/lib/libweft.so" |
 declared=$(grep -oP '^WEFT_API [^(]*\K\bweft_\w+(?=\()' "$prefix/include/weft/weft.h" | sort)
 diff <(echo "$exported") <(echo "$declared")
 # These are loaded when they are needed, or belong to the command alone.
-[[ $(readelf -d "$prefix/lib/libweft.so" | grep -cE 'NEEDED.*lib(cuda|nvidia|nccl|pmix|mpi|uc[pst]|grpc|protobuf)') == 0 ]]
+[[ $(readelf -d "$prefix/lib/libweft.so" | grep -cE 'NEEDED.*lib(cuda|nvidia|nccl|pmix|mpi|uc[pst]|grpc|protobuf|ssl|crypto)') == 0 ]]
 
 cmake -S "$2" -B examples -DCMAKE_PREFIX_PATH="$prefix"
 cmake --build examples

@@ -3,6 +3,8 @@
 
 #include <dlfcn.h>
 
+#include <csignal>
+
 #include "launcher/agent/xid_watch.h"
 #include "launcher/verdict/lateness.h"
 #include "launcher/verdict/wording.h"
@@ -129,6 +131,31 @@ TEST_F(Invented, ARankThatLeftAfterItsLastCallIsNoFailure) {
   EXPECT_TRUE(Diagnosis(job).certain_failure(1));
   member(1, 1).host = {1, 1, 1};
   EXPECT_FALSE(Diagnosis(job).certain_failure(1));
+}
+
+TEST_F(Invented, ARankThatEndsItselfOverAVerdictIsNotBlamedElsewhere) {
+  form(1, "on the GPU", {0, 1, 2});
+  form(2, "on the host", {0, 1});
+  job.groups.at(1).failure = Finding{Cause::stream, {2}, {1}};
+  member(1, 1).gpu = "0000:1b:00.0";
+  member(1, 1).failed_ns = kLong;
+  // One more host call has completed between the verdict and the exit.
+  job.processes[1] = {.id = 1,
+                      .condition = Process::Condition::ended,
+                      .status = 1,
+                      .seen_ns = kLong + 50 * kMs,
+                      .active_ns = kLong + kMs};
+  wait(2, 0);
+  EXPECT_THAT(cause_in(2).processes, ElementsAre(2));
+  job.processes[1].status = 128 + SIGKILL;
+  EXPECT_THAT(cause_in(2).processes, ElementsAre(1));
+}
+
+TEST_F(Invented, ARankThatGaveUpItsStartUpIsNotTheOneLost) {
+  form(1, "", {0, 1, 2});
+  for (const int process : {1, 2}) job.processes[process].condition = Process::Condition::ended;
+  member(1, 2).destroyed = true;
+  EXPECT_THAT(Diagnosis(job).loss_in_start_up(1).value_or(Finding{}).processes, ElementsAre(1));
 }
 
 // Field case 22.

@@ -2,8 +2,6 @@
 #include <fmt/format.h>
 
 #include <csignal>
-#include <random>
-#include <set>
 #include <sstream>
 
 #include "control/tcp.h"
@@ -116,6 +114,12 @@ TEST_P(Hangs, ARankThatIsAlwaysLateIsNamedAndAKilledJobLeavesNothing) {
   EXPECT_TRUE(jobs_left_nothing());
 }
 
+TEST_P(Hangs, APostedReceiveDoesNotExcuseARankThatIsStuck) {
+  const Outcome outcome = play({"posted", "victim=5", "timeout=3"});
+  expect_verdict(outcome, 7, "rank 5 .pid [0-9]+ on .* is alive but has not entered host call 1, barrier");
+  EXPECT_EQ(count_of(outcome.out, "blames 5"), 7);
+}
+
 TEST_P(Hangs, AMismatchIsSaidOnce) {
   expect_verdict(play({"loop", "fault=mismatch", "victim=4"}), 8, "rank 4 .* called all_reduce.count=5");
 }
@@ -157,7 +161,8 @@ TEST_F(Verdicts, AHostBehindAFirewallIsNamedAndLeftBehind) {
   const Cluster cluster({.hosts = 3, .slots = 2});
   SKIP_WITHOUT(cluster);
   if (!is_installed("nft")) GTEST_SKIP() << "nftables is not installed";
-  Process job(weft_run_on(cluster, {"--keep-going", kScenario, "loop", "survivors=4"}));
+  Process job(weft_run_on(cluster, {"--keep-going", kScenario, "loop", "survivors=4"}),
+              {"WEFT_HOST_TIMEOUT=3"});
   ASSERT_TRUE(has_printed(job, "running", 6));
   cluster.configure(
       2,
@@ -172,7 +177,7 @@ TEST_F(Verdicts, ALinkThatOnlyTheDataTakesIsNamedWithBothEnds) {
   const Cluster cluster({});
   SKIP_WITHOUT(cluster);
   if (!is_installed("nft")) GTEST_SKIP() << "nftables is not installed";
-  Process job(weft_run_on(cluster, {kScenario, "loop", "timeout=3"}));
+  Process job(weft_run_on(cluster, {kScenario, "loop", "timeout=3"}), {"WEFT_HOST_TIMEOUT=1"});
   ASSERT_TRUE(has_printed(job, "running", 2));
   cluster.configure(1,
                     "nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; };"
@@ -249,6 +254,11 @@ TEST_F(Agents, OutliveTheRankThatStartedThem) {
     EXPECT_THAT(started[rank]->wait().out, AllOf(HasSubstr("blames 0"), HasSubstr("finished among 2")));
 }
 
+TEST_F(Agents, SaveTheRecordsBeforeAnyRankHasItsVerdict) {
+  start(3, {"loop", "fault=mismatch", "victim=1", "look_in=" + (folder / "jobs").string()});
+  for (const auto& rank : started) EXPECT_THAT(rank->wait().out, HasSubstr("records: 1\n"));
+}
+
 TEST_F(Agents, CollectivesOutliveThemAndSaySoOnce) {
   start(3, {"loop", "steps=600", "victim=0", "late_ms=3"});
   ASSERT_TRUE(has_printed(*started[0], "running", 1));
@@ -281,62 +291,11 @@ TEST_F(GoingOn, ALossThatNobodyRecoversFromStillFailsTheJob) {
   EXPECT_EQ(run(weft_run(3, {"--keep-going", kScenario, "loop", "fault=exit", "victim=1"})).status, 7);
 }
 
-int setting(const char* name, int otherwise) {
-  return std::getenv(name) ? std::stoi(std::getenv(name)) : otherwise;
-}
-
 TEST_P(Hangs, ASlowRankIsNamedOnceAndWaitedFor) {
-  if (setting("SOAK_ROUNDS", 0) == 0) GTEST_SKIP() << "this takes over 30 s; `./dev test soak` runs it";
+  if (setting("SOAK_FAULTS", 0) == 0) GTEST_SKIP() << "this takes over 30 s; `./dev test soak` runs it";
   const Outcome outcome = play({"loop", "steps=10", "fault=sleep", "victim=5", "seconds=34"});
   expect_survivors(outcome, 8);
   EXPECT_THAT(outcome.err, ContainsRegex("^weft: warning: rank 5 [^\n]* is alive but [^\n]*\n$"));
-}
-
-// Other tests' come and go meanwhile.
-std::set<std::string> shared_segments() {
-  std::set<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator("/dev/shm")) {
-    if (count_of(entry.path(), "weft") + count_of(entry.path(), "ucx") > 0) names.insert(entry.path());
-  }
-  return names;
-}
-
-// Field cases 10 and 15. SOAK_ROUNDS and SOAK_SEED make it a long one.
-TEST_P(Hangs, Soak) {
-  const std::set<std::string> segments = shared_segments();
-  const size_t bystanders = processes().size();  // which hold the namespaces
-  std::mt19937 random(setting("SOAK_SEED", 1));
-  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
-  for (int round = 0; round < setting("SOAK_ROUNDS", 6) && !HasFailure(); ++round) {
-    const int ranks = 5 + below(4);
-    const int victim = below(ranks);
-    const std::string fault =
-        std::array{"kill", "kill", "kill", "kill", "kill", "mismatch", "mismatch", "stop"}[below(8)];
-    const bool goes_on = below(4) > 0;
-    const bool loses_another = goes_on && fault == "kill" && below(3) == 0;
-    const int survivors = ranks - (fault != "mismatch") - loses_another;
-    Command command = job_of(goes_on ? Command{"--keep-going"} : Command{}, ranks) +
-                      Command{kScenario,
-                              "loop",
-                              "fault=" + fault,
-                              fmt::format("victim={}", victim),
-                              fmt::format("at={}", below(20)),
-                              fmt::format("after_us={}", below(3000)),
-                              fmt::format("count={}", 1 << below(18)),
-                              fault == "stop" ? "timeout=2" : "timeout=60"};
-    if (goes_on) command.push_back(fmt::format("survivors={}", survivors));
-    if (loses_another)
-      command = command + Command{fmt::format("second={}", (victim + 1 + below(ranks - 1)) % ranks),
-                                  fmt::format("second_us={}", below(8000))};
-    const Outcome outcome = run(command);
-    SCOPED_TRACE(fmt::format("round {}: {}\n{}{}", round, ::testing::PrintToString(command), outcome.out,
-                             outcome.err));
-    EXPECT_EQ(count_of(outcome.out, fmt::format(" blames {} ", victim)), survivors + loses_another);
-    EXPECT_EQ(outcome.status, goes_on ? 0 : fault == "kill" ? 128 + SIGKILL : 1);
-    EXPECT_EQ(count_of(outcome.out, fmt::format("finished among {}\n", survivors)), goes_on ? survivors : 0);
-    EXPECT_TRUE(eventually([&] { return processes().size() <= bystanders; }));
-  }
-  EXPECT_TRUE(eventually([&] { return std::ranges::includes(segments, shared_segments()); }));
 }
 
 }  // namespace

@@ -119,7 +119,7 @@ class Doors : public JobTest {
 
   // Why the coordinator hangs up on a question; empty if it answers.
   static std::string refusal_of(const launcher::Contact& contact, const std::string& tls = "") {
-    const auto line = launcher::Line::dial({[&] { return contact; }, Seconds(10), tls});
+    const auto line = launcher::Line::dial({[&] { return contact; }, Seconds(2), tls});
     line->send(launcher::Query{});
     std::vector<launcher::Line::Arrival> arrivals;
     EXPECT_TRUE(eventually([&] { return !(arrivals = line->take()).empty(); }));
@@ -154,12 +154,7 @@ TEST_F(Doors, StrayClientsAndWrongTokensChangeNothing) {
 }
 
 TEST_F(Doors, WithTlsTheTokenAloneIsNotEnough) {
-  ASSERT_EQ(run({"openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=weft", "-keyout",
-                 folder / "key.pem", "-out", folder / "cert.pem"})
-                .status,
-            0);
-  std::filesystem::copy(folder / "cert.pem", folder / "ca.pem");
-  Process job(waiting_job(), {"WEFT_TLS=" + folder.string()});
+  Process job(waiting_job(), {"WEFT_TLS=" + make_certificates()});
   ASSERT_TRUE(has_printed(job, "up", 2));
   EXPECT_EQ(refusal_of(contact(), folder), "");
   EXPECT_NE(refusal_of(contact()), "");

@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 #include <ctime>
+#include <filesystem>
 #include <map>
 #include <numeric>
 #include <thread>
@@ -34,6 +35,9 @@ bool holds_up_its_stream = false;
 int number(const std::string& key, int otherwise) {
   return arguments.contains(key) ? std::stoi(arguments[key]) : otherwise;
 }
+
+// Whether the file that the argument names has been made.
+bool exists(const std::string& key) { return ::access(arguments[key].c_str(), F_OK) == 0; }
 
 // Pretend hosts share this clock.
 double now() { return weft::Seconds(weft::Clock::now().time_since_epoch()).count(); }
@@ -97,7 +101,8 @@ size_t misbehave(int rank, int step) {
   const size_t count = number("count", 4);
   if (rank != number("victim", -1)) return count;
   std::this_thread::sleep_for(std::chrono::milliseconds(number("late_ms", 0)));
-  if (step != number("at", 5) || !arguments.contains("fault")) return count;
+  const bool is_due = arguments.contains("when") ? exists("when") : step == number("at", 5);
+  if (!is_due || !arguments.contains("fault")) return count;
   const std::string fault = arguments.extract("fault").mapped();
   say(fmt::format("fault at {:.4f}", now()));
   if (fault == "kill" || fault == "stop")
@@ -106,6 +111,28 @@ size_t misbehave(int rank, int step) {
   if (fault == "exit") ::_exit(7);
   if (fault == "sleep") std::this_thread::sleep_for(std::chrono::seconds(number("seconds", 600)));
   return count + (fault == "mismatch");
+}
+
+// Shows that this rank makes calls and that its output arrives, whenever the file has grown.
+void answer_ping() {
+  static uintmax_t answered = 0;
+  if (!arguments.contains("ping") || !exists("ping")) return;
+  const uintmax_t size = std::filesystem::file_size(arguments["ping"]);
+  if (size > answered) say(fmt::format("pong {}", answered = size));
+}
+
+int count_records(const std::string& jobs) {
+  return static_cast<int>(std::ranges::count_if(
+      std::filesystem::directory_iterator(jobs),
+      [](const auto& job) { return std::filesystem::exists(job.path() / "weft-record.json"); }));
+}
+
+// Collective, where there is a file to wait for.
+bool is_told_to_end(Communicator& comm) {
+  if (!arguments.contains("until")) return false;
+  std::vector<int> votes{exists("until")};
+  comm.all_reduce(votes);
+  return votes.front() > 0;
 }
 
 void report(int rank, const weft::Error& error) {
@@ -128,7 +155,12 @@ void loop(Communicator& world) {
   for (int step = 0, shrinks = 0, steps_agreed = 0; step < last;) {
     try {
       check_sum(comm, members, step, misbehave(world.rank(), step));
-      if (++step == 200 && shrinks == 0) say("running");
+      if (++step == number("running", 200) && shrinks == 0) say("running");
+      if (const int bytes = number("chatter", 0); bytes > 0)
+        say(fmt::format("step {} of {} {}", step, world.rank(), std::string(bytes, '.')));
+      std::this_thread::sleep_for(std::chrono::milliseconds(number("pace_ms", 0)));
+      answer_ping();
+      if (is_told_to_end(comm)) break;
       continue;
     } catch (const weft::Error& error) {
       if (!arguments.contains("survivors")) throw;
@@ -174,6 +206,22 @@ void abort_both(Communicator& world) {
   if (results[0] != WEFT_OK && results[1] != WEFT_OK) say("both calls have ended");
 }
 
+// The victim has a receive posted, and hangs in its own code.
+void posted(Communicator& world) {
+  Communicator comm = split(world, "data");
+  if (comm.rank() != number("victim", -1)) return comm.barrier();
+  int value = 0;
+  weft_request* request = nullptr;
+  weft::check(weft_recv(comm.get(), &value, 1, WEFT_INT32, 0, weft_async(&request)));
+  ::pause();
+}
+
+void splits(Communicator& world) {
+  std::vector<Communicator> parts;
+  while (std::ssize(parts) < number("splits", 0)) parts.push_back(split(world, "part"));
+  loop(world);
+}
+
 void ring_of_receives(Communicator& world) {
   Communicator comm = split(world, "ring");
   int value = 0;
@@ -190,12 +238,19 @@ int main(int argc, char** argv) try {
   if (name == "sums") return sums(), 0;
   if (name == "has-gpu") return weft::testing::has_gpu() ? 0 : kNoGpu;
   const std::map<std::string, void (*)(Communicator&)> scenarios{
-      {"loop", loop}, {"grid", grid}, {"abort", abort_both}, {"ring", ring_of_receives}};
-  Communicator world;
+      {"loop", loop},     {"grid", grid},    {"abort", abort_both}, {"ring", ring_of_receives},
+      {"posted", posted}, {"splits", splits}};
+  const char* const given = std::getenv("WEFT_RANK");
+  int rank = given ? std::stoi(given) : -1;
+  if (arguments.contains("init_us") && rank == number("victim", -1)) signal_in(number("init_us", 0), SIGKILL);
+  std::optional<Communicator> world;
   try {
-    scenarios.at(name)(world);
+    rank = world.emplace().rank();
+    scenarios.at(name)(*world);
   } catch (const weft::Error& error) {
-    report(world.rank(), error);
+    report(rank, error);
+    // What a launcher that kills the whole job at this moment would leave behind.
+    if (arguments.contains("look_in")) say(fmt::format("records: {}", count_records(arguments["look_in"])));
     return 1;
   }
 } catch (const std::exception& error) {

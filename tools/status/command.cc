@@ -33,7 +33,7 @@ JobRecord ask(const Contact& contact) {
     fail(ErrorCode::system, "it answers only on {}", contact.host);
   }
   const std::unique_ptr<Line> line =
-      Line::dial({[&] { return contact; }, Seconds(0), process_settings().tls});
+      Line::dial({[&] { return contact; }, Seconds(0), process_settings().tls, /*redials=*/false});
   line->send(Query{});
   for (const Deadline deadline(kAnswerLimit); !deadline.expired();) {
     wait_readable(std::array{line->fd()}, std::chrono::milliseconds(100));
@@ -54,8 +54,7 @@ fs::path choose_job(const std::string& given) {
   if (jobs.empty())
     fail(ErrorCode::invalid_argument, "no job is running, and none has left records in {}",
          jobs_folder().string());
-  const auto running = std::find_if(jobs.rbegin(), jobs.rend(),
-                                    [](const fs::path& job) { return read_contact(job).has_value(); });
+  const auto running = std::find_if(jobs.rbegin(), jobs.rend(), is_running);
   const fs::path& chosen = running == jobs.rend() ? jobs.back() : *running;
   if (jobs.size() > 1)
     log_line(fmt::format("showing the newest of {} jobs; --list names them all", jobs.size()));
@@ -83,7 +82,7 @@ JobRecord record_of(const fs::path& job) {
 int show(const Options& options) {
   if (options.list) {
     for (const fs::path& job : list_jobs()) {
-      fmt::print("{}  {}\n", printable(job.filename().string()), read_contact(job) ? "running" : "ended");
+      fmt::print("{}  {}\n", printable(job.filename().string()), is_running(job) ? "running" : "ended");
     }
     return kExitSuccess;
   }
