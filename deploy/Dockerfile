@@ -20,6 +20,7 @@ FROM dependencies
 COPY --from=build /opt/weft /usr/local
 # An MPIJob's pods have new names in each job, and get their keys from a read-only Secret.
 RUN ldconfig && mkdir -p /run/sshd \
-    && printf 'StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n' >/etc/ssh/ssh_config.d/mpijob.conf \
+    && printf 'Host *-worker-*\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n' \
+         >/etc/ssh/ssh_config.d/mpijob.conf \
     && printf 'StrictModes no\nPasswordAuthentication no\n' >/etc/ssh/sshd_config.d/mpijob.conf
 CMD ["weft", "info"]
