@@ -17,8 +17,9 @@ struct Device {
   int megabits = 0;  // 0 where the driver does not say
   bool preferred = false;
   bool is_soft_roce = false;
-  Seconds patience{};          // with a peer that is silent
-  bool is_beside_tcp = false;  // an RDMA device of a rank that has IP interfaces too
+  Seconds patience{};  // with a peer that is silent
+  bool has_second_path =
+      false;  // an RDMA device of a rank that learns of a peer's end by TCP or from its agent
   IpAddress address;
   IpAddress mask;
   std::string fault;  // why it cannot be used, where that shows without opening it

@@ -47,7 +47,8 @@ Station::Station(const NetworkOptions& options)
   }
   const std::string ip_faults = faults_of(tried);
   std::vector<Device> ports = rdma_devices(options);
-  for (Device& port : ports) port.is_beside_tcp = !lanes.empty() || !options.only_device.empty();
+  for (Device& port : ports)
+    port.has_second_path = !lanes.empty() || !options.only_device.empty() || reports_silence;
   open_rdma(ports);
   lane_in_use.resize(lanes.size());
   for (const auto& lane : lanes) {

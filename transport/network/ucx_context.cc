@@ -76,9 +76,9 @@ void configure_rdma(Config& config, const Device& device) {
   if (!Ucx::get().at_least(16)) config.suggest("IB_", "REG_METHODS", "direct");
   // Before 1.19 the check reads a field that only ConnectX fills in, and drops every packet.
   if (device.is_soft_roce && !Ucx::get().at_least(19)) config.suggest("UD_ETH_DGID_CHECK", "n");
-  // UD's acknowledgements come from the peer's software, so a stopped rank would count as lost. TCP tells of
-  // a real end.
-  config.suggest("UD_TIMEOUT", device.is_beside_tcp
+  // UD's acknowledgements come from the peer's software, so a stopped rank would count as lost. TCP or an
+  // agent tells of a real end.
+  config.suggest("UD_TIMEOUT", device.has_second_path
                                    ? "100000m"
                                    : fmt::format("{:.0f}s", std::max(device.patience.count(), 30.0)));
   // An adapter retries 7 times, and its timer is 4.096 us times a power of two. UCX's own choice is 2^18.
