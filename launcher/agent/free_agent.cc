@@ -15,6 +15,7 @@
 #include "launcher/coordinator/coordinator.h"
 #include "launcher/process_state.h"
 #include "launcher/signals.h"
+#include "support/headroom.h"
 #include "support/log.h"
 #include "topology/live/processors.h"
 
@@ -55,6 +56,9 @@ class HostedCoordinator {
                     stop.stop_requested() ? Coordinator::kTick / 10 : Coordinator::kTick);
       for (Hub::Arrival& arrival : hub_->take()) coordinator_.handle(std::move(arrival));
       coordinator_.advance();
+      // gRPC would leave the other hosts waiting without a word.
+      if (std::ssize(coordinator_.job().processes) < processes)
+        require_descriptors(2, "for the hosts' connections");
       if (coordinator_.agents_likely_alive() > 0 || !stop.stop_requested()) {
         idle = Deadline(kLinger);
       } else if (idle.expired() || std::ssize(coordinator_.job().processes) >= processes) {

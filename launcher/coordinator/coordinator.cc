@@ -168,12 +168,12 @@ void Coordinator::miss(int agent, Outage outage) {
 void Coordinator::review_outages() {
   using Hope = Outages::Hope;
   const bool some_answer = agents_.size() > outages_.count();
-  // A coordinator that an agent hosts has only its own host's processes to stay for.
-  const bool is_ending = waits_at_termination_ || (!options_.supervised && !some_answer);
-  const Hope hope = starter_has_ended_ ? Hope::starter_has_ended
-                    : is_ending        ? Hope::job_is_ending
-                    : some_answer      ? Hope::hosts_answer
-                                       : Hope::no_host_answers;
+  // A coordinator that an agent hosts stays only for the hosts that answer.
+  const Hope hope = starter_has_ended_      ? Hope::starter_has_ended
+                    : waits_at_termination_ ? Hope::job_is_ending
+                    : some_answer           ? Hope::hosts_answer
+                    : options_.supervised   ? Hope::no_host_answers
+                                            : Hope::nobody_to_stay_for;
   for (const auto& [agent, unreachable] : outages_.review(hope)) {
     hub_.send(agent, Refusal{"it has given this host up as lost"});
     lose(agent, unreachable);

@@ -5,6 +5,12 @@
 #include "topology/host_list.h"
 
 namespace weft::launcher {
+namespace {
+
+// Long enough for a flap, so that the host's ranks still get the signal.
+constexpr Seconds kOutageWhileEnding{10};
+
+}  // namespace
 
 void Outages::end(int agent, bool returned) {
   const auto absence = absent_.extract(agent);
@@ -38,10 +44,12 @@ std::vector<Outages::Loss> Outages::review(Hope hope) {
       losses.push_back({agent, false});
     } else if (length >= limits_.host_timeout && silent.contains(agent)) {
       losses.push_back({agent, true});
+    } else if (hope >= Hope::job_is_ending && length >= kOutageWhileEnding) {
+      losses.push_back({agent, !was_closed});
     } else if (length >= limits_.host_timeout) {
       if (!joined) joined = agents_with_a_data_path();
       const bool is_gone = hope == Hope::hosts_answer || was_closed || length >= limits_.in_the_dark;
-      if (hope >= Hope::job_is_ending || (is_gone && !joined->contains(agent)))
+      if (hope >= Hope::nobody_to_stay_for || (is_gone && !joined->contains(agent)))
         losses.push_back({agent, !was_closed});
     }
   }

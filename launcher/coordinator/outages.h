@@ -24,8 +24,9 @@ class Outages {
   enum class Hope {
     hosts_answer,
     no_host_answers,
-    job_is_ending,      // a data path is no reason to wait any more
-    starter_has_ended,  // nor, then, is a closed connection anything but a supervisor's end
+    nobody_to_stay_for,  // a data path is no reason to wait any more
+    job_is_ending,       // and hosts have only a few seconds to come back
+    starter_has_ended,   // and a closed connection is a supervisor's end
   };
 
   Outages(const JobView& job, const Roster& roster, Limits limits, Judge::Say say)

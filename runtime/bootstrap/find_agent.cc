@@ -121,7 +121,8 @@ AgentLink* found_job(Bootstrap& bootstrap, const Settings& settings, const std::
       .processes = bootstrap.size(),
       .job = fmt::format("{:016x}", digest(to_bytes(all.front()) + charter.addresses.data())),
       .coordinator = charter.addresses.data(),
-      .token = {charter.token.data(), charter.token.size()},
+      // Whoever can read the store then still lacks the user's part.
+      .token = std::string(charter.token.data(), charter.token.size()) + settings.token,
       .port_is_reserved = true,
       .patience_seconds = kStartLimit.count()};
   if (process == 0) {

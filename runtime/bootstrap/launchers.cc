@@ -6,6 +6,7 @@
 #include "runtime/bootstrap/find_agent.h"
 #include "support/log.h"
 #include "support/text.h"
+#include "topology/live/processors.h"
 
 namespace weft {
 namespace {
@@ -98,8 +99,11 @@ std::unique_ptr<Bootstrap> by_torch_variables(const Settings& settings) {
   }
   const bool one_host =
       text_of("LOCAL_WORLD_SIZE") == text_of("WORLD_SIZE") || control::is_loopback(text_of("MASTER_ADDR"));
-  return at_job_directory(place, fmt::format("torch-{:016x}", std::hash<std::string>()(address + attempt())),
-                          one_host, settings);
+  // Jobs on hosts that share a home may each be at localhost:29500.
+  const std::string name =
+      address + attempt() + (control::is_loopback(text_of("MASTER_ADDR")) ? this_host_name() : "");
+  return at_job_directory(place, fmt::format("torch-{:016x}", std::hash<std::string>()(name)), one_host,
+                          settings);
 }
 
 std::unique_ptr<Bootstrap> under_srun(const Settings& settings) {

@@ -153,6 +153,19 @@ TEST_F(Doors, StrayClientsAndWrongTokensChangeNothing) {
   expect_a_good_end(job);
 }
 
+TEST_F(Doors, TheTokenThatRanksPassRoundIsNotAllOfItIfTheUserGivesOne) {
+  if (!is_installed("mpiexec.hydra")) GTEST_SKIP() << "MPICH is not installed";
+  Process job({"mpiexec.hydra", "-n", "2", kScenario, "loop", "pace_ms=5", "running=2",
+               "until=" + (folder / "go").string()},
+              {"WEFT_TOKEN=mine"});
+  ASSERT_TRUE(has_printed(job, "running", 2));
+  launcher::Contact door = contact();
+  EXPECT_EQ(refusal_of(door), "");
+  door.token.resize(32);
+  EXPECT_THAT(refusal_of(door), HasSubstr("another token"));
+  expect_a_good_end(job);
+}
+
 TEST_F(Doors, WithTlsTheTokenAloneIsNotEnough) {
   Process job(waiting_job(), {"WEFT_TLS=" + make_certificates()});
   ASSERT_TRUE(has_printed(job, "up", 2));

@@ -155,6 +155,13 @@ TEST_F(NetworkOutage, HidesTheLaunchersDeathUntilItsPortRefusesForTheHostTimeout
   EXPECT_TRUE(jobs_left_nothing());
 }
 
+TEST_F(NetworkOutage, DoesNotHoldUpSigterm) {
+  start({}, {}, Seconds(1000));
+  set_head_reachable(*cluster, false);
+  ::kill(job->pid(), SIGTERM);
+  EXPECT_EQ(outcome_of(*job).value_or(Outcome{}).status, 1);
+}
+
 TEST_F(NetworkOutage, IsNoneOfOpenMpisBusiness) {
   start();
   const Outcome sockets = run(cluster->on(1, {"ss", "-Htnop", "dst", "10.77.0.254"}));
