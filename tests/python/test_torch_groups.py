@@ -257,7 +257,12 @@ def test_outstanding_transfers_cost_linear_work(tmp_path):
     run("c++", "-shared", "-fPIC", tmp_path / "counter.cc", "-o", tmp_path / "counter.so")
     weft.torch.options()  # compiles the backend
     code = f"import {__name__} as tests; tests.post_many_transfers()"
-    weft_run(2, "-c", code, env={"LD_PRELOAD": str(tmp_path / "counter.so"), "PYTHONPATH": os.pathsep.join(sys.path)})
+    weft_run(
+        2,
+        "-c",
+        code,
+        env={"LD_PRELOAD": str(tmp_path / "counter.so"), "PYTHONPATH": os.pathsep.join(sys.path)},
+    )
 
 
 @on_ranks(2)
