@@ -210,7 +210,6 @@ void Communicator::watch() {
 
 void Communicator::forked() {
   inherited_ = true;
-  job_.group.close_in_child();
   if (NetworkLinks* const network = mesh_.network()) network->forked();
 }
 

@@ -26,27 +26,22 @@ struct Lifelines {
   FileDescriptor writer;
   std::map<ino_t, std::weak_ptr<Lifeline>> accepted;
   Deadline fresh{Seconds(0)};
+  Lifelines* parent = nullptr;
 };
 
-// Never destroyed: the writer closes with the process. A forked child that kept it would hide its parent's
-// death.
-Lifelines& lifelines() {
-  static Lifelines* const all = [] {
-    ::pthread_atfork([] { lifelines().mutex.lock(); }, [] { lifelines().mutex.unlock(); },
-                     [] {
-                       lifelines().reader = {};
-                       lifelines().writer = {};
-                       lifelines().mutex.unlock();
-                     });
-    return new Lifelines;
-  }();
-  return *all;
-}
+// Never destroyed: the writer closes with the process.
+Lifelines* lifelines = new Lifelines;
 
 }  // namespace
 
 FileDescriptor Lifeline::offer() {
-  Lifelines& all = lifelines();
+  // A child that kept the writer would hide its parent's death. It starts afresh, as a thread that it does
+  // not have may hold the lock.
+  [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] {
+    lifelines->writer = {};
+    lifelines = new Lifelines{.parent = lifelines};
+  });
+  Lifelines& all = *lifelines;
   const std::scoped_lock lock(all.mutex);
   if (!all.reader) {
     std::array<int, 2> ends{};
@@ -60,7 +55,7 @@ FileDescriptor Lifeline::offer() {
 std::shared_ptr<const Lifeline> Lifeline::accept(FileDescriptor offered) {
   struct stat status{};
   if (::fstat(offered.get(), &status) != 0) fail_errno("identify a peer's pipe");
-  Lifelines& all = lifelines();
+  Lifelines& all = *lifelines;
   const std::scoped_lock lock(all.mutex);
   std::weak_ptr<Lifeline>& known = all.accepted[status.st_ino];
   std::shared_ptr<Lifeline> lifeline = known.lock();
@@ -69,7 +64,7 @@ std::shared_ptr<const Lifeline> Lifeline::accept(FileDescriptor offered) {
 }
 
 void Lifeline::refresh_all() {
-  Lifelines& all = lifelines();
+  Lifelines& all = *lifelines;
   const std::scoped_lock lock(all.mutex);
   if (!all.fresh.expired()) return;
   all.fresh = Deadline(kFreshFor);

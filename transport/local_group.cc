@@ -84,7 +84,7 @@ void LocalGroup::accept_later() const {
     if (missing == size()) return;
     if (wait_hook_) wait_hook_();
     // A member closes its listener only after it has greeted us, and we have looked again since.
-    if (missing == unreachable) fail_lost(missing);
+    if (missing == unreachable || std::ranges::binary_search(hung_up(), missing)) fail_lost(missing);
     if (deadline.expired()) fail_late(missing);
     if (deadline.waited() > next_probe) {
       next_probe =
@@ -144,14 +144,16 @@ std::vector<Message> LocalGroup::transfer(Message mine) const {
   }
   std::vector<int> unheard = unsent;
   for (;;) {
+    const std::vector<int> ended = hung_up();  // a child of theirs may keep their sockets open
     // A closed socket shows on the receiving side, after whatever its peer still said.
     std::erase_if(unsent, [&](int peer) {
       return sockets_[peer].send(mine.bytes, mine.file.get()) != LocalSocket::Result::later;
     });
     std::erase_if(unheard, [&](int peer) {
       const LocalSocket::Result result = sockets_[peer].receive(all[peer]);
-      if (result == LocalSocket::Result::closed) fail_lost(peer);
-      return result == LocalSocket::Result::ok;
+      if (result == LocalSocket::Result::ok) return true;
+      if (result == LocalSocket::Result::closed || std::ranges::binary_search(ended, peer)) fail_lost(peer);
+      return false;
     });
     if (unsent.empty() && unheard.empty()) break;
 

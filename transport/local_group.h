@@ -61,11 +61,6 @@ class LocalGroup {
 
   // The members whose processes have ended. Any thread may ask.
   std::vector<int> hung_up() const;
-  // A forked child must not keep the sockets open: they would hide its parent's death.
-  void close_in_child() {
-    sockets_.clear();
-    listener_.reset();
-  }
 
  private:
   void connect() const;
