@@ -202,7 +202,7 @@ class CountedExchange final : public host::Exchange {
 TEST(Limits, OutstandingTransfersCostLinearWork) {
   run_job({.ranks = 1}, [](Rank& rank) {
     constexpr size_t kTransfers = 40'000;
-    const Membership job = join_job(*caller_bootstrap(rank.options()), {});
+    const Membership job = join_job(*caller_bootstrap(rank.options()), {}, nullptr);
     const Recorder recorder(nullptr, job.roster, "");
     Health health(job.roster, job.group, recorder, "", Seconds(60));
     Mesh mesh(health, nullptr);
