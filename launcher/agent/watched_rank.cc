@@ -109,8 +109,8 @@ Progress WatchedRank::cuda_progress() {
   const std::vector<RawCall> last = page_->cuda.read(1);
   progress.entered = std::max(last.empty() ? 0 : last.back().sequence, progress.started);
   const std::pair seen(progress.completed, progress.started > progress.completed);
-  if (std::exchange(cuda_seen_, seen) != seen) cuda_moved_ = Clock::now();
-  if (seen.second) progress.waited_ns = std::chrono::nanoseconds(Clock::now() - cuda_moved_).count();
+  if (std::exchange(cuda_seen_, seen) != seen) cuda_moved_ = running_time();
+  if (seen.second) progress.waited_ns = std::chrono::nanoseconds(running_time() - cuda_moved_).count();
   return progress;
 }
 

@@ -30,7 +30,7 @@ class WatchedRank {
   int64_t opened_ns_ = now_ns();
   // The GPU writes no times, so its waits are timed from here.
   std::pair<uint64_t, bool> cuda_seen_;
-  Clock::time_point cuda_moved_ = Clock::now();
+  Clock::duration cuda_moved_ = running_time();
   Seconds last_stall_{0};
 };
 

@@ -56,15 +56,20 @@ std::optional<Finding> Judge::find_cause(const Diagnosis& diagnosis, const contr
   if (best) return best;
 
   const std::vector<Wait>& waits = diagnosis.waits(trouble.communicator);
+  const std::map<int, Member>& members = job_.groups.at(trouble.communicator).members;
+  const auto peer = members.find(trouble.culprit);
   if (trouble.code == ErrorCode::timeout) {
     for (const Wait& wait : waits) {
       Finding found = diagnosis.root_cause(wait);
       if (found.cause < (best ? best->cause : Cause::stuck)) best = std::move(found);
     }
-    return best ? best : diagnosis.broken_link(trouble.communicator, trouble.rank, trouble.culprit);
+    if (best && (best->cause != Cause::silent || peer == members.end())) return best;
+    // A silent agent hides all its ranks, and the data path has shown which of them is at fault, if any.
+    if (best && job_.process_of(peer->second).condition == Process::Condition::silent) return std::nullopt;
+    const std::optional<Finding> link =
+        diagnosis.broken_link(trouble.communicator, trouble.rank, trouble.culprit);
+    return link ? link : best;
   }
-  const std::map<int, Member>& members = job_.groups.at(trouble.communicator).members;
-  const auto peer = members.find(trouble.culprit);
   // One that has made no call may have given up its start-up because of another's end.
   if (peer == members.end() || !peer->second.has_made_a_call()) {
     if (std::optional<Finding> loss = diagnosis.loss_in_start_up(trouble.communicator)) return loss;

@@ -33,6 +33,7 @@ size_t Outages::count_closed() const {
 std::vector<Outages::Loss> Outages::review(Hope hope) {
   std::erase_if(reports_, [](const auto& entry) { return entry.second.expired(); });
   if (absent_.empty()) return {};
+  if (hope == Hope::no_host_answers) redials_ = Deadline(limits_.host_timeout);
   const std::set<int> broken = agents_reported(true);
   const std::set<int> silent = agents_reported(false);
   std::optional<std::set<int>> joined;
@@ -48,7 +49,8 @@ std::vector<Outages::Loss> Outages::review(Hope hope) {
       losses.push_back({agent, !was_closed});
     } else if (length >= limits_.host_timeout) {
       if (!joined) joined = agents_with_a_data_path();
-      const bool is_gone = hope == Hope::hosts_answer || was_closed || length >= limits_.in_the_dark;
+      const bool is_gone =
+          was_closed || (hope == Hope::hosts_answer ? redials_.expired() : length >= limits_.in_the_dark);
       if (hope >= Hope::nobody_to_stay_for || (is_gone && !joined->contains(agent)))
         losses.push_back({agent, !was_closed});
     }

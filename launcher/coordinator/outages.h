@@ -64,6 +64,8 @@ class Outages {
   Limits limits_;
   Judge::Say say_;
   std::map<int, Absence> absent_;
+  // When this host's own network returns, the others redial one by one.
+  Deadline redials_{Seconds(0)};
   std::map<std::tuple<uint64_t, int, bool>, Deadline> reports_;  // by the fields of a Silence
 };
 

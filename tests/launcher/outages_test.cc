@@ -90,6 +90,34 @@ TEST_F(NetworkOutage, OfOneHostsControlPathLosesNoHostWhileDataFlows) {
   EXPECT_THAT(finish().err, AllOf(HasSubstr("warning: host host1 has not"), Not(HasSubstr("host0"))));
 }
 
+TEST_F(NetworkOutage, OfTheLauncherLeavesEachHostTimeToRedialThoughNoDataPathJoinsThem) {
+  job = std::make_unique<Process>(
+      weft_run_on(*cluster,
+                  {"sh", "-c", "echo running; until [ -e $0 ]; do sleep 0.1; done", folder / "end"}),
+      Command{"WEFT_HOST_TIMEOUT=6"});
+  ASSERT_TRUE(has_printed(*job, "running", 2));
+  set_head_reachable(*cluster, false);
+  cluster->configure(1, "ip route add blackhole 10.77.0.254");
+  let_pass(Seconds(8));
+  set_head_reachable(*cluster, true);
+  let_pass(Seconds(2.5));
+  cluster->configure(1, "ip route del blackhole 10.77.0.254");
+  write_file("end", "");
+  const Outcome outcome = outcome_of(*job).value_or(Outcome{-1});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
+TEST_F(NetworkOutage, OfAHostsControlPathLeavesItsLateRankTheOnlyCulprit) {
+  cluster = nullptr;
+  cluster = std::make_unique<Cluster>(ClusterShape{.slots = 2});
+  start({}, {"timeout=3", "victim=3", "fault=sleep", "when=" + (folder / "now").string()}, Seconds(60));
+  ASSERT_TRUE(has_printed(*job, "running", 4));
+  cluster->configure(1, "ip route add blackhole 10.77.0.254");
+  write_file("now", "");
+  EXPECT_TRUE(has_printed(*job, "blames 3", 2));
+  cluster->configure(1, "ip route del blackhole 10.77.0.254");
+}
+
 TEST_F(NetworkOutage, OfAWholeHostIsWaitedOut) {
   start({}, {}, Seconds(60));
   cluster->cut("host1");
