@@ -57,11 +57,11 @@ int run_command_line(int argc, char** argv) {
   return actions.at(app.get_subcommands().front())();
 }
 
-// A closed standard stream counts as /dev/null. This runs before any library's constructor can take its
-// number.
+// A closed standard stream counts as /dev/null, except that writing to standard output still fails. This runs
+// before any library's constructor can take its number.
 void open_closed_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", stream == STDERR_FILENO ? O_WRONLY : O_RDONLY);
   }
 }
 [[gnu::used, gnu::section(".preinit_array")]] void (*const kAtLoad)() = open_closed_streams;

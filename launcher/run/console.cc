@@ -88,7 +88,7 @@ void Console::to_stream(const Output& output) {
   stream.unfinished = text.ends_with('\n') ? std::nullopt : std::optional(output.rank);
   if (write_all(stream.fd, text)) return;
   if (errno == EPIPE) {
-    closed_ = true;
+    if (!output.is_error) closed_ = true;
   } else if (!std::exchange(stream.has_failed, true)) {
     note_failure(output.is_error ? "to standard error" : "to standard output", "Output is being lost");
   }

@@ -32,7 +32,7 @@ class Console {
   void say(const std::string& line);
 
   bool is_terminal() const;
-  // Whether the reader of an output has gone, as `head` does.
+  // Whether the reader of standard output has gone, as `head` does.
   bool is_closed() const { return closed_; }
   // Whether some output could not be written where it was meant to go, for another reason. That is said once.
   bool has_failed() const { return failed_; }

@@ -69,6 +69,7 @@ TEST_F(Limits, OutputThatCannotBeWrittenIsAnError) {
   const std::string small_file = fmt::format("ulimit -f 8; exec >{}/out", folder.string());
   const std::vector<std::pair<Command, std::string>> cases{
       {after("exec >/dev/full", talkers), "No space left"},
+      {after("exec >&-", talkers), "standard output"},
       {after(small_file, talkers), "ulimit -f"},
       {after("ulimit -f 8; exec >/dev/null",
              {kWeft, "run", "-n", "2", "--output-dir", folder, "seq", "10000"}),
@@ -94,14 +95,17 @@ TEST_F(Limits, AReaderThatHasStalledDoesNotHoldUpSigterm) {
   EXPECT_TRUE(jobs_left_nothing());
 }
 
-TEST_F(Limits, ClosedStandardStreamsAreHarmless) {
-  const std::string close_all = "exec <&- >&- 2>&-";
+TEST_F(Limits, ClosedInputAndStandardErrorAreHarmless) {
   const Command warned{"WEFT_MISSPELT=1"};
-  EXPECT_EQ(
-      run(after(close_all, {kWeft, "run", "-n", "2", "sh", "-c", "cat && echo >&2 && $0 sums", kScenario}),
-          warned)
-          .status,
-      0);
+  const std::string lose_reader =
+      fmt::format("mkfifo {0}; exec 3<>{0} 2>{0} 3<&- <&-", (folder / "pipe").string());
+  for (const std::string& closing : {std::string("exec <&- 2>&-"), lose_reader}) {
+    const Outcome outcome =
+        run(after(closing, {kWeft, "run", "-n", "2", "sh", "-c", "cat && echo >&2 && $0 sums", kScenario}),
+            warned);
+    EXPECT_EQ(outcome.status, 0) << closing;
+    EXPECT_THAT(outcome.out, HasSubstr("right sums")) << closing;
+  }
 
   const Command job =
       warned + Command{"WEFT_TOKEN=t", "WEFT_SIZE=2",
@@ -110,6 +114,12 @@ TEST_F(Limits, ClosedStandardStreamsAreHarmless) {
   EXPECT_THAT(run(after("exec <&- 2>&-", {kScenario, "sums"}), job + Command{"WEFT_RANK=0"}).out,
               HasSubstr("right sums"));
   EXPECT_EQ(second.wait().status, 0);
+}
+
+TEST_F(Limits, ThirtyTwoRanksSplitTwoHundredTimesWithTheUsualDescriptors) {
+  const Outcome outcome =
+      run(after("ulimit -n 1024", {kWeft, "run", "-n", "32", kScenario, "splits", "splits=200", "steps=3"}));
+  EXPECT_EQ(count_of(outcome.out, "finished among 32"), 32) << outcome.err;
 }
 
 TEST_F(Limits, AnAgentWatchesHundredsOfCommunicatorsWithFewDescriptors) {
