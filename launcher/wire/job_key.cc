@@ -49,6 +49,11 @@ std::string hmac(std::string_view key, std::string_view text) {
   return code;
 }
 
+// Through a store, the user's token follows a drawn one, which others may have read.
+bool can_be_guessed(std::string_view token) {
+  return token.size() != kRandomTokenLength && token.size() < 2 * kRandomTokenLength;
+}
+
 // Whoever connects sees a certificate, and can test guesses against it. scrypt makes each take 32 MiB.
 std::string stretch(std::string_view token) {
   std::string key(kKeyBytes, '\0');
@@ -102,7 +107,7 @@ std::string pem_from(const Write& write) {
 }  // namespace
 
 JobKey::JobKey(std::string_view token)
-    : secret_(token.size() < kRandomTokenLength ? stretch(token) : hmac(kSalt, token)) {}
+    : secret_(can_be_guessed(token) ? stretch(token) : hmac(kSalt, token)) {}
 
 Certificates JobKey::issue_certificates() const {
   std::string random(kKeyBytes, '\0');
