@@ -20,8 +20,10 @@ namespace {
 // What weft_async adds to its argument. Streams are aligned addresses, 1 or 2, and WEFT_HOST ends in 7.
 constexpr uintptr_t kAsyncTag = 5;
 
-// Tells a thread that waits by polling from one that looks at a request between its other calls.
-thread_local uint64_t calls_made = 0;
+// Tells a program that waits by polling from one that looks at a request between its other calls, which may
+// come from another thread, as DDP's do. A poll makes it odd, and the next call even, so that calls write to
+// it only after a poll.
+std::atomic<uint64_t> call_epoch = 0;
 
 constexpr std::chrono::microseconds kPollingPeriod{100};
 
@@ -32,7 +34,8 @@ bool is_on_host(void* stream) { return stream == WEFT_HOST || is_async(stream); 
 
 // Returns the place for the request, which is null until the call has started, or null for any other call.
 weft_request** begin_call(void* stream) {
-  ++calls_made;
+  if (uint64_t epoch = call_epoch.load(std::memory_order_relaxed); epoch % 2 != 0)
+    call_epoch.compare_exchange_strong(epoch, epoch + 1, std::memory_order_relaxed);
   if (!is_async(stream)) return nullptr;
   auto** const request = reinterpret_cast<weft_request**>(reinterpret_cast<uintptr_t>(stream) - kAsyncTag);
   not_null(request, "the place for the request") = nullptr;
@@ -97,7 +100,7 @@ weft_status exchange(const char* function, weft_comm* handle, const weft_transfe
 bool poll_request(const weft_request* request, Seconds patience) noexcept {
   if (request == nullptr || request->operation->finished()) return true;
   if (request->waits)
-    guarded("weft_test", [&] { request->waits->poll(request->transfers(), calls_made, patience); });
+    guarded("weft_test", [&] { request->waits->poll(request->transfers(), call_epoch |= 1, patience); });
   return false;
 }
 

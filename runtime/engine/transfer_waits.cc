@@ -9,9 +9,9 @@ void TransferWaits::block(const Transfers& transfers) {
   waits_[transfers] = {.transfers = transfers, .is_blocking = true};
 }
 
-void TransferWaits::poll(const Transfers& transfers, uint64_t calls_made, Seconds patience) {
+void TransferWaits::poll(const Transfers& transfers, uint64_t call_epoch, Seconds patience) {
   const std::scoped_lock lock(mutex_);
-  const bool goes_on = std::exchange(transfers->calls_at_last_poll_, calls_made) == calls_made;
+  const bool goes_on = std::exchange(transfers->calls_at_last_poll_, call_epoch) == call_epoch;
   if (!goes_on && patience == Seconds(0)) {
     if (const auto found = waits_.find(transfers); found != waits_.end()) found->second.is_over = true;
     return;

@@ -29,9 +29,9 @@ class TransferWaits {
   static constexpr Seconds kLongestPollingPeriod{2};
 
   void block(const Transfers& transfers);
-  // `calls_made` counts the polling thread's calls. One that makes calls between its polls only looks in on
+  // `call_epoch` differs from the last poll's if the process has made a call since. It then only looks in on
   // the transfers, unless it has `patience`.
-  void poll(const Transfers& transfers, uint64_t calls_made, Seconds patience);
+  void poll(const Transfers& transfers, uint64_t call_epoch, Seconds patience);
   void forget(const Transfers& transfers);
 
   // For the Engine. A wait that is over comes a last time.

@@ -149,7 +149,8 @@ TEST_P(Timeouts, ALookBetweenOtherCallsIsNoWait) {
     if (rank.index() == 0) comm.recv(stop, 2, posted.async());
     comm.set_timeout(0);
     for (int round = 0; round < 20; ++round) {
-      rank.index() == 0 ? comm.send(step, 1) : comm.recv(step, 0);
+      // From another thread, as DDP's calls are.
+      std::jthread([&] { rank.index() == 0 ? comm.send(step, 1) : comm.recv(step, 0); }).join();
       EXPECT_EQ(posted.ready(), rank.index() != 0);
       pause_for(kBeyondShort / 20);
     }
