@@ -66,6 +66,13 @@ constexpr std::array kVariables{
                                          "Seconds that start-up or a call may wait for a peer"),
     seconds_variable<&Settings::host_timeout>("WEFT_HOST_TIMEOUT",
                                               "Seconds of silence on every path before a host is lost"),
+    Variable{"WEFT_ON_FAILURE", "After a failed CUDA call in PyTorch or Python: exit or raise",
+             [](std::string_view text, Settings& settings) {
+               const std::string word = to_lower(text);
+               if (word != "exit" && word != "raise") fail(ErrorCode::invalid_argument, "exit or raise");
+               settings.hold_streams = word == "exit";
+             },
+             [](const Settings& settings) { return std::string(settings.hold_streams ? "exit" : "raise"); }},
     Variable{"WEFT_REPRODUCIBLE", "1: the same bits whatever the size, algorithm, placement or device",
              [](std::string_view text, Settings& settings) { settings.reproducible = parse_switch(text); },
              [](const Settings& settings) { return std::string(settings.reproducible ? "1" : "0"); }},

@@ -13,7 +13,7 @@ weft_module(runtime
     verdict.cc watchdog.cc
     api/arguments.cc api/transfers.cc
     engine/backoff.cc engine/engine.cc engine/mesh.cc engine/transfer_waits.cc
-    inquiry/audit.cc inquiry/inquiry.cc inquiry/roll_call.cc inquiry/spread.cc
+    inquiry/audit.cc inquiry/inquiry.cc inquiry/roll_call.cc inquiry/spread.cc inquiry/transfer_audit.cc
     ${weft_bootstrap_sources}
     host/call_runner.cc host/conveyor.cc host/exchange.cc host/executor.cc host/step_runner.cc
     ${weft_host_kernel_sources}
@@ -37,10 +37,12 @@ if(WEFT_HAS_CUDA)
   target_sources(weft_runtime PRIVATE
     cuda/backends.cc cuda/batches.cc cuda/block_budget.cc cuda/call_tracker.cc cuda/device_team.cc cuda/executor.cc
     cuda/failure_relay.cc cuda/gpu_survey.cc cuda/local_step.cc cuda/nccl_backend.cc cuda/nccl_comms.cc
-    cuda/nccl_minder.cc cuda/plan_runner.cc cuda/staged_operations.cc cuda/staging.cc cuda/stream_order.cc
-    cuda/direct_exchange.cc cuda/direct_rail.cc cuda/rounds.cc cuda/stream_starter.cc)
+    cuda/nccl_watchdog.cc cuda/plan_runner.cc cuda/staged_operations.cc cuda/staging.cc cuda/stream_order.cc
+    cuda/direct_exchange.cc cuda/direct_rail.cc cuda/rounds.cc cuda/stream_starter.cc
+    cuda/graph_order.cc cuda/replay_marks.cc cuda/stream_hold.cc)
   set(kernels
-    cuda/fold_kernel.cu cuda/packet_kernel.cu cuda/pipeline_kernel.cu cuda/probe_kernel.cu cuda/transfer_kernel.cu)
+    cuda/fold_kernel.cu cuda/mark_kernel.cu cuda/packet_kernel.cu cuda/pipeline_kernel.cu cuda/probe_kernel.cu
+    cuda/transfer_kernel.cu)
   target_sources(weft_runtime PRIVATE ${kernels})
   set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 else()

@@ -110,8 +110,11 @@ void Communicator::prepare(int device) {
          existing->device(), device);
   }
   run_set_up(CollectiveKind::prepare, [&](const SetUp& set_up) {
-    owned_device_ = make_cuda_executor({health_, mesh_, inquiry_, engine_, buffers_, options_.settings},
-                                       set_up, *planning_, device);
+    const FailureHandler handler =
+        options_.settings.hold_streams ? options_.failure_handler : FailureHandler{};
+    owned_device_ =
+        make_cuda_executor({health_, mesh_, inquiry_, engine_, buffers_, options_.settings, handler}, set_up,
+                           *planning_, device);
     device_ = owned_device_.get();
   });
 }
@@ -165,7 +168,10 @@ Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
   *shrink_aborted_ = false;  // to abort and then shrink is allowed
   reserve_standard_descriptors();
   DeviceExecutor* const device = device_;
-  if (device != nullptr) device->collect_failures();
+  if (device != nullptr) {
+    device->collect_failures();
+    device->let_streams_go_on();
+  }
   health_.record({ErrorCode::aborted, health_.me().describe() + " called weft_shrink", rank()});
   if (device != nullptr) device->drain();
   engine_.drain();
@@ -205,7 +211,7 @@ void Communicator::watch() {
   if (is_starting_ && start_aborted_ && *start_aborted_) abort();
   health_.watch();
   engine_.tend();
-  if (DeviceExecutor* const device = device_) device->relay_failures();
+  if (DeviceExecutor* const device = device_) device->watch();
 }
 
 void Communicator::forked() {

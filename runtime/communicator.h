@@ -19,6 +19,7 @@ class Communicator {
     Settings settings;
     void (*progress)(void*) = nullptr;
     void* progress_context = nullptr;
+    FailureHandler failure_handler;
     AgentLink* agent = nullptr;
   };
 

@@ -10,6 +10,12 @@
 
 namespace weft {
 
+// As in weft_options. With one, nothing behind a failed call runs on its stream until this rank aborts.
+struct FailureHandler {
+  void (*call)(void* context, const char* verdict) = nullptr;
+  void* context = nullptr;
+};
+
 // Enqueues a communicator's calls on one GPU. This interface keeps CUDA's headers out of the rest.
 class DeviceExecutor {
  public:
@@ -21,6 +27,7 @@ class DeviceExecutor {
     Engine& engine;
     const SharedBuffers& buffers;
     const Settings& settings;
+    FailureHandler failure_handler;
   };
 
   DeviceExecutor() = default;
@@ -35,16 +42,20 @@ class DeviceExecutor {
   // `parts` are the transfers of an uneven collective.
   virtual void enqueue(const Call& call, std::span<const Transfer> parts, void* stream) = 0;
   virtual void enqueue_exchange(std::span<const Transfer> transfers, void* stream) = 0;
-  // Waits for everything enqueued. Every kernel ends by its deadline, or at an abort.
+  // Waits for everything enqueued. Every kernel ends by its deadline or, if it holds its stream, at an abort.
   virtual void drain() = 0;
 
   // Collective on each host.
   virtual std::shared_ptr<Window> allocate(size_t bytes) = 0;
   virtual std::shared_ptr<Window> share(std::byte* buffer, size_t bytes) = 0;
 
+  // The watchdog's round. It relays failures, moves the kernels' clock, and calls the failure handler.
+  virtual void watch() = 0;
   // Passes failures between the kernels and Health, in both directions. It neither waits nor makes a CUDA
   // call.
   virtual void relay_failures() = 0;
+  // From now on a failed call holds no stream, as after this rank's abort.
+  virtual void let_streams_go_on() = 0;
   // Makes sure that Health knows of every failure so far, a fatal one of the CUDA context included.
   virtual void collect_failures() = 0;
 };

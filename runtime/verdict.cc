@@ -54,30 +54,37 @@ std::vector<int> stopped_ranks(const Health& health) {
 }  // namespace
 
 std::string CallId::number() const {
+  if (channel == Channel::cuda_replays) return fmt::format("CUDA graph replay {}", sequence);
   const bool on_host = channel == Channel::host_calls || channel == Channel::host_transfers;
   return fmt::format("{} {} {}", on_host ? "host" : "CUDA", carries_calls(channel) ? "call" : "transfer",
                      sequence);
 }
 
 std::string CallId::describe() const {
-  // Nobody counts the CUDA transfers of a replayed graph.
-  return sequence == 0 || channel == Channel::cuda_transfers
-             ? weft::describe(collective)
-             : fmt::format("{}, {}", number(), weft::describe(collective));
+  // Nobody counts CUDA transfers or replayed calls.
+  if (channel == Channel::cuda_transfers || (channel == Channel::cuda_calls && sequence == 0))
+    return "a CUDA " + weft::describe(collective);
+  return sequence == 0 ? weft::describe(collective)
+                       : fmt::format("{}, {}", number(), weft::describe(collective));
 }
 
 Failure mismatch_verdict(const Roster& roster, const CallId& call, std::span<const Witness> witnesses) {
   const std::vector<Party> parties = parties_of(witnesses);
   const Party& most = parties[0];
+  const auto deed_of = [&](const Party& party) {
+    return call.channel == Channel::cuda_replays
+               ? fmt::format("launched a graph whose calls have the checksum {:05x}", party.called.root)
+               : "called " + describe(party.called);
+  };
   std::string text = fmt::format("mismatch in {}: ", call.number());
   for (const Party& party : std::span(parties).first(std::min(parties.size(), kMostNamed)).subspan(1))
-    text += fmt::format("{} called {}, ", describe_ranks(roster, party.ranks), describe(party.called));
+    text += fmt::format("{} {}, ", describe_ranks(roster, party.ranks), deed_of(party));
   const char* const at_least = std::ssize(witnesses) < roster.size() ? "at least " : "";
   const bool is_tie = most.ranks.size() == parties[1].ranks.size();
-  text += fmt::format("but {} called {}. Every rank must make the same calls in the same order",
+  text += fmt::format("but {} {}. Every rank must make the same calls in the same order",
                       is_tie ? describe_ranks(roster, most.ranks)
                              : fmt::format("{}{} other ranks", at_least, most.ranks.size()),
-                      describe(most.called));
+                      deed_of(most));
   return {ErrorCode::mismatch, text, is_tie ? kNoCulprit : parties[1].ranks.front()};
 }
 
@@ -119,6 +126,11 @@ Failure dispute_verdict(const Roster& roster, const CallId& call, std::span<cons
                           ? "these ranks"
                           : fmt::format("rank {}, which disagrees with several peers", culprit)),
           culprit};
+}
+
+bool is_cuda_mismatch(const Failure& verdict) {
+  return verdict.code() == ErrorCode::mismatch &&
+         std::string_view(verdict.what()).find(" CUDA ") != std::string_view::npos;
 }
 
 Failure departure_verdict(const RankIdentity& peer, Presence how, const CallId& call,

@@ -33,6 +33,9 @@ Failure transfer_verdict(const Roster& roster, const CallId& call, int sender, c
 // The culprit is the only rank that is a party to all of them, if there is one.
 Failure dispute_verdict(const Roster& roster, const CallId& call, std::span<const Dispute> disputes);
 
+// Whether a verdict is a mismatch of CUDA calls or transfers. Only its code and its words reach other ranks.
+bool is_cuda_mismatch(const Failure& verdict);
+
 Failure departure_verdict(const RankIdentity& peer, Presence how, const CallId& call,
                           std::string_view evidence = {});
 // For a member of this host that is no longer present.

@@ -60,4 +60,9 @@ Event make_event(unsigned flags) {
   return Event(event);
 }
 
+void order_streams(cudaStream_t earlier, cudaStream_t later, cudaEvent_t event) {
+  check(cudaEventRecord(event, earlier), "cudaEventRecord");
+  check(cudaStreamWaitEvent(later, event, 0), "cudaStreamWaitEvent");
+}
+
 }  // namespace weft::cuda

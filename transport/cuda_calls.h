@@ -94,5 +94,7 @@ PinnedMemory allocate_pinned(size_t bytes);
 // It does not synchronise with the default stream.
 Stream make_stream();
 Event make_event(unsigned flags = cudaEventDisableTiming);
+// Makes `later` wait for what is in `earlier` now.
+void order_streams(cudaStream_t earlier, cudaStream_t later, cudaEvent_t event);
 
 }  // namespace weft::cuda

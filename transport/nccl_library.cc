@@ -1,16 +1,10 @@
 #include "transport/nccl_library.h"
 
-#include <cstdlib>
-
 #include "support/error.h"
 
 namespace weft::nccl {
 
 const Library& Library::get() {
-  if (const char* blocking = std::getenv("NCCL_COMM_BLOCKING");
-      blocking != nullptr && blocking == std::string_view("0"))
-    fail(ErrorCode::unsupported,
-         "NCCL_COMM_BLOCKING=0 overrides the blocking calls that Weft needs: unset it");
   static const Library* const loaded = [] {
     const Library found;
     int version = 0;

@@ -27,18 +27,19 @@ using Op = int;
 inline constexpr Type kByte = 1;
 inline constexpr int kScalarOnHost = 1;
 
-// As it was in NCCL 2.17. Later versions take their own fields' defaults.
+// As it was in NCCL 2.18. Later versions take their own fields' defaults.
 struct Config {
   static constexpr int kUnset = INT_MIN;
 
   size_t size = sizeof(Config);
   unsigned magic = 0xcafebeef;
-  unsigned version = 21700;
+  unsigned version = 21800;
   int blocking = 1;
   int cluster_size = kUnset;
   int min_blocks = kUnset;
   int max_blocks = kUnset;
   const char* network = nullptr;
+  int shares_with_splits = kUnset;
 };
 
 // The first with 8-bit floats.

@@ -94,6 +94,13 @@ typedef struct weft_options {
   /* Called again and again while a blocking call waits for a peer, for as long as the communicator lives. */
   void (*progress)(void* progress_context);
   void* progress_context;
+
+  /* For code whose callers never ask for a status. With a handler, nothing behind a failed CUDA call runs on
+   * its stream until this rank calls weft_abort. The handler is called once, on a thread of Weft's. It may
+   * end the process, but must not block or call Weft. */
+  void (*failure_handler)(void* failure_context, const char* verdict);
+  void* failure_context;
+  int hold_streams; /* 0: the handler counts unless WEFT_ON_FAILURE is raise; 1: always; -1: never */
 } weft_options;
 
 /* Set struct_size before weft_plan fills in the rest. Fields that the library does not know become zero. */

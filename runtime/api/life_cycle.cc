@@ -35,6 +35,7 @@ bool has_own_start(const weft_options& options) {
 runtime::Communicator::Options laid_over(runtime::Communicator::Options base, const weft_options& given) {
   base.settings = settings_for(given, std::move(base.settings));
   if (given.name != nullptr) base.name = given.name;
+  if (given.failure_handler != nullptr) base.failure_handler = {given.failure_handler, given.failure_context};
   if (given.progress == nullptr) return base;
   base.progress = given.progress;
   base.progress_context = given.progress_context;

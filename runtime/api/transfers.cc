@@ -1,9 +1,9 @@
 #include "runtime/api/transfers.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "runtime/api/arguments.h"
+#include "support/checksum.h"
 #include "support/error.h"
 
 namespace weft {
@@ -50,12 +50,10 @@ void check_apart(std::vector<Transfer> transfers) {
   }
 }
 
-// Unlike std::hash, it is the same in every build.
 int32_t checksum_of(std::span<const size_t> counts) {
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  uint64_t sum = 0;
-  for (const size_t count : counts) sum = (std::rotl(sum, 29) + count + 1) * kGoldenRatio;
-  return static_cast<int32_t>(sum >> 32);
+  Checksum sum;
+  for (const size_t count : counts) sum.add(count);
+  return static_cast<int32_t>(sum.top_bits(32));
 }
 
 // Each rank starts with the next, so that they do not all turn to one peer first.

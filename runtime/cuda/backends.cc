@@ -7,9 +7,7 @@
 namespace weft::cuda {
 namespace {
 
-constexpr size_t kFlagBytes = 256;
-// Where the Inquiry watches whole calls, its verdict is the better one and must come first.
-constexpr Seconds kKernelsWaitLonger{3};
+constexpr size_t kLeastScratchBytes = 256;
 
 // CUDA otherwise loads a kernel at its first launch, which can wait for ever behind one that is spinning.
 void load_kernels(bool has_team, bool has_peers) {
@@ -18,6 +16,7 @@ void load_kernels(bool has_team, bool has_peers) {
     check(cudaFuncGetAttributes(&attributes, kernel), "loading Weft's kernels");
   };
   if (has_peers) load(transfer_kernel());
+  if (has_peers) load(mark_kernel());
   for (int index = 0; index < kDataTypeCount; ++index) {
     const auto type = static_cast<DataType>(index);
     load(fold_kernel_for(type));
@@ -33,8 +32,6 @@ void tell_once(const Roster& roster, const char* what, const Failure& reason) {
   const std::scoped_lock lock(mutex);
   if (roster.rank == 0 && told->insert(what).second) warn("{}: {}", what, reason.what());
 }
-
-uint64_t nanoseconds_of(Seconds time) { return static_cast<uint64_t>(time.count() * 1e9); }
 
 class Builder {
  public:
@@ -54,31 +51,29 @@ class Builder {
       return;
     }
     PlannerOptions options{.max_blocks = agree_on_blocks(), .nccl = every_rank_wants_nccl()};
-    const NcclNeeds if_peers = planning.make_planner(tiers, options).nccl_needs();
-    allocate_words(!roster_.is_one_host() || if_peers.job);
+    allocate_words();
     options.peer_access = connect_team();
     const bool leaves_kernels = !roster_.is_one_host() || !options.peer_access;
     allocate_scratch(leaves_kernels ? options.gpu_scratch_bytes : 0);
 
     const NcclNeeds needs = planning.make_planner(tiers, options).nccl_needs();
-    if (needs.job) options.nccl = start_nccl(needs, leaves_kernels);
+    const std::shared_ptr<NcclComms> nccl = needs.job ? start_nccl(needs, leaves_kernels) : nullptr;
+    if (needs.job) options.nccl = nccl != nullptr;
     if (!roster_.is_one_host())
       options.gpu_direct = start_direct(planning.make_planner(tiers, options).job());
     const JobModel& job = built_.plans.emplace(planning.make_planner(tiers, options)).planner().job();
     set_up_.agree([&] {
-      if (context_.health.recorder().agent()) {
-        built_.tracker = std::make_unique<CallTracker>(context_.health, built_.order, *built_.relay, device_,
-                                                       built_.minder || leaves_kernels);
+      watch_calls(nccl || leaves_kernels);
+      if (nccl) {
+        built_.nccl = std::make_unique<NcclBackend>(nccl, roster_, job.domains, built_.scratch.get());
+        built_.nccl_watchdog = std::make_unique<NcclWatchdog>(nccl, context_, built_.order, *built_.replays,
+                                                              *built_.relay, device_);
       }
-      if (built_.minder)
-        built_.nccl =
-            std::make_unique<NcclBackend>(built_.minder->comms(), roster_, job.domains, built_.scratch.get());
       if (!leaves_kernels) return;
-      built_.staging = std::make_unique<Staging>(context_, job, common_, !built_.nccl);
+      built_.staging = std::make_unique<Staging>(context_, job, built_.common, !built_.nccl);
       built_.side_stream = make_stream();
       for (Event& event : built_.side_events) event = make_event();
     });
-    if (!built_.are_all_kernels()) built_.relay->defer_to_audit();
   }
 
  private:
@@ -94,30 +89,39 @@ class Builder {
     return std::ranges::min(set_up_.all_gather(budget.blocks()));
   }
 
-  void allocate_words(bool audited) {
+  void allocate_words() {
     set_up_.agree([&] {
       built_.host_words = allocate_pinned(sizeof(HostWords));
-      built_.flags = allocate_on_device(kFlagBytes);
+      built_.device_words = allocate_on_device(sizeof(DeviceWords));
       const Stream stream = make_stream();
-      check(cudaMemsetAsync(built_.flags.get(), 0, kFlagBytes, stream.get()), "cudaMemset");
+      check(cudaMemsetAsync(built_.device_words.get(), 0, sizeof(DeviceWords), stream.get()), "cudaMemset");
       check(cudaStreamSynchronize(stream.get()), "cudaMemset");
     });
-    const Seconds timeout = context_.settings.timeout;
-    common_.host = new (built_.host_words.get()) HostWords{};
-    common_.failed = reinterpret_cast<uint32_t*>(built_.flags.get());
-    common_.timeout_ns = nanoseconds_of(audited ? timeout + kKernelsWaitLonger : timeout);
-    built_.relay = std::make_unique<FailureRelay>(context_.health, *common_.host, timeout);
+    auto* const on_device = reinterpret_cast<DeviceWords*>(built_.device_words.get());
+    built_.common.host = new (built_.host_words.get()) HostWords{};
+    built_.common.failed = &on_device->transfer_failed;
+    built_.replays = std::make_unique<ReplayMarks>(*built_.common.host, on_device);
+  }
+
+  // `has_phases` unless one of Weft's kernels is the whole of every call.
+  void watch_calls(bool has_phases) {
+    if (has_phases) built_.order.keep_starts();
+    built_.relay = std::make_unique<FailureRelay>(context_.health, *built_.common.host,
+                                                  context_.failure_handler, has_phases);
+    if (!context_.health.recorder().agent()) return;
+    built_.tracker =
+        std::make_unique<CallTracker>(context_.health, built_.order, *built_.relay, *built_.replays, device_);
   }
 
   void allocate_scratch(size_t bytes) {
-    set_up_.agree([&] { built_.scratch = allocate_on_device(std::max(bytes, kFlagBytes)); });
+    set_up_.agree([&] { built_.scratch = allocate_on_device(std::max(bytes, kLeastScratchBytes)); });
   }
 
   bool connect_team() {
     try {
       set_up_.together([&] {
         if (set_up_.group().size() > 1)
-          built_.team = std::make_unique<DeviceTeam>(set_up_.group(), device_, cards_, common_);
+          built_.team = std::make_unique<DeviceTeam>(set_up_.group(), device_, cards_, built_.common);
       });
       return true;
     } catch (const AgreedFailure& failure) {
@@ -128,19 +132,16 @@ class Builder {
     }
   }
 
-  bool start_nccl(const NcclNeeds& needs, bool leaves_kernels) {
+  std::shared_ptr<NcclComms> start_nccl(const NcclNeeds& needs, bool leaves_kernels) {
     try {
-      const Settings& settings = context_.settings;
-      built_.minder = std::make_unique<NcclMinder>(
-          NcclComms::start(set_up_, {device_, needs, settings.max_blocks, settings.timeout}), context_.health,
-          context_.inquiry, built_.order, device_);
-      return true;
+      return NcclComms::start(set_up_,
+                              {device_, needs, context_.settings.max_blocks, context_.health.timeout()});
     } catch (const AgreedFailure& failure) {
       tell_once(roster_,
                 leaves_kernels ? "without NCCL, GPU data takes slower ways"
                                : "without NCCL, Weft's own kernels take every call",
                 failure);
-      return false;
+      return nullptr;
     }
   }
 
@@ -150,11 +151,11 @@ class Builder {
     try {
       std::string address;
       set_up_.agree([&] {
-        built_.direct = std::make_unique<DirectRail>(context_, job, common_, device_);
+        built_.direct = std::make_unique<DirectRail>(context_, job, built_.common, device_);
         address = built_.direct->address();
       });
       std::vector<std::string> addresses = set_up_.all_gather_texts(std::move(address));
-      set_up_.agree([&] { built_.direct->connect(std::move(addresses), context_.settings.timeout); });
+      set_up_.agree([&] { built_.direct->connect(std::move(addresses), context_.health.timeout()); });
       return true;
     } catch (const AgreedFailure& failure) {
       tell_once(roster_, "GPU data passes through host memory, which is slower", failure);
@@ -169,14 +170,13 @@ class Builder {
   const Roster& roster_;
   int device_;
   std::vector<GpuCard> cards_;
-  TransferArguments common_{};
 };
 
 }  // namespace
 
 Backends::Backends(const DeviceExecutor::Context& context, const SetUp& set_up, const Planning& planning,
                    int device)
-    : order(context.health.recorder().agent() ? CallTracker::kCallsInFlight : 2) {
+    : order(context.health.roster().size() > 1 ? StreamOrder::kCallsInFlight : 1) {
   Builder(*this, context, set_up, device).build(planning);
 }
 

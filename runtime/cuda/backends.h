@@ -7,7 +7,7 @@
 #include "runtime/cuda/direct_rail.h"
 #include "runtime/cuda/failure_relay.h"
 #include "runtime/cuda/nccl_backend.h"
-#include "runtime/cuda/nccl_minder.h"
+#include "runtime/cuda/nccl_watchdog.h"
 #include "runtime/cuda/staging.h"
 
 namespace weft::cuda {
@@ -24,14 +24,16 @@ struct Backends {
   std::optional<PlanCache> plans;
   std::optional<BlockBudget> budget;
   PinnedMemory host_words;
-  DeviceMemory flags;
+  DeviceMemory device_words;
   DeviceMemory scratch;
+  TransferArguments common{};  // what all the launches of the present call share
   std::unique_ptr<FailureRelay> relay;
+  std::unique_ptr<ReplayMarks> replays;
   std::unique_ptr<DeviceTeam> team;
   std::unique_ptr<Staging> staging;
   std::unique_ptr<DirectRail> direct;
-  std::unique_ptr<NcclMinder> minder;
   std::unique_ptr<NcclBackend> nccl;
+  std::unique_ptr<NcclWatchdog> nccl_watchdog;
   // For a rail's phase, beside the kernels of other slices.
   Stream side_stream;
   std::array<Event, 3> side_events;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collectives/narrow_float.h"
-#include "runtime/cuda/memory_ops.cuh"
+#include "runtime/cuda/host_words.cuh"
 
 namespace weft::cuda {
 
@@ -144,7 +144,6 @@ class BlockProtocol {
   static constexpr int kEagerSpins = 64;
   static constexpr uint32_t kSpinsPerCheck = 2048;
   static constexpr uint32_t kScrubPeriod = 1 << 18;
-  static constexpr uint64_t kPulseNs = 20'000'000;
   static constexpr uint64_t kWarningNs = 30'000'000'000;
   static constexpr uint64_t kGraceNs = 500'000'000;  // for blocks that wait for nothing, but may have died
 
@@ -213,7 +212,9 @@ class BlockProtocol {
 
   __device__ __noinline__ static void clean_up(BlockProtocol block) {
     if (block.is_after_failure_) block.fill_with_nan(blockIdx.x, gridDim.x);
-    if (block.shared_.failure.reason != 0) block.report_failure();
+    if (block.shared_.failure.reason == 0) return;
+    block.report_failure();
+    hold_stream(*block.team_.host);  // later kernels come behind this one
   }
 
   // Flags repeat after 2^31 calls, so none may stay that long. Peers write to these only after this header.
@@ -228,7 +229,8 @@ class BlockProtocol {
 
   __device__ HostWords::Report report(StopReason reason, int peer, bool peer_has_entered) const {
     const uint64_t sequence = (shared_.ticket & ~kFailedBit) / kMaxCudaBlocks + 1;
-    return {static_cast<uint32_t>(reason), peer, peer_has_entered, sequence, call_.collective};
+    return {
+        static_cast<uint32_t>(reason), peer, peer_has_entered, sequence, call_.collective, team_.timeout_ns};
   }
 
   __device__ static void publish(HostWords::Report& to, HostWords::Report report) {
@@ -243,12 +245,11 @@ class BlockProtocol {
     if (relaxed(team_.host->abort) || (relaxed(mine().tickets) & kFailedBit)) return StopReason::aborted;
     if (relaxed(mine().a_peer_failed)) return StopReason::peer_failed;
     if (relaxed(team_.host->gone) >> peer & 1) return StopReason::peer_gone;
-    const uint64_t now = nanoseconds();
-    if (since == 0) since = now;
-    if (now - since >= team_.timeout_ns) return StopReason::timeout;
-    if (now - since >= kPulseNs)
-      relaxed(team_.host->pulse) = uint64_t{sequence_} << 32 | static_cast<uint32_t>(now >> 20);
-    if (now - since >= kWarningNs && blockIdx.x == 0 && !relaxed(team_.host->late.reason)) {
+    const uint64_t waited = waited_ns(*team_.host, since);
+    if (is_overdue(*team_.host, waited, team_.timeout_ns)) return StopReason::timeout;
+    if (waited > 0)
+      relaxed(team_.host->pulse) = uint64_t{sequence_} << 32 | static_cast<uint32_t>((since + waited) >> 20);
+    if (waited >= kWarningNs && blockIdx.x == 0 && !relaxed(team_.host->late.reason)) {
       publish(team_.host->late, report(StopReason::timeout, peer, peer_has_entered));
     }
     return StopReason::none;

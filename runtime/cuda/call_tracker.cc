@@ -14,12 +14,8 @@ constexpr std::chrono::milliseconds kPeriod{100};
 }  // namespace
 
 CallTracker::CallTracker(const Health& health, const StreamOrder& order, const FailureRelay& relay,
-                         int device, bool needs_marks)
-    : health_(health),
-      order_(order),
-      relay_(relay),
-      page_(health.recorder().page()),
-      marks_(needs_marks ? kCallsInFlight : 0) {
+                         const ReplayMarks& replays, int device)
+    : health_(health), order_(order), relay_(relay), replays_(replays), page_(health.recorder().page()) {
   std::array<char, 20> bus_id{};
   check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), device), "cudaDeviceGetPCIBusId");
   page_.set_gpu(bus_id.data());
@@ -32,19 +28,15 @@ void CallTracker::enter(const Collective& collective) {
                  std::memory_order_release);
 }
 
-void CallTracker::mark(cudaStream_t stream) {
-  if (!marks_.empty()) marks_[entered_ % marks_.size()].record(entered_, stream);
-}
-
-bool CallTracker::has_reached(uint64_t call) const {
-  return !marks_.empty() && call <= entered_ && marks_[call % marks_.size()].passed_call() == call;
-}
-
 void CallTracker::sample() {
   const std::scoped_lock lock(mutex_);
   uint64_t completed = page_.cuda_completed;
-  if (completed < entered_) completed = std::max(completed, order_.last_finished_call());
-  const bool is_in_next = a_kernel_stands_still_ || has_reached(completed + 1);
+  bool is_in_next = relay_.a_kernel_stands_still() || a_replay_stands_still_;
+  if (completed < entered_) {
+    const Turn finished = order_.last_finished();
+    completed = std::max(completed, finished.call);
+    is_in_next |= order_.started(finished.number + 1).value_or(Turn{}).call > completed;
+  }
   // Only now, because a kernel that gives up says so before it ends.
   if (health_.failed() || relay_.a_kernel_failed()) return;
   page_.cuda_completed = completed;
@@ -57,10 +49,11 @@ void CallTracker::run(const std::stop_token& stop, int device) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any never;
-  for (uint64_t before = 0; !never.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); });) {
-    const uint64_t pulse = relay_.pulse();
-    a_kernel_stands_still_ = pulse != before && pulse >> 32 == before >> 32;
-    before = pulse;
+  std::optional<Inquiry::Wait> before;
+  while (!never.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); })) {
+    const std::optional<Inquiry::Wait> replayed = replays_.running();
+    a_replay_stands_still_ = replayed && replayed == before && carries_calls(replayed->call.channel);
+    before = replayed;
     sample();
   }
 }

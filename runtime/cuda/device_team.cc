@@ -45,10 +45,7 @@ DeviceTeam::DeviceTeam(const LocalGroup& group, int device, std::span<const GpuC
     : group_(group),
       device_(device),
       common_(common),
-      view_{.host = common.host,
-            .timeout_ns = common.timeout_ns,
-            .rank = group.index(),
-            .ranks = group.size()} {
+      view_{.host = common.host, .rank = group.index(), .ranks = group.size()} {
   if (group.size() > kMaxCudaRanks)
     throw AgreedFailure(ErrorCode::cuda,
                         fmt::format("Weft's kernels take at most {} ranks a host", kMaxCudaRanks));
@@ -65,6 +62,12 @@ DeviceTeam::DeviceTeam(const LocalGroup& group, int device, std::span<const GpuC
     }
     throw;
   }
+}
+
+TeamView DeviceTeam::view_for_call() const {
+  TeamView view = view_;
+  view.timeout_ns = common_.timeout_ns;
+  return view;
 }
 
 void DeviceTeam::map_and_probe() {
@@ -119,7 +122,7 @@ void DeviceTeam::run(const KernelPlan& plan, const Call& call, const SharedBuffe
   const Collective& collective = call.collective;
   const int ranks = view_.ranks;
   if (plan.kernel != Kernel::pipeline) {
-    const PacketArguments arguments = packet_arguments(view_, call, plan);
+    const PacketArguments arguments = packet_arguments(view_for_call(), call, plan);
     const int tiles = ((arguments.words - 1) >> arguments.tile_shift) + 1;
     return launch(packet_kernel_for(kernel_type(collective)), std::clamp(tiles, 1, plan.blocks), arguments,
                   stream, {ranks << arguments.tile_shift, launches_early_});
@@ -130,15 +133,15 @@ void DeviceTeam::run(const KernelPlan& plan, const Call& call, const SharedBuffe
   const Slicing direct = reduces(collective.kind)
                              ? Slicing(collective, ranks, kDirectFoldShare, kCudaShareGranule, blocks)
                              : staged;
-  PipelineArguments arguments{view_,  call,   placement.offer(collective.kind),
-                              staged, direct, collective.whole_bytes(ranks) > kLongFoldBytes};
+  PipelineArguments arguments{view_for_call(), call,   placement.offer(collective.kind),
+                              staged,          direct, collective.whole_bytes(ranks) > kLongFoldBytes};
   if (arguments.offer.in_buffer != 0) std::copy_n(placement.in.bases, ranks, arguments.in_bases);
   if (arguments.offer.out_buffer != 0) std::copy_n(placement.out.bases, ranks, arguments.out_bases);
   launch(pipeline_kernel_for(kernel_type(collective)), blocks, arguments, stream, {.early = launches_early_});
 }
 
 void DeviceTeam::meet(const Collective& signature, cudaStream_t stream) const {
-  launch(packet_kernel_for(DataType::uint8), 1, PacketArguments{view_, {signature}}, stream,
+  launch(packet_kernel_for(DataType::uint8), 1, PacketArguments{view_for_call(), {signature}}, stream,
          {view_.ranks << kLeastTileShift, launches_early_});
 }
 

@@ -18,7 +18,7 @@ namespace weft::cuda {
 class DeviceTeam {
  public:
   // Collective on each host, with `device` current. `cards` are by rank. Without peer access, all members
-  // throw AgreedFailure with ErrorCode::cuda and the likely cause.
+  // throw AgreedFailure with ErrorCode::cuda and the likely cause. `common` must outlive this.
   DeviceTeam(const LocalGroup& group, int device, std::span<const GpuCard> cards,
              const TransferArguments& common);
 
@@ -29,13 +29,14 @@ class DeviceTeam {
   void exchange(std::span<const Transfer> transfers, int max_blocks, cudaStream_t stream);
 
  private:
+  TeamView view_for_call() const;
   void map_and_probe();
   void run_probe(cudaStream_t stream, uint64_t* unreachable) const;
   std::string likely_cause(std::span<const GpuCard> cards) const;
 
   const LocalGroup& group_;
   int device_;
-  TransferArguments common_;
+  const TransferArguments& common_;
   std::optional<DeviceWindow> window_;
   TeamView view_{};
   bool launches_early_ = false;

@@ -31,7 +31,7 @@ class DirectRail {
   void exchange(std::span<const Transfer> round, const CallId& id, cudaStream_t stream);
   void launch_batch(std::span<const Transfer> transfers, const CallId& id, cudaStream_t stream);
 
-  TransferArguments common_;
+  const TransferArguments& common_;
   StreamStarter starter_;
   std::vector<int> ranks_;  // of the rail, by host
   int host_;

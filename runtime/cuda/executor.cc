@@ -1,12 +1,16 @@
 #include <mutex>
 #include <thread>
 
+#include "runtime/cuda/launch.h"
 #include "runtime/cuda/plan_runner.h"
 #include "runtime/seen_addresses.h"
 #include "transport/registered_window.h"
 
 namespace weft::cuda {
 namespace {
+
+// From a call until every rank has the audit's verdict on it.
+constexpr std::chrono::milliseconds kAuditTakes{600};
 
 int count_devices() {
   int devices = 0;
@@ -57,11 +61,16 @@ class Executor final : public DeviceExecutor {
       const uint64_t sequence =
           backends_.are_all_kernels() ? 0 : context_.inquiry.log(Channel::cuda_calls).add(call.collective);
       const CallId id{sequence, call.collective, Channel::cuda_calls};
-      in_order({id, (roster.rank + 1) % roster.size()}, stream, [&](bool captures) {
-        if (backends_.tracker && !captures) track(call.collective, stream);
+      const bool is_kernel = is_one_kernel(call.collective);
+      in_order({id, (roster.rank + 1) % roster.size()}, is_kernel, stream, [&](bool captures) {
         if (is_planned(call.collective.kind)) return run_plan(backends_, context_, call, id, stream);
         if (backends_.team && !backends_.staging) backends_.team->meet(call.collective, stream);
-        run_transfers(backends_, roster, parts, stream);
+        if (call.collective.kind == CollectiveKind::all_to_all_v && backends_.relay) {
+          // Kernels let one rank replay what another enqueues. Elsewhere, all ranks capture alike.
+          context_.inquiry.transfer_audit(id.channel).add(parts, 0, captures && is_kernel);
+          backends_.relay->defer_to_audit_of_parts();
+        }
+        run_transfers(backends_, roster, parts, true, stream);
       });
     });
   }
@@ -69,18 +78,32 @@ class Executor final : public DeviceExecutor {
   void enqueue_exchange(std::span<const Transfer> transfers, void* handle) override {
     auto* const stream = static_cast<cudaStream_t>(handle);
     checked({}, transfers, [&] {
-      const auto run = [&](bool /*captures*/) {
-        run_transfers(backends_, health_.roster(), transfers, stream);
-      };
-      if (!backends_.staging || transfers.empty())
-        return run(false);  // each pair of peers keeps its own order
+      if (!backends_.staging || transfers.empty()) {  // each pair of peers keeps its own order
+        if (backends_.relay) set_timeout(is_capturing(stream));
+        return run_transfers(backends_, health_.roster(), transfers, false, stream);
+      }
       const Transfer& first = transfers.front();
-      in_order({{++exchanges_, first.collective, Channel::cuda_transfers}, first.peer()}, stream, run);
+      const CallId id{++exchanges_, first.collective, Channel::cuda_transfers};
+      const bool is_only_peer =
+          std::ranges::count(transfers, first.peer(), &Transfer::peer) == std::ssize(transfers);
+      in_order({.call = id, .peer = first.peer(), .is_only_peer = is_only_peer}, false, stream,
+               [&](bool captures) {
+                 if (backends_.nccl)
+                   context_.inquiry.transfer_audit(id.channel).add(transfers, id.sequence, captures);
+                 run_transfers(backends_, health_.roster(), transfers, false, stream);
+               });
     });
   }
 
   void drain() override {
-    release_when_idle(device_, [&] { collect_failures(); });
+    release_when_idle(device_, [&] {
+      // NCCL may have completed a mismatched call, and nobody will ask after this.
+      if (backends_.nccl && backends_.relay->hold().lasts()) {
+        const bool has_replayed = backends_.replays->collectives_begun() > 0;
+        std::this_thread::sleep_until((has_replayed ? Clock::now() : last_call_) + kAuditTakes);
+      }
+      collect_failures();
+    });
   }
 
   std::shared_ptr<Window> allocate(size_t bytes) override {
@@ -96,8 +119,19 @@ class Executor final : public DeviceExecutor {
     return std::make_shared<RegisteredWindow>(health_.group(), device_, buffer, bytes);
   }
 
+  void watch() override {
+    if (!backends_.relay) return;
+    context_.inquiry.set_replays_begun(backends_.replays->collectives_begun());
+    if (backends_.nccl) backends_.replays->log_ended(context_.inquiry.log(Channel::cuda_replays));
+    backends_.relay->watch();
+  }
+
   void relay_failures() override {
     if (backends_.relay) backends_.relay->relay();
+  }
+
+  void let_streams_go_on() override {
+    if (backends_.relay) backends_.relay->hold().waive();
   }
 
   void collect_failures() override {
@@ -109,6 +143,7 @@ class Executor final : public DeviceExecutor {
     } catch (const Failure& failure) {
       record_mine({ErrorCode::cuda, fmt::format("its CUDA context has failed: {}", failure.what())});
     }
+    if (backends_.relay) backends_.relay->hold().await_handler();
   }
 
  private:
@@ -129,34 +164,60 @@ class Executor final : public DeviceExecutor {
   template <class Enqueue>
   void checked(const Call& call, std::span<const Transfer> transfers, const Enqueue& enqueue) {
     const std::scoped_lock lock(mutex_);
-    if (backends_.relay) backends_.relay->collect();
-    health_.throw_if_failed();
     try {
+      if (backends_.relay) backends_.relay->collect();
+      health_.throw_if_failed();
       const DeviceScope scope(device_);
       seen_.check_once(call, transfers, [&](const void* address) { check_reachable(address, device_); });
       enqueue();
     } catch (const Failure& failure) {
-      if (failure.code() == ErrorCode::invalid_argument) throw;
-      // NCCL also fails when a peer has died, whom the Inquiry can name.
-      for (const Deadline patience(Seconds(backends_.nccl ? 1 : 0));
-           !health_.failed() && !patience.expired();)
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      throw record_mine(failure);  // the peers would wait for a kernel that never comes
+      if (failure.code() == ErrorCode::invalid_argument && !health_.failed()) throw;
+      throw fail_enqueued_call(failure);
     }
   }
 
-  template <class Enqueue>
-  void in_order(const Inquiry::Wait& wait, cudaStream_t stream, const Enqueue& enqueue) {
-    const bool captures = backends_.order.join(stream);
-    backends_.minder ? backends_.minder->guard(wait, captures, [&] { enqueue(captures); })
-                     : enqueue(captures);
-    backends_.order.record(stream, backends_.tracker ? backends_.tracker->entered() : 0);
+  Failure fail_enqueued_call(const Failure& failure) {
+    // NCCL also fails when a peer has died, whom the Inquiry can name.
+    for (const Deadline patience(Seconds(backends_.nccl ? 1 : 0)); !health_.failed() && !patience.expired();)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    Failure first = record_mine(failure);  // the peers would wait for a kernel that never comes
+    if (!backends_.relay) return first;
+    backends_.relay->hold().note_failed_call();
+    backends_.relay->hold().await_handler();
+    return first;
   }
 
-  void track(const Collective& collective, cudaStream_t stream) {
-    const Plan* const plan = is_planned(collective.kind) ? &backends_.plans->choose(collective) : nullptr;
-    backends_.tracker->enter(collective);
-    if (!plan || plan->size > 1 || plan->front().backend != Backend::kernel) backends_.tracker->mark(stream);
+  // Such a call has its own deadline, and says when it waits.
+  bool is_one_kernel(const Collective& collective) {
+    if (backends_.are_all_kernels()) return true;
+    if (!is_planned(collective.kind)) return !backends_.staging;
+    const Plan& plan = backends_.plans->choose(collective);
+    return plan.size == 1 && plan.front().backend == Backend::kernel;
+  }
+
+  template <class Enqueue>
+  void in_order(const Inquiry::Wait& wait, bool is_kernel, cudaStream_t stream, const Enqueue& enqueue) {
+    StreamOrder& order = backends_.order;
+    CallTracker* const tracker = backends_.tracker.get();
+    const bool captures = order.join(stream);
+    if (backends_.relay) set_timeout(captures);
+    if (tracker && !captures && carries_calls(wait.call.channel)) tracker->enter(wait.call.collective);
+    const uint64_t call = tracker ? tracker->entered() : 0;
+    if (!is_kernel)
+      captures ? backends_.replays->begin(wait, order.graphs(), stream) : order.mark_start(stream, call);
+
+    NcclWatchdog* const watchdog = backends_.nccl_watchdog.get();
+    if (watchdog) watchdog->enter(wait, captures ? 0 : order.next_turn());
+    enqueue(captures);
+    if (watchdog) watchdog->leave();
+
+    if (!is_kernel && captures) backends_.replays->end(wait, order.graphs(), stream);
+    if (!is_kernel) last_call_ = Clock::now();
+    order.record(stream, call);
+  }
+
+  void set_timeout(bool captures) {
+    backends_.common.timeout_ns = captures ? kPresentTimeout : backends_.relay->kernel_timeout_ns();
   }
 
   Failure record_mine(const Failure& failure) {
@@ -171,6 +232,7 @@ class Executor final : public DeviceExecutor {
   std::mutex mutex_;
   SeenAddresses seen_;
   uint64_t exchanges_ = 0;
+  Clock::time_point last_call_;  // that was more than one kernel
 };
 
 }  // namespace

@@ -3,10 +3,18 @@
 #include <atomic>
 #include <thread>
 
+#include "runtime/inquiry/audit.h"
 #include "runtime/watchdog.h"
 
 namespace weft::cuda {
 namespace {
+
+// Where the Inquiry watches whole calls, its verdict is the better one and must come first.
+constexpr Seconds kKernelsWaitLonger{3};
+// A kernel on a GPU that ranks share in time slices may miss a round.
+constexpr int kRoundsWithoutPulse = 2;
+
+uint64_t nanoseconds_of(Seconds time) { return static_cast<uint64_t>(time.count() * 1e9); }
 
 StopReason reason_of(auto& report) {
   return static_cast<StopReason>(std::atomic_ref(report.reason).load(std::memory_order_acquire));
@@ -27,6 +35,38 @@ Collective transfer_of(uint64_t label, const HostWords::TransferReport& report) 
 
 }  // namespace
 
+FailureRelay::FailureRelay(Health& health, HostWords& words, FailureHandler handler, bool audited)
+    : health_(health), words_(words), audited_(audited), hold_(health, words, handler, audited) {
+  tell_kernels();
+}
+
+// At least a round, since a kernel may begin to wait just before its clock moves.
+Seconds FailureRelay::margin() const { return audited_ ? kKernelsWaitLonger : Watchdog::kPeriod; }
+
+uint64_t FailureRelay::kernel_timeout_ns() const { return nanoseconds_of(health_.timeout() + margin()); }
+
+Seconds FailureRelay::timeout_of(uint64_t kernel_timeout_ns) const {
+  if (kernel_timeout_ns == kPresentTimeout) return health_.timeout();
+  return std::chrono::nanoseconds(kernel_timeout_ns) - margin();
+}
+
+void FailureRelay::watch() {
+  relay();
+  take_pulse();
+  hold_.watch();
+}
+
+void FailureRelay::take_pulse() {
+  const uint64_t pulse = std::atomic_ref(words_.pulse).load();
+  const uint64_t before = std::exchange(pulse_, pulse);
+  if (pulse != before) {
+    rounds_since_pulse_ = 0;
+    stands_still_ = pulse >> 32 == before >> 32;
+  } else if (stands_still_ && ++rounds_since_pulse_ == kRoundsWithoutPulse) {
+    stands_still_ = false;
+  }
+}
+
 bool FailureRelay::a_kernel_failed() const {
   return reason_of(words_.failure) != StopReason::none ||
          reason_of(words_.transfer_failure) != StopReason::none;
@@ -34,6 +74,7 @@ bool FailureRelay::a_kernel_failed() const {
 
 void FailureRelay::relay() {
   const std::scoped_lock lock(mutex_);
+  if (a_kernel_failed()) hold_.note_failed_call();
   if (a_kernel_failed() && !health_.failed()) {
     if (!held_back_) held_back_.emplace(patience());
     if (held_back_->expired()) health_.record(verdict());
@@ -47,11 +88,13 @@ void FailureRelay::collect() {
     relay();
     if (!health_.failed()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  if (a_kernel_failed()) hold_.note_failed_call();
 }
 
 Seconds FailureRelay::patience() const {
   const StopReason reason = reason_of(words_.failure);
-  const Seconds for_audit(audited_ ? 2 : 0);
+  if (parts_are_audited_ && reason_of(words_.transfer_failure) == StopReason::mismatch) return kTimeForAudit;
+  const Seconds for_audit = audited_ ? kTimeForAudit : Seconds(0);
   // That peer's own watchdog is about to say why.
   if (reason == StopReason::peer_failed) return for_audit + 6 * Watchdog::kPeriod;
   return reason == StopReason::mismatch ? for_audit : Seconds(0);
@@ -63,6 +106,8 @@ void FailureRelay::tell_kernels() {
     if (health_.page()[member].presence != Presence::present) gone |= uint64_t{1} << member;
   }
   std::atomic_ref(words_.gone).store(gone);
+  std::atomic_ref(words_.now_ns).store(std::chrono::nanoseconds(running_time()).count() | 1);
+  std::atomic_ref(words_.timeout_ns).store(kernel_timeout_ns());
   if (health_.failed()) std::atomic_ref(words_.abort).store(1);
 }
 
@@ -87,7 +132,7 @@ Failure FailureRelay::verdict_on(const HostWords::Report& report) const {
       witnesses[member] = {group.member(member).rank, words_.signatures[member]};
     return mismatch_verdict(health_.roster(), call_of(report), witnesses);
   }
-  if (reason == StopReason::timeout) return stall_verdict_on(report, timeout_);
+  if (reason == StopReason::timeout) return stall_verdict_on(report, timeout_of(report.timeout_ns));
   if (reason == StopReason::peer_gone) return departure_verdict(health_, report.peer, call_of(report));
   // A rank that aborts gives no verdict of its own, nor does one that dies before it can.
   for (int member = 0; member < group.size(); ++member) {
@@ -109,7 +154,7 @@ Failure FailureRelay::verdict_on(const HostWords::TransferReport& report) const 
       return transfer_verdict(health_.roster(), call, report.member, transfer_of(report.sent_label, report),
                               call.collective);
     case StopReason::peer_gone: return departure_verdict(health_, report.member, call);
-    default: return stall_verdict(health_, call, {&report.member, 1}, timeout_);
+    default: return stall_verdict(health_, call, {&report.member, 1}, timeout_of(report.timeout_ns));
   }
 }
 

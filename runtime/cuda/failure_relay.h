@@ -3,8 +3,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "runtime/cuda/workspace.h"
-#include "runtime/health.h"
+#include "runtime/cuda/stream_hold.h"
 #include "runtime/verdict.h"
 
 namespace weft::cuda {
@@ -12,23 +11,33 @@ namespace weft::cuda {
 // Tells waiting kernels what Health knows, and turns their reports into verdicts. Thread-safe.
 class FailureRelay {
  public:
-  FailureRelay(Health& health, HostWords& words, Seconds timeout)
-      : health_(health), words_(words), timeout_(timeout) {}
+  // With `audited`, kernels see only the phases of some calls, so the Inquiry tells a mismatch or a stall
+  // better.
+  FailureRelay(Health& health, HostWords& words, FailureHandler handler, bool audited);
 
-  // The kernels then see only phases, so a mismatch is better told by the audit of whole calls.
-  void defer_to_audit() { audited_ = true; }
+  // A kernel stops at the first count that differs, while the audit sees all and so can tell whose are wrong.
+  void defer_to_audit_of_parts() { parts_are_audited_ = true; }
 
+  StreamHold& hold() { return hold_; }
+  // For the kernels of a call that is made now.
+  uint64_t kernel_timeout_ns() const;
+
+  // The watchdog's round.
+  void watch();
   // Does not wait. Where a better verdict may be on its way, a kernel's report is held back for a while.
   void relay();
   // Waits until a kernel's failure, if there is one, is the communicator's.
   void collect();
 
   bool a_kernel_failed() const;
-  uint64_t pulse() const { return std::atomic_ref(words_.pulse).load(); }
+  bool a_kernel_stands_still() const { return stands_still_; }
 
  private:
+  Seconds margin() const;
+  Seconds timeout_of(uint64_t kernel_timeout_ns) const;
   Seconds patience() const;
   void tell_kernels();
+  void take_pulse();
   void warn_of_late_peer();
   Failure verdict() const;
   Failure verdict_on(const HostWords::Report& report) const;
@@ -37,8 +46,12 @@ class FailureRelay {
 
   Health& health_;
   HostWords& words_;
-  Seconds timeout_;
-  bool audited_ = false;
+  bool audited_;
+  std::atomic<bool> parts_are_audited_ = false;
+  StreamHold hold_;
+  uint64_t pulse_ = 0;
+  int rounds_since_pulse_ = 0;
+  std::atomic<bool> stands_still_ = false;
   std::mutex mutex_;
   std::optional<Deadline> held_back_;
   uint64_t warned_of_sequence_ = 0;

@@ -107,6 +107,16 @@ struct ProbeArguments {
 };
 const void* probe_kernel();
 
+// Adds one to a count on the GPU, and shows the host the sum and the label in one word.
+struct MarkArguments {
+  uint64_t* count;
+  uint64_t* word;
+  uint64_t label;
+  uint64_t* history = nullptr;  // if set, it keeps the last kReplaysKept words
+};
+inline constexpr int kMarkLabelBits = 20;
+const void* mark_kernel();
+
 // The type whose kernels serve a call: data that is only moved, or combined bit by bit, is just bytes.
 inline DataType kernel_type(const Collective& collective) {
   return reduces(collective.kind) && !is_bitwise(collective.op) ? collective.type : DataType::uint8;

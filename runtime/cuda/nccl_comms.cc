@@ -1,6 +1,8 @@
 #include "runtime/cuda/nccl_comms.h"
 
+#include <cstdlib>
 #include <thread>
+#include <utility>
 
 #include "support/signals_blocked.h"
 #include "transport/cuda_calls.h"
@@ -9,6 +11,9 @@ namespace weft::cuda {
 namespace {
 
 constexpr auto kEndLimit = std::chrono::seconds(5);
+// A launch takes less than this. A longer wait is for a peer, and sleeps.
+constexpr auto kLaunchTakes = std::chrono::milliseconds(2);
+constexpr auto kPollPeriod = std::chrono::microseconds(200);
 
 // For NCCL's calls that may never return.
 template <class Work>
@@ -26,21 +31,32 @@ std::future<void> on_a_thread_to_leave_behind(int device, Work work) {
 
 }  // namespace
 
-// NCCL's start-up has no deadline, and its non-blocking mode would slow every later call. So it runs on a
-// thread that can be left behind, while the ranks keep each other informed.
+// NCCL's start-up has no deadline. It runs on a thread that can be left behind, while the ranks keep each
+// other informed.
 std::shared_ptr<NcclComms> NcclComms::start(const SetUp& set_up, const Request& request) {
   const Roster& roster = set_up.roster();
   std::shared_ptr<NcclComms> comms;
-  nccl::UniqueId id{};
+  const Grouping& hosts = roster.hosts;
+  const int host = hosts.group_of(roster.rank);
+  const int first_on_rail = request.needs.rails ? hosts.rank_at(0, hosts.place_of(roster.rank)) : 0;
+  std::array<nccl::UniqueId, 2> ids{};  // of the job, and of this rank's rail
   set_up.agree([&] {
     comms = std::make_shared<NcclComms>(request.device);
-    if (roster.rank == 0) comms->nccl_.check(comms->nccl_.make_id(&id), "ncclGetUniqueId");
+    const auto make = [&](nccl::UniqueId& id) {
+      comms->nccl_.check(comms->nccl_.make_id(&id), "ncclGetUniqueId");
+    };
+    if (roster.rank == 0) make(ids[0]);
+    if (request.needs.rails && host == 0) make(ids[1]);
   });
-  id = from_bytes<nccl::UniqueId>(set_up.broadcast(to_bytes(id), 0));
+  ids[0] = from_bytes<nccl::UniqueId>(set_up.broadcast(to_bytes(ids[0]), 0));
+  if (request.needs.rails) ids[1] = set_up.all_gather(ids[1])[first_on_rail];
 
-  const std::shared_future<void> outcome = on_a_thread_to_leave_behind(
-      request.device, [comms, id, request, rank = roster.rank, hosts = roster.hosts] {
-        comms->connect(id, request, rank, hosts);
+  const std::shared_future<void> outcome =
+      on_a_thread_to_leave_behind(request.device, [comms, ids, request, rank = roster.rank, host, hosts] {
+        comms->connect(Scope::job, ids[0], rank, hosts.ranks(), request.max_blocks);
+        // Not by a split, which would share the job's connections and so its choice of NICs.
+        if (request.needs.rails)
+          comms->connect(Scope::rail, ids[1], host, hosts.groups(), request.max_blocks);
       });
   try {
     for (const Deadline deadline(request.timeout);;) {
@@ -65,62 +81,116 @@ NcclComms::~NcclComms() {
   for (const std::future<void>& end : ends_) end.wait_until(limit);
 }
 
-void NcclComms::connect(const nccl::UniqueId& id, const Request& request, int rank, const Grouping& hosts) {
-  nccl::Config config;
-  if (request.max_blocks > 0) config.max_blocks = request.max_blocks;
-  // A call that fails has cleaned up after itself.
-  nccl::Comm made = nullptr;
-  nccl_.check(nccl_.init(&made, hosts.ranks(), id, rank, &config), "its start-up");
-  warm_up(job_ = made);
-  if (!request.needs.rails) return;
-  nccl_.check(nccl_.split(job_, hosts.place_of(rank), hosts.group_of(rank), &made, nullptr), "ncclCommSplit");
-  warm_up(rail_ = made);
+nccl::Result NcclComms::call(Scope scope, const std::function<nccl::Result(nccl::Comm)>& calls) {
+  const std::scoped_lock lock(mutex_);
+  if (given_up_) fail(ErrorCode::aborted, "NCCL has been given up");
+  const nccl::Comm comm = family_of(scope).comm;
+  if (comm == nullptr) fail(ErrorCode::unsupported, "NCCL was not started for this algorithm");
+  return calls(comm);
 }
 
-// NCCL connects each algorithm's peers in its first call, which blocks the host.
-void NcclComms::warm_up(nccl::Comm comm) {
+nccl::Result NcclComms::state_of(nccl::Comm comm) const {
+  nccl::Result state = nccl::kSuccess;
+  const nccl::Result asked = nccl_.async_error(comm, &state);
+  return asked == nccl::kSuccess ? state : asked;
+}
+
+// NCCL_COMM_BLOCKING=0 makes any communicator a non-blocking one.
+void NcclComms::run(Scope scope, const char* what, const std::function<nccl::Result(nccl::Comm)>& calls) {
+  nccl::Result result = call(scope, calls);
+  for (const Clock::time_point start = Clock::now(); result == nccl::kInProgress;) {
+    Clock::now() - start < kLaunchTakes ? std::this_thread::yield()
+                                        : std::this_thread::sleep_for(kPollPeriod);
+    result = call(scope, [&](nccl::Comm comm) { return state_of(comm); });
+  }
+  nccl_.check(result, what);
+}
+
+void NcclComms::connect(Scope scope, const nccl::UniqueId& id, int rank, int ranks, int max_blocks) {
+  const char* const sharing = std::getenv("NCCL_COMM_SPLIT_SHARE_RESOURCES");
+  const bool has_spare = sharing == nullptr || std::string_view(sharing) != "0";
+  nccl::Config config{.blocking = has_spare, .shares_with_splits = 1};
+  if (max_blocks > 0) config.max_blocks = max_blocks;
+  // A call that fails at once has cleaned up after itself.
+  nccl::Comm made = nullptr;
+  if (const nccl::Result result = nccl_.init(&made, ranks, id, rank, &config); result != nccl::kInProgress)
+    nccl_.check(result, "its start-up");
+  Family& family = family_of(scope);
+  {
+    const std::scoped_lock lock(mutex_);
+    family.comm = made;
+  }
+  run(scope, "its start-up", [&](nccl::Comm comm) { return state_of(comm); });
+  if (has_spare) {
+    run(scope, "ncclCommSplit", [&](nccl::Comm comm) {
+      const nccl::Result result = nccl_.split(comm, rank, 0, &family.split_off, nullptr);
+      return result == nccl::kSuccess ? state_of(comm) : result;  // it may still be in progress
+    });
+    family.spare = family.split_off;
+  }
+  warm_up(scope);
+}
+
+// NCCL connects each algorithm's peers in its first call, for which the caller would have to wait.
+void NcclComms::warm_up(Scope scope) {
   constexpr size_t kBytes = 8 * kMiB;
   constexpr auto kType = static_cast<nccl::Type>(DataType::float32);
-  const Stream stream = make_stream();
+  const Stream owned = make_stream();
+  auto* const stream = owned.get();
   const DeviceMemory buffer = allocate_on_device(kBytes);
   std::byte* const first = buffer.get();
   std::byte* const second = first + kBytes / 2;
-  // One at a time: while the host is blocked in NCCL, nothing could end a kernel that spins.
-  const auto await = [&](nccl::Result enqueued) {
-    nccl_.check(enqueued, "its first calls");
-    while (cudaStreamQuery(stream.get()) == cudaErrorNotReady) {
-      throw_if_failed();
-      if (given_up_) fail(ErrorCode::aborted, "NCCL's start-up was given up");
-      std::this_thread::sleep_for(std::chrono::microseconds(200));
+  const auto await = [&](const std::function<nccl::Result(nccl::Comm)>& calls) {
+    run(scope, "its first calls", calls);
+    while (cudaStreamQuery(stream) == cudaErrorNotReady) {
+      run(scope, "its first calls", [&](nccl::Comm comm) { return state_of(comm); });
+      std::this_thread::sleep_for(kPollPeriod);
     }
-    check(cudaStreamSynchronize(stream.get()), "NCCL's first calls");
+    check(cudaStreamSynchronize(stream), "NCCL's first calls");
   };
   try {
     for (const size_t count : {size_t{1}, kBytes / 512, kBytes / sizeof(float)})
-      await(nccl_.all_reduce(first, first, count, kType, 0, comm, stream.get()));
-    await(nccl_.broadcast(first, first, 1, kType, 0, comm, stream.get()));
-    await(nccl_.all_gather(first, second, 1, kType, comm, stream.get()));
-    await(nccl_.reduce_scatter(first, second, 1, kType, 0, comm, stream.get()));
+      await([&](nccl::Comm comm) { return nccl_.all_reduce(first, first, count, kType, 0, comm, stream); });
+    await([&](nccl::Comm comm) { return nccl_.broadcast(first, first, 1, kType, 0, comm, stream); });
+    await([&](nccl::Comm comm) { return nccl_.all_gather(first, second, 1, kType, comm, stream); });
+    await([&](nccl::Comm comm) { return nccl_.reduce_scatter(first, second, 1, kType, 0, comm, stream); });
   } catch (const Failure&) {
     abort();  // freeing the buffer waits for the kernel
     throw;
   }
 }
 
-void NcclComms::throw_if_failed() const {
-  for (const nccl::Comm comm : {job_.load(), rail_.load()}) {
-    nccl::Result result = nccl::kSuccess;
-    if (comm != nullptr) nccl_.check(nccl_.async_error(comm, &result), "ncclCommGetAsyncError");
-    if (result != nccl::kInProgress) nccl_.check(result, "a running call");
+// Whoever has the lock is calling NCCL, and sees its errors.
+void NcclComms::throw_if_failed() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
+  for (const Family& family : families_) {
+    const nccl::Result state = family.comm == nullptr ? nccl::kSuccess : state_of(family.comm);
+    if (state != nccl::kInProgress) nccl_.check(state, "a running call");
+  }
+}
+
+void NcclComms::abort() {
+  given_up_ = true;
+  std::unique_lock lock(mutex_, kLaunchTakes);
+  for (Family& family : families_) end(family.spare.exchange(nullptr), nccl_.abort);
+  if (!lock) lock.lock();
+  for (Family& family : families_) end(std::exchange(family.comm, nullptr), nccl_.abort);
+}
+
+void NcclComms::destroy() {
+  given_up_ = true;
+  const std::scoped_lock lock(mutex_);
+  for (Family& family : families_) {
+    end(family.spare.exchange(nullptr), nccl_.destroy);
+    end(std::exchange(family.comm, nullptr), nccl_.destroy);
   }
 }
 
 // Either way NCCL waits: for the graphs that hold its calls, for the host's other ranks, and for the GPU,
 // which may be stuck in the other communicator's kernel.
-void NcclComms::end_with(nccl::Result (*end)(nccl::Comm)) {
-  for (const nccl::Comm comm : {rail_.exchange(nullptr), job_.exchange(nullptr)}) {
-    if (comm != nullptr) ends_.push_back(on_a_thread_to_leave_behind(device_, [end, comm] { end(comm); }));
-  }
+void NcclComms::end(nccl::Comm comm, nccl::Result (*how)(nccl::Comm)) {
+  if (comm != nullptr) ends_.push_back(on_a_thread_to_leave_behind(device_, [how, comm] { how(comm); }));
 }
 
 }  // namespace weft::cuda

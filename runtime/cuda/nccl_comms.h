@@ -1,8 +1,12 @@
+// A rank's NCCL communicators, and the one way to call NCCL on them.
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <functional>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "collectives/candidates.h"
@@ -11,7 +15,11 @@
 
 namespace weft::cuda {
 
-// A rank's NCCL communicators.
+// NCCL frees a communicator in an abort, so no thread may be inside it then: one lock covers every call. But
+// a caller can be stuck inside, waiting for a peer or behind a kernel that does. NCCL's remedy, non-blocking
+// communicators, starts a thread for every call, which takes over 100 us. So each communicator has a spare of
+// one rank, which shares its abort flag and is never called. To abort the spare gets the caller out.
+// Thread-safe.
 class NcclComms {
  public:
   struct Request {
@@ -30,23 +38,34 @@ class NcclComms {
   // Waits a few seconds for NCCL to end, and then leaves it to finish alone.
   ~NcclComms();
 
-  nccl::Comm of(Scope scope) const { return (scope == Scope::rail ? rail_ : job_).load(); }
-  void throw_if_failed() const;
+  // Makes the calls, and waits until they are in their stream.
+  void run(Scope scope, const char* what, const std::function<nccl::Result(nccl::Comm)>& calls);
+  void throw_if_failed();
 
-  // After either, nothing else may be called. The first ends whatever still runs. Neither waits.
-  void abort() { end_with(nccl_.abort); }
-  void destroy() { end_with(nccl_.destroy); }
+  // For one thread. After either, run() throws. The first ends whatever still runs. Neither waits for NCCL to
+  // end.
+  void abort();
+  void destroy();
 
  private:
-  void connect(const nccl::UniqueId& id, const Request& request, int rank, const Grouping& hosts);
-  void warm_up(nccl::Comm comm);
-  void end_with(nccl::Result (*end)(nccl::Comm));
+  struct Family {
+    nccl::Comm comm = nullptr;
+    nccl::Comm split_off = nullptr;  // a thread of NCCL's may write it
+    std::atomic<nccl::Comm> spare = nullptr;
+  };
+
+  Family& family_of(Scope scope) { return families_[scope == Scope::rail]; }
+  nccl::Result call(Scope scope, const std::function<nccl::Result(nccl::Comm)>& calls);
+  nccl::Result state_of(nccl::Comm comm) const;
+  void connect(Scope scope, const nccl::UniqueId& id, int rank, int ranks, int max_blocks);
+  void warm_up(Scope scope);
+  void end(nccl::Comm comm, nccl::Result (*how)(nccl::Comm));
 
   const nccl::Library& nccl_ = nccl::Library::get();
   int device_;
-  std::atomic<nccl::Comm> job_ = nullptr;
-  std::atomic<nccl::Comm> rail_ = nullptr;
-  std::atomic<bool> given_up_ = false;  // on the start-up
+  std::atomic<bool> given_up_ = false;
+  std::timed_mutex mutex_;
+  std::array<Family, 2> families_;
   std::vector<std::future<void>> ends_;
 };
 

@@ -97,8 +97,7 @@ struct Runner {
       const Slice next = index < slices ? slice_at(index) : Slice{};
       if (index < slices) {
         run(next.plan.phases().first(1), next.call, stream);
-        check(cudaEventRecord(reduced, stream), "cudaEventRecord");
-        check(cudaStreamWaitEvent(side, reduced, 0), "cudaStreamWaitEvent");
+        order_streams(stream, side, reduced);
         run(next.plan.phases().subspan(1, 1), next.call, side);
         check(cudaEventRecord(backends.side_events[index % 2].get(), side), "cudaEventRecord");
       }
@@ -125,13 +124,13 @@ void run_plan(Backends& backends, const DeviceExecutor::Context& context, const 
 }
 
 void run_transfers(Backends& backends, const Roster& roster, std::span<const Transfer> transfers,
-                   cudaStream_t stream) {
+                   bool are_parts, cudaStream_t stream) {
   if (roster.size() == 1) return copy_to_self(transfers, stream);
   if (backends.staging && backends.nccl) return backends.nccl->exchange(transfers, stream);
   for (const std::vector<Transfer>& batch :
        cut_into_batches(transfers, roster.rank, roster.size(), kMaxMoves)) {
     backends.staging
-        ? backends.staging->exchange(batch, stream)
+        ? backends.staging->exchange(batch, are_parts, stream)
         : backends.team->exchange(batch, backends.plans->planner().job().options.max_blocks, stream);
   }
 }

@@ -9,7 +9,8 @@ void run_plan(Backends& backends, const DeviceExecutor::Context& context, const 
               cudaStream_t stream);
 
 // Likewise for sends and receives, which have one back end for the whole job.
+// With `are_parts`, they make up an uneven collective.
 void run_transfers(Backends& backends, const Roster& roster, std::span<const Transfer> transfers,
-                   cudaStream_t stream);
+                   bool are_parts, cudaStream_t stream);
 
 }  // namespace weft::cuda

@@ -52,13 +52,21 @@ bool StagedExchange::advance(size_t index) {
 }
 
 Progress StagedExchange::advance() {
+  if (held_back_) return Progress::stalled;
   bool moved = false;
-  for (size_t index = 0; index < conveyors_.size(); ++index) moved |= has_turn(index) && advance(index);
+  try {
+    for (size_t index = 0; index < conveyors_.size(); ++index) moved |= has_turn(index) && advance(index);
+  } catch (const Failure& failure) {
+    if (!are_parts_ || failure.code() != ErrorCode::mismatch) throw;
+    held_back_.emplace(failure, kTimeForAudit);
+  }
   if (std::ranges::all_of(conveyors_, &host::Conveyor::done)) return Progress::done;
   return moved ? Progress::moved : Progress::stalled;
 }
 
 void StagedExchange::examine(Deadline& stall) {
+  if (held_back_ && held_back_->second.expired()) throw held_back_->first;
+  if (held_back_) return;
   for (size_t index = 0; index < conveyors_.size(); ++index) {
     if (has_turn(index)) conveyors_[index].examine(stall);
   }

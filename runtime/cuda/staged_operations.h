@@ -49,11 +49,13 @@ class StagedCall final : public Operation {
 // Transfer i uses pipe i.
 class StagedExchange final : public Operation {
  public:
-  StagedExchange(std::vector<host::Conveyor> conveyors, std::span<const HostPipe> pipes, size_t chunk_bytes)
+  StagedExchange(std::vector<host::Conveyor> conveyors, std::span<const HostPipe> pipes, size_t chunk_bytes,
+                 bool are_parts)
       : Operation(Channel::cuda_transfers),
         conveyors_(std::move(conveyors)),
         pipes_(pipes),
-        chunk_bytes_(chunk_bytes) {}
+        chunk_bytes_(chunk_bytes),
+        are_parts_(are_parts) {}
 
   Progress advance() override;
   void examine(Deadline& stall) override;
@@ -65,6 +67,8 @@ class StagedExchange final : public Operation {
   std::vector<host::Conveyor> conveyors_;
   std::span<const HostPipe> pipes_;
   size_t chunk_bytes_;
+  bool are_parts_;  // of an uneven collective, whose odd rank only the audit can name
+  std::optional<std::pair<Failure, Deadline>> held_back_;
 };
 
 }  // namespace weft::cuda

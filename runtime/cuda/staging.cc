@@ -78,7 +78,7 @@ void Staging::run(const JobModel& job, Scope scope, const Call& call, const Call
   launch(transfer_kernel(), kCallLanes, arguments, stream);
 }
 
-void Staging::exchange(std::span<const Transfer> transfers, cudaStream_t stream) {
+void Staging::exchange(std::span<const Transfer> transfers, bool are_parts, cudaStream_t stream) {
   TransferArguments arguments = common_;
   arguments.slot_bytes = arguments.piece_bytes = kTransferSlotBytes;
   std::vector<host::Conveyor> conveyors;
@@ -90,8 +90,8 @@ void Staging::exchange(std::span<const Transfer> transfers, cudaStream_t stream)
                            CallId{1, transfer.collective, Channel::cuda_transfers});
   }
   starter_.start(
-      [this, conveyors] {
-        return std::make_shared<StagedExchange>(conveyors, transfer_pipes_, kTransferSlotBytes);
+      [this, conveyors, are_parts] {
+        return std::make_shared<StagedExchange>(conveyors, transfer_pipes_, kTransferSlotBytes, are_parts);
       },
       stream);
   launch(transfer_kernel(), 1, arguments, stream);

@@ -13,18 +13,18 @@ namespace weft::cuda {
 // operation on the progress thread does the rest.
 class Staging {
  public:
-  // `common` has the arguments that no launch changes.
+  // `common` has the arguments that all launches of a call share, and must outlive this.
   Staging(const DeviceExecutor::Context& context, const JobModel& job, const TransferArguments& common,
           bool carries_transfers);
 
   // `id` is that of the call that this is a phase of.
   void run(const JobModel& job, Scope scope, const Call& call, const CallId& id, cudaStream_t stream);
-  // At most kMaxMoves.
-  void exchange(std::span<const Transfer> transfers, cudaStream_t stream);
+  // At most kMaxMoves. With `are_parts`, they belong to an uneven collective.
+  void exchange(std::span<const Transfer> transfers, bool are_parts, cudaStream_t stream);
 
  private:
   DeviceExecutor::Context context_;
-  TransferArguments common_;
+  const TransferArguments& common_;
   StreamStarter starter_;
   PinnedMemory memory_;
   HostPipe up_;

@@ -13,15 +13,16 @@ cudaError_t query(cudaEvent_t event) {
 
 }  // namespace
 
-// The number is written after the event and read before it, so it is never that of a later call.
-void CallEvent::record(uint64_t call, cudaStream_t stream) {
+// The numbers are written after the event and read before it, so they are never those of a later turn.
+void TurnEvent::record(const Turn& turn, cudaStream_t stream) {
   check(cudaEventRecord(get(), stream), "cudaEventRecord");
-  call_.store(call, std::memory_order_release);
+  call_.store(turn.call, std::memory_order_release);
+  number_.store(turn.number, std::memory_order_release);
 }
 
-std::optional<uint64_t> CallEvent::passed_call() const {
-  const uint64_t call = call_;
-  return query(get()) == cudaSuccess ? std::optional(call) : std::nullopt;
+std::optional<Turn> TurnEvent::passed() const {
+  const Turn turn{number_, call_};
+  return query(get()) == cudaSuccess ? std::optional(turn) : std::nullopt;
 }
 
 bool StreamOrder::join(cudaStream_t stream) {
@@ -29,55 +30,56 @@ bool StreamOrder::join(cudaStream_t stream) {
   unsigned long long id = 0;
   check(cudaStreamGetCaptureInfo(stream, &status, &id), "cudaStreamGetCaptureInfo");
   capturing_ = status != cudaStreamCaptureStatusNone;
+  if (capturing_) {
+    graphs_.join_capture(stream, id, last_end_);
+    return true;
+  }
   // Handles will not do: they are reused, and cudaStreamPerThread is one handle for many streams.
-  if (!capturing_) check(cudaStreamGetId(stream, &id), "cudaStreamGetId");
+  check(cudaStreamGetId(stream, &id), "cudaStreamGetId");
+  if (std::exchange(last_stream_, id) != id && last_end_ != nullptr)
+    check(cudaStreamWaitEvent(stream, last_end_, 0), "cudaStreamWaitEvent");
+  graphs_.join(stream);
+  return false;
+}
 
-  Sequence& sequence = capturing_ ? captured_ : eager_;
-  const bool same = std::exchange(sequence.id, id) == id;
-  if (sequence.last != nullptr && (capturing_ ? same : !same))
-    check(cudaStreamWaitEvent(stream, sequence.last, 0), "cudaStreamWaitEvent");
-  return capturing_;
+void StreamOrder::mark_start(cudaStream_t stream, uint64_t call) {
+  if (!starts_.empty()) starts_[turns_ % starts_.size()].record({next_turn(), call}, stream);
 }
 
 void StreamOrder::record(cudaStream_t stream, uint64_t call) {
-  const std::scoped_lock lock(mutex_);
-  if (capturing_) {
-    captured_.last = captured_event_.get();
-    return check(cudaEventRecord(captured_.last, stream), "cudaEventRecord");
-  }
-  uint64_t turn = turns_;
-  if (eager_events_[turn % eager_events_.size()].get() == mark_) ++turn;
-  CallEvent& event = eager_events_[turn % eager_events_.size()];
-  event.record(call, stream);
-  eager_.last = event.get();
-  turns_.store(turn + 1, std::memory_order_release);
-}
-
-bool StreamOrder::has_caught_up() {
-  if (mark_ != nullptr && cudaEventQuery(mark_) == cudaErrorNotReady) return false;
-  const std::scoped_lock lock(mutex_);
-  mark_ = eager_.last;
-  return true;
+  if (capturing_) return graphs_.record_capture(stream);
+  const Turn turn{next_turn(), call};
+  TurnEvent& end = ends_[turns_ % ends_.size()];
+  end.record(turn, stream);
+  last_end_ = end.get();
+  turns_.store(turn.number, std::memory_order_release);
+  graphs_.record(stream);
 }
 
 // Calls run in order, so it bisects; but the latest comes first, since a caller has often just synchronised.
-uint64_t StreamOrder::last_finished_call() const {
+Turn StreamOrder::last_finished() const {
   uint64_t end = turns_;
-  uint64_t begin = end - std::min<uint64_t>(end, eager_events_.size());
-  uint64_t finished = 0;
-  for (uint64_t turn = end - 1; begin < end; turn = (begin + end) / 2) {
-    if (const std::optional<uint64_t> call = eager_events_[turn % eager_events_.size()].passed_call()) {
-      finished = std::max(finished, *call);
-      begin = turn + 1;
+  uint64_t begin = end - std::min<uint64_t>(end, ends_.size());
+  Turn finished;
+  for (uint64_t index = end - 1; begin < end; index = (begin + end) / 2) {
+    if (const std::optional<Turn> turn = ends_[index % ends_.size()].passed()) {
+      if (turn->number > finished.number) finished = *turn;
+      begin = index + 1;
     } else {
-      end = turn;
+      end = index;
     }
   }
   return finished;
 }
 
+std::optional<Turn> StreamOrder::started(uint64_t number) const {
+  if (starts_.empty()) return std::nullopt;
+  const std::optional<Turn> turn = starts_[(number - 1) % starts_.size()].passed();
+  return turn && turn->number == number ? turn : std::nullopt;
+}
+
 cudaError_t StreamOrder::context_error() const {
-  const cudaError_t result = query(eager_events_[0].get());
+  const cudaError_t result = query(ends_[0].get());
   return result == cudaErrorNotReady ? cudaSuccess : result;
 }
 

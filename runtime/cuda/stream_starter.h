@@ -21,6 +21,7 @@ class StreamStarter {
     StreamStarter& starter;
     Make make;
     bool once;
+    Seconds timeout;  // a replay takes the present one
   };
 
   Engine& engine_;

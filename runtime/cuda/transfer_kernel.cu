@@ -1,6 +1,7 @@
 // Sends and receives through pipes. Each block serves one lane of them all and takes whatever chunks are
 // ready, so no order of transfers can deadlock it. Thread i minds move i.
 #include "runtime/cuda/block_copy.cuh"
+#include "runtime/cuda/host_words.cuh"
 #include "runtime/cuda/kernels.h"
 
 namespace weft::cuda {
@@ -27,15 +28,16 @@ __device__ void stop(const TransferArguments& arguments, const Move& move, StopR
                      uint64_t label) {
   if (atomicExch(arguments.failed, 1) != 0) return;
   HostWords::TransferReport& report = arguments.host->transfer_failure;
-  report = {0, move.member, move.sends, move.label(), label};
+  report = {0, move.member, move.sends, move.label(), label, arguments.timeout_ns};
   fence();
   relaxed(report.reason) = static_cast<uint32_t>(reason);
 }
 
-__device__ StopReason reason_to_stop(const TransferArguments& arguments, const Move& move, uint64_t since) {
+__device__ StopReason reason_to_stop(const TransferArguments& arguments, const Move& move, uint64_t& since) {
   if (relaxed(arguments.host->abort) || relaxed(*arguments.failed)) return StopReason::aborted;
   if (move.member >= 0 && relaxed(arguments.host->gone) >> move.member & 1) return StopReason::peer_gone;
-  return nanoseconds() - since >= arguments.timeout_ns ? StopReason::timeout : StopReason::none;
+  const uint64_t waited = waited_ns(*arguments.host, since);
+  return is_overdue(*arguments.host, waited, arguments.timeout_ns) ? StopReason::timeout : StopReason::none;
 }
 
 // Of a send, the room for its next chunk; of a receive, the chunk.
@@ -108,7 +110,7 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
   if (minds) lane.next_chunk[index] = blockIdx.x;
   bool gives_up = index == 0 && relaxed(*arguments.failed);
   StopReason reason = StopReason::none;
-  uint64_t since = nanoseconds();
+  uint64_t since = 0;
 
   for (uint32_t spins = 1; !__syncthreads_or(gives_up); ++spins) {
     const bool has_turn = minds && is_next_in_pipe(arguments, lane, index);
@@ -123,7 +125,7 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
         lane.next_chunk[index] += gridDim.x;
       }
       reason = StopReason::none;
-      since = nanoseconds();
+      since = 0;
     } else if (has_turn && reason != StopReason::none) {  // one more look has failed since it was found
       stop(arguments, move, reason, 0);
       gives_up = true;
@@ -132,6 +134,7 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     }
   }
   fill_with_nan(arguments);
+  hold_stream(*arguments.host);
 }
 
 }  // namespace

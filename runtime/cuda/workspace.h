@@ -52,11 +52,32 @@ inline constexpr unsigned long long kFailedBit = 1ULL << 63;
 
 enum class StopReason : uint32_t { none, mismatch, timeout, peer_gone, peer_failed, aborted };
 
+// As a kernel's timeout: the one in HostWords, which reaches a graph after its capture.
+inline constexpr uint64_t kPresentTimeout = 0;
+
+// The marks of replays: for collectives, then for transfers.
+struct ReplayCounts {
+  uint64_t begun;
+  uint64_t ended;
+};
+
+// More than a GPU can replay between two rounds of the watchdog.
+inline constexpr uint64_t kReplaysKept = 1 << 14;
+
+// On the GPU, all zero at the start.
+struct DeviceWords {
+  uint32_t transfer_failed;
+  ReplayCounts replays[2];
+};
+
 // In pinned host memory. Kernels touch it only when a wait grows long.
 struct HostWords {
   // From the host.
   uint32_t abort;
-  uint64_t gone;  // a bit for each member that will launch nothing more
+  uint32_t release;  // a kernel that has failed may end
+  uint64_t gone;     // a bit for each member that will launch nothing more
+  uint64_t now_ns;   // the process's running time at the watchdog's last round; never 0
+  uint64_t timeout_ns;
 
   // From the kernels: a wait that is due a warning, and the first failure.
   struct Report {
@@ -65,6 +86,7 @@ struct HostWords {
     uint32_t peer_has_entered;
     uint64_t sequence;
     Collective collective;
+    uint64_t timeout_ns;
   };
   alignas(128) Report late;
   Report failure;
@@ -77,8 +99,11 @@ struct HostWords {
     bool sends;
     uint64_t label;
     uint64_t sent_label;  // after a mismatch
+    uint64_t timeout_ns;
   } transfer_failure;
-  uint64_t unreachable;  // by the probe
+  uint64_t unreachable;                   // by the probe
+  ReplayCounts replays[2];                // each count above its mark's label
+  uint64_t replay_history[kReplaysKept];  // of collectives: the end marks, whose labels are checksums
 };
 
 struct TeamView {

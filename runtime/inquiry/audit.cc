@@ -19,7 +19,7 @@ Audit::Batch Audit::next_batch(size_t most_bytes) {
 void Audit::receive(const Batch& batch) {
   uint64_t sequence = batch.first;
   for (std::string_view rest = batch.calls; !rest.empty(); rest.remove_prefix(sizeof(Collective)))
-    ahead_.push_back({sequence++, from_bytes<Collective>(rest), Channel::cuda_calls});
+    ahead_.push_back({sequence++, from_bytes<Collective>(rest), channel_});
 }
 
 std::optional<CallId> Audit::find_difference() {

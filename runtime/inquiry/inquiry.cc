@@ -17,6 +17,15 @@ constexpr auto kVerdictTravels = 150ms;
 // At the deadline, a rank that knows the culprit at first hand speaks first.
 constexpr Seconds kSecondHandDelay{1};
 constexpr Seconds kDisputesTravel{1};
+// Those of a CUDA call all come from one audit, and NCCL may have completed the call.
+constexpr Seconds kAuditedDisputesTravel{0.25};
+
+// The user cannot count replayed calls as Weft does.
+CallId as_worded(const Inquiry::Wait& wait) {
+  CallId call = wait.call;
+  if (wait.in == Inquiry::Wait::In::replay) call.sequence = 0;
+  return call;
+}
 
 }  // namespace
 
@@ -35,7 +44,9 @@ void Inquiry::serve() {
          std::string_view(letter->bytes).substr(sizeof(Notice)));
   if (health_.failed()) return spread_verdict();
 
-  run_audit();
+  run_audits();
+  send_transfers_for_audit();
+  audit_transfers();
   examine_device_wait();
   if (!roll_call_ && disputes_ && disputes_->patience.expired())
     throw dispute_verdict(roster_, disputes_->call, disputes_->heard);
@@ -53,8 +64,11 @@ void Inquiry::read(int peer, const Notice& notice, std::string_view tail) {
     case Notice::Kind::question: return send(peer, answer_to(notice.call));
     case Notice::Kind::answer: return hear_answer(peer, notice);
     case Notice::Kind::verdict: return health_.adopt({notice.code, std::string(tail), notice.suspect.rank});
-    case Notice::Kind::audit: return audit_.receive({notice.call.sequence, std::string(tail)});
+    case Notice::Kind::audit:
+      return (notice.call.channel == Channel::cuda_calls ? call_audit_ : replay_audit_)
+          .receive({notice.call.sequence, std::string(tail)});
     case Notice::Kind::dispute: return hear_dispute(notice.call, from_bytes<Dispute>(tail));
+    case Notice::Kind::transfer_audit: return transfer_audit(notice.call.channel).receive(peer, tail);
   }
 }
 
@@ -65,7 +79,8 @@ Notice Inquiry::answer_to(const CallId& call) {
   answer.has_made_call = mine.has_value();
   answer.call.collective = mine.value_or(call.collective);
   answer.entered = log(call.channel).entered();
-  const Suspicion& suspicion = suspicions_[static_cast<size_t>(call.channel)];
+  answer.replays_begun = replays_begun_;
+  const Suspicion& suspicion = suspicions_[call.channel];
   if (running_time() - suspicion.at < kSuspicionLasts) answer.suspect = suspicion.suspect;
   return answer;
 }
@@ -103,32 +118,67 @@ void Inquiry::report_dispute(const CallId& call, int peer, uint64_t sent, uint64
 }
 
 void Inquiry::hear_dispute(const CallId& call, const Dispute& dispute) {
-  if (!disputes_) disputes_ = {call, Deadline(kDisputesTravel)};
+  if (!disputes_)
+    disputes_ = {call,
+                 Deadline(call.channel == Channel::cuda_calls ? kAuditedDisputesTravel : kDisputesTravel)};
   if (disputes_->call == call) disputes_->heard.push_back(dispute);
 }
 
-void Inquiry::run_audit() {
+void Inquiry::run_audits() {
   if (roster_.size() == 1) return;
-  for (Audit::Batch batch;
-       !(batch = audit_.next_batch(Mesh::kMaxLetterBytes - sizeof(Notice))).calls.empty();)
-    send((roster_.rank + 1) % roster_.size(), {Notice::Kind::audit, {.sequence = batch.first}}, batch.calls);
-  const std::optional<CallId> theirs = audit_.find_difference();
+  run_audit(call_audit_);
+  run_audit(replay_audit_);
+}
+
+void Inquiry::run_audit(Audit& audit) {
+  for (Audit::Batch batch; !(batch = audit.next_batch(Mesh::kMaxLetterBytes - sizeof(Notice))).calls.empty();)
+    send((roster_.rank + 1) % roster_.size(),
+         {Notice::Kind::audit, {.sequence = batch.first, .channel = audit.channel()}}, batch.calls);
+  const std::optional<CallId> theirs = audit.find_difference();
   if (!theirs) return;
   CallId mine = *theirs;
-  mine.collective = cuda_log_.find(theirs->sequence).value_or(theirs->collective);
+  mine.collective = log(audit.channel()).find(theirs->sequence).value_or(theirs->collective);
   if (mine != *theirs) report_mismatch(mine, (roster_.rank + roster_.size() - 1) % roster_.size(), *theirs);
+}
+
+void Inquiry::send_transfers_for_audit() {
+  for (const Channel channel : {Channel::cuda_calls, Channel::cuda_transfers}) {
+    TransferAudit& audit = transfer_audit(channel);
+    for (const auto& [peer, transfers] : audit.take_batches(Mesh::kMaxLetterBytes - sizeof(Notice))) {
+      peer == roster_.rank ? audit.receive(peer, transfers)
+                           : send(peer, {Notice::Kind::transfer_audit, {.channel = channel}}, transfers);
+    }
+  }
+}
+
+void Inquiry::audit_transfers() {
+  if (const auto found = transfer_audit_.take_differences(); !found.empty()) {
+    const auto& [sent, expected] = found.front();
+    throw transfer_verdict(roster_, {0, expected, Channel::cuda_transfers}, expected.root, sent, expected);
+  }
+  for (const auto& [sent, expected] : part_audit_.take_differences()) {
+    const CallId call{0, {.kind = CollectiveKind::all_to_all_v, .type = expected.type}, Channel::cuda_calls};
+    // The signatures cover the type.
+    if (sent.type == expected.type) report_dispute(call, expected.root, sent.count, expected.count);
+  }
 }
 
 void Inquiry::examine_device_wait() {
   const std::scoped_lock lock(mutex_);
-  if (device_wait_) examine(device_wait_->first, device_wait_->second);
+  if (!device_wait_) return;
+  Wait wait = device_wait_->first;
+  if (wait.call.channel == Channel::cuda_transfers && wait.in == Wait::In::nccl) {
+    // That peer has not done its part, as if the wait were on a link.
+    if (const std::optional<Collective> late = transfer_audit_.unmatched(wait.call.sequence))
+      wait = {{wait.call.sequence, *late, Channel::cuda_transfers}, late->root};
+  }
+  examine(wait, device_wait_->second);
 }
 
 void Inquiry::examine(const Wait& wait, Deadline& stall) {
   if (roll_call_ || disputes_) return;
   Lead& lead = leads_[{wait.peer, wait.call.channel}];
   check_presence(wait, lead);
-  if (wait.in == Wait::In::replay) return;
 
   const Clock::duration now = running_time();
   const Seconds waited = stall.waited();
@@ -139,7 +189,7 @@ void Inquiry::examine(const Wait& wait, Deadline& stall) {
   }
 
   const Suspect suspect = suspect_of(wait, lead);
-  if (suspect) suspicions_[static_cast<size_t>(wait.call.channel)] = {suspect, now};
+  if (suspect) suspicions_[wait.call.channel] = {suspect, now};
   const bool first_hand = suspect.rank == wait.peer;
   if (waited >= stall.limit() + (first_hand ? Seconds(0) : kSecondHandDelay))
     throw verdict_on(wait, suspect, waited);
@@ -155,7 +205,7 @@ void Inquiry::check_presence(const Wait& wait, Lead& lead) const {
   if (!departure) return;
   // It has done its part, and this rank's GPU is still at work.
   if (departure->how == Presence::destroyed && wait.in != Wait::In::link &&
-      (!carries_calls(wait.call.channel) || (lead.answer && lead.answer->entered >= wait.call.sequence))) {
+      (!carries_calls(wait.call.channel) || (lead.answer && has_come_to(wait, *lead.answer)))) {
     return;
   }
   // Never at first sight: its last messages may have come since the caller looked.
@@ -163,8 +213,16 @@ void Inquiry::check_presence(const Wait& wait, Lead& lead) const {
   if (!lead.gone_since) {
     lead.gone_since = now;
   } else if (now - *lead.gone_since >= kVerdictTravels) {
-    throw departure_verdict(roster_[wait.peer], departure->how, wait.call, departure->evidence);
+    throw departure_verdict(roster_[wait.peer], departure->how, as_worded(wait), departure->evidence);
   }
+}
+
+// Replays and plain calls are in one order, so a peer that has begun fewer replays is behind too.
+bool Inquiry::has_come_to(const Wait& wait, const Notice& answer) const {
+  if (wait.call.channel != Channel::cuda_calls)
+    return !wait.is_only_peer || answer.entered >= wait.call.sequence;
+  return answer.replays_begun >= replays_begun_ &&
+         (wait.in == Wait::In::replay || answer.entered >= wait.call.sequence);
 }
 
 Suspect Inquiry::suspect_of(const Wait& wait, const Lead& lead) const {
@@ -173,19 +231,21 @@ Suspect Inquiry::suspect_of(const Wait& wait, const Lead& lead) const {
   if (!lead.answer || lead.answer->call.sequence != wait.call.sequence) return {};
   const Notice& answer = *lead.answer;
   if (answer.suspect && answer.suspect.rank != roster_.rank) return answer.suspect;
-  return answer.entered < wait.call.sequence ? Suspect{.rank = wait.peer, .entered = answer.entered}
-                                             : Suspect{};
+  return has_come_to(wait, answer) ? Suspect{} : Suspect{.rank = wait.peer, .entered = answer.entered};
 }
 
 Failure Inquiry::verdict_on(const Wait& wait, const Suspect& suspect, Seconds waited) {
-  if (!suspect) return stall_verdict(health_, wait.call, {}, waited);
+  CallId missed = as_worded(wait);
+  if (!suspect) return stall_verdict(health_, missed, {}, waited);
   if (suspect.is_silent && !roster_.is_local(suspect.rank))
-    return silence_verdict(roster_[suspect.rank], wait.call, waited);
+    return silence_verdict(roster_[suspect.rank], missed, waited);
   // CUDA calls queue up, so the first one that the suspect has missed may be an earlier one.
-  CallId missed = wait.call;
-  if (!suspect.is_silent && carries_calls(missed.channel)) {
-    if (const std::optional<Collective> call = log(missed.channel).find(suspect.entered + 1))
+  if (!suspect.is_silent && carries_calls(missed.channel) && wait.in != Wait::In::replay) {
+    if (suspect.entered >= missed.sequence) {
+      missed.sequence = 0;  // it has captured the call, but not replayed it
+    } else if (const std::optional<Collective> call = log(missed.channel).find(suspect.entered + 1)) {
       missed = {suspect.entered + 1, *call, missed.channel};
+    }
   }
   return stall_verdict(health_, missed, {&suspect.rank, 1}, waited);
 }
@@ -202,8 +262,9 @@ void Inquiry::spread_verdict() {
 
 void Inquiry::say_farewell() {
   spread_verdict();
+  if (!health_.failed()) send_transfers_for_audit();
   if (cuda_log_.entered() > 0) {
-    if (!health_.failed()) run_audit();
+    if (!health_.failed()) run_audits();
     send((roster_.rank + roster_.size() - 1) % roster_.size(), answer_to({.channel = Channel::cuda_calls}));
   }
   if (health_.presence() != Presence::aborted) return;

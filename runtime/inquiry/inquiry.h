@@ -8,6 +8,7 @@
 #include "runtime/inquiry/audit.h"
 #include "runtime/inquiry/notice.h"
 #include "runtime/inquiry/roll_call.h"
+#include "runtime/inquiry/transfer_audit.h"
 
 namespace weft {
 
@@ -22,20 +23,30 @@ class Inquiry {
     enum class In {
       link,
       nccl,
-      replay,  // of a graph with NCCL's kernels, which may or may not be running: only the peer's loss counts
+      replay,  // the same in a graph, where the sequence number counts replays
     };
 
     CallId call;
     int peer = 0;
     In in = In::link;
+    bool is_only_peer = true;        // otherwise the transfers may as well be waiting for another
     std::optional<Seconds> timeout;  // for set_device_wait; if unset, the communicator's present one
     bool operator==(const Wait&) const = default;
   };
 
   Inquiry(Health& health, Mesh& mesh);
 
-  // These two are for any thread.
-  CallLog& log(Channel channel) { return channel == Channel::host_calls ? host_log_ : cuda_log_; }
+  // These four are for any thread.
+  CallLog& log(Channel channel) {
+    return channel == Channel::host_calls     ? host_log_
+           : channel == Channel::cuda_replays ? replay_log_
+                                              : cuda_log_;
+  }
+  // Of CUDA sends and receives or, for the channel of calls, of the parts of all_to_all_v.
+  TransferAudit& transfer_audit(Channel channel) {
+    return carries_calls(channel) ? part_audit_ : transfer_audit_;
+  }
+  void set_replays_begun(uint64_t count) { replays_begun_ = count; }
   // A wait inside NCCL, which no Operation stands for.
   void set_device_wait(const std::optional<Wait>& wait);
 
@@ -75,9 +86,13 @@ class Inquiry {
   void read(int peer, const Notice& notice, std::string_view tail);
   void hear_answer(int peer, const Notice& answer);
   Notice answer_to(const CallId& call);
-  void run_audit();
+  void run_audits();
+  void run_audit(Audit& audit);
+  void send_transfers_for_audit();
+  void audit_transfers();
   void examine_device_wait();
   void check_presence(const Wait& wait, Lead& lead) const;
+  bool has_come_to(const Wait& wait, const Notice& answer) const;
   Suspect suspect_of(const Wait& wait, const Lead& lead) const;
   Failure verdict_on(const Wait& wait, const Suspect& suspect, Seconds waited);
 
@@ -86,9 +101,14 @@ class Inquiry {
   Mesh& mesh_;
   CallLog host_log_;
   CallLog cuda_log_;
-  Audit audit_{cuda_log_};
+  CallLog replay_log_;
+  Audit call_audit_{cuda_log_, Channel::cuda_calls};
+  Audit replay_audit_{replay_log_, Channel::cuda_replays};
+  TransferAudit transfer_audit_;
+  TransferAudit part_audit_;
+  std::atomic<uint64_t> replays_begun_ = 0;
   std::map<std::pair<int, Channel>, Lead> leads_;
-  std::array<Suspicion, kChannelCount> suspicions_;
+  std::map<Channel, Suspicion> suspicions_;
   std::optional<RollCall> roll_call_;
   std::optional<Disputes> disputes_;
   bool has_spread_ = false;

@@ -19,9 +19,10 @@ struct Notice {
   enum class Kind : uint8_t {
     question,  // "where are you? I wait in this call"
     answer,
-    verdict,  // its text follows
-    audit,    // the signatures of CUDA calls follow, from this one on
-    dispute,  // a Dispute in this call follows
+    verdict,         // its text follows
+    audit,           // the signatures of CUDA calls follow, from this one on
+    dispute,         // a Dispute in this call follows
+    transfer_audit,  // the sender's latest CUDA transfers with the receiver follow
   };
 
   Kind kind = Kind::question;
@@ -31,7 +32,8 @@ struct Notice {
   bool has_made_call = false;
   Presence presence = Presence::present;
   uint64_t entered = 0;
-  Suspect suspect;  // the sender's, if it waits too; in a verdict, the culprit
+  uint64_t replays_begun = 0;  // of graphs with a collective that is more than one kernel
+  Suspect suspect;             // the sender's, if it waits too; in a verdict, the culprit
 
   ErrorCode code = ErrorCode::internal;
 };

@@ -21,11 +21,12 @@ Settings parse(std::vector<const char*> entries, std::vector<std::string>& warni
 
 TEST(Settings, ReadsValuesAsPeopleTypeThem) {
   std::vector<std::string> warnings;
-  const Settings settings = parse(
-      {"PATH=/bin", "WEFT_TIMEOUT= 2.5\r", "WEFT_REPRODUCIBLE=True", "WEFT_HOST_ID=a=b", "WEFT_MAX_BLOCKS="},
-      warnings);
+  const Settings settings = parse({"PATH=/bin", "WEFT_TIMEOUT= 2.5\r", "WEFT_REPRODUCIBLE=True",
+                                   "WEFT_HOST_ID=a=b", "WEFT_ON_FAILURE=Raise", "WEFT_MAX_BLOCKS="},
+                                  warnings);
   EXPECT_EQ(settings.timeout, Seconds(2.5));
   EXPECT_TRUE(settings.reproducible);
+  EXPECT_FALSE(settings.hold_streams);
   EXPECT_EQ(settings.host_id, "a=b");
   EXPECT_EQ(settings.max_blocks, 0);
   EXPECT_THAT(warnings, IsEmpty());
@@ -46,7 +47,7 @@ TEST(Settings, SuggestsTheNearestName) {
 TEST(Settings, RefusesBadValues) {
   std::vector<std::string> warnings;
   for (const char* entry : {"WEFT_TIMEOUT=10m", "WEFT_TIMEOUT=0", "WEFT_TIMEOUT=nan", "WEFT_REPRODUCIBLE=2",
-                            "WEFT_MAX_BLOCKS=-1", "WEFT_MAX_BLOCKS=99999999999"}) {
+                            "WEFT_ON_FAILURE=ignore", "WEFT_MAX_BLOCKS=-1", "WEFT_MAX_BLOCKS=99999999999"}) {
     const std::string name(entry, std::strchr(entry, '='));
     EXPECT_THAT([&] { parse({entry}, warnings); }, ThrowsMessage<Failure>(HasSubstr(name))) << entry;
   }

@@ -214,7 +214,6 @@ TEST_P(GpuHangs, ALateRankIsToldFromAStreamThatIsHeldUp) {
 }
 
 TEST_P(GpuHangs, ARankThatDoesNotLaunchItsGraphIsLate) {
-  if (GetParam() == "nccl") GTEST_SKIP() << "NCCL's kernels have no deadline in a graph";
   expect_verdict(play({"loop", "graph=1", "fault=sleep", "victim=2", "timeout=8"}), 3,
                  "rank 2 .*, GPU .* is alive but has not entered a CUDA call of communicator 'data'");
 }

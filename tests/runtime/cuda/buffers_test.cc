@@ -49,7 +49,8 @@ TEST_F(OnGpu, ALateKernelDoesNotWriteToAPeerThatGaveUp) {
       device.copy(data.data(), std::vector(kCount, 7).data(), data.size_bytes());
       rank.post("reused");
     }
-    EXPECT_EQ(error_of([&] { device.finish(); }).status(), WEFT_ERROR_ABORTED);
+    EXPECT_EQ(error_of([&] { device.finish(); }).status(),
+              rank.index() == 0 ? WEFT_ERROR_ABORTED : WEFT_ERROR_PEER_LOST);
     rank.meet("drained");
     if (rank.index() == 0) {
       EXPECT_EQ(std::ranges::count(device.download(data.data(), kCount), 7), kCount);

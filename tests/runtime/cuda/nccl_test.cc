@@ -2,7 +2,6 @@
 
 #include "collectives/collective.h"
 #include "runtime/cuda/batches.h"
-#include "support/error.h"
 #include "transport/nccl_library.h"
 
 #if __has_include(<nccl.h>)
@@ -19,7 +18,7 @@ TEST(NcclInterface, IsThatOfItsHeader) {
   EXPECT_EQ(nccl::Config().max_blocks, theirs.maxCTAs);
   EXPECT_EQ(offsetof(nccl::Config, blocking), offsetof(ncclConfig_t, blocking));
   EXPECT_EQ(offsetof(nccl::Config, max_blocks), offsetof(ncclConfig_t, maxCTAs));
-  EXPECT_EQ(sizeof(nccl::Config), offsetof(ncclConfig_t, splitShare));
+  EXPECT_EQ(offsetof(nccl::Config, shares_with_splits), offsetof(ncclConfig_t, splitShare));
   EXPECT_EQ(sizeof(nccl::UniqueId), sizeof(ncclUniqueId));
   EXPECT_EQ(nccl::kInProgress, ncclInProgress);
   EXPECT_EQ(nccl::kScalarOnHost, ncclScalarHostImmediate);
@@ -31,13 +30,6 @@ TEST(NcclInterface, IsThatOfItsHeader) {
 #else
   GTEST_SKIP() << "there is no nccl.h of version 2.24 or later";
 #endif
-}
-
-TEST(NcclInterface, RefusesToBeMadeNonBlocking) {
-  ::setenv("NCCL_COMM_BLOCKING", "0", 1);
-  EXPECT_THAT(nccl::Library::get,
-              ::testing::ThrowsMessage<Failure>(::testing::HasSubstr("NCCL_COMM_BLOCKING=0")));
-  ::unsetenv("NCCL_COMM_BLOCKING");
 }
 
 TEST(Batches, HoldBothEndsOfEachTransferInTheSameTurn) {
