@@ -102,7 +102,7 @@ void Communicator::start() {
   const char* const lack = lack_of_room();
   // Weft waits only inside the program's MPI calls, so this thread may call MPI at any thread level.
   if (start_up.agree(lack ? WEFT_ERROR_SYSTEM : WEFT_OK, lack ? lack : ""))
-    weft_ = start_up.init(name.data(), [](void*) { weft_mpi_poll(); });
+    weft_ = start_up.init({.name = name.data(), .progress = [](void*) { weft_mpi_poll(); }});
   if (weft_) ++running;
   start_failure_ = start_up.conclude("MPI");
   if (!weft_ && !start_failure_) route_ = Route::not_started;

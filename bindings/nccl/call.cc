@@ -45,6 +45,7 @@ Route route_of_operator(Call& call) {
 
 Route route_of_arguments(Call& call) {
   if (call.root < 0 || call.root >= call.comm->size()) return Route::invalid;
+  if (call.config != nullptr && !call.kept_config) return Route::invalid;
   if (call.function >= Function::send) return Route::point_to_point;
   if (call.count == 0) return Route::empty;
   if (call.comm->size() == 1) return Route::one_rank;
@@ -52,6 +53,8 @@ Route route_of_arguments(Call& call) {
   // NCCL leaves the result of an all-to-all in place undefined, but runs it, as its benchmarks do.
   if (call.count >> 56 != 0 || (call.function == Function::all_to_all && call.in == call.out))
     return Route::invalid;
+  // A configuration tunes NCCL's kernels, which only reproducible mode overrides.
+  if (call.config != nullptr && !(reduces(call) && call.comm->is_reproducible())) return Route::configured;
   return route_of_operator(call);
 }
 
@@ -65,11 +68,40 @@ void refuse_if_not_reproducible(const Call& call) {
                                          kRouteNames[static_cast<size_t>(call.route)]);
 }
 
+weft_status enqueue(const Call& call) {
+  const InWeftTerms terms(call);
+  const size_t count = terms.count;
+  const weft_dtype dtype = terms.dtype;
+  weft_comm* const comm = call.comm->weft();
+  // Ahead of the launch, as NCCL does where CUDA has no event for a launch's end.
+  if (call.config != nullptr && call.config->launched != nullptr)
+    call.comm->gpu().record(call.config->launched, call.stream);
+  switch (call.function) {
+    case Function::all_reduce:
+      return weft_all_reduce(comm, call.in, call.out, count, dtype, terms.op, call.stream);
+    case Function::reduce_scatter:
+      return weft_reduce_scatter(comm, call.in, call.out, count, dtype, terms.op, call.stream);
+    case Function::reduce:
+      return weft_reduce(comm, call.in, call.out, count, dtype, terms.op, call.root, call.stream);
+    case Function::all_gather: return weft_all_gather(comm, call.in, call.out, count, dtype, call.stream);
+    case Function::all_to_all: return weft_all_to_all(comm, call.in, call.out, count, dtype, call.stream);
+    case Function::gather: return weft_gather(comm, call.in, call.out, count, dtype, call.root, call.stream);
+    case Function::scatter:
+      return weft_scatter(comm, call.in, call.out, count, dtype, call.root, call.stream);
+    default: break;
+  }
+  if (call.comm->rank() == call.root && call.in != call.out)
+    call.comm->gpu().copy(call.out, call.in, count, call.stream);
+  return weft_broadcast(comm, call.out, count, dtype, call.root, call.stream);
+}
+
 }  // namespace
 
 void admit(Call& call) {
   call.comm = Communicator::of(call.handle);
   if (!call.comm) return;
+  call.kept_config = CallConfig::copy_of(call.config);
+  if (call.kept_config) call.config = &call.kept_config->get();
   call.route = route_of_arguments(call);
   confirm(call);
 }
@@ -89,45 +121,24 @@ void confirm(Call& call) {
 
 void run_on_weft(const Call& call) {
   tally().count(call.function, Route::weft);
-  const InWeftTerms terms(call);
-  const size_t count = terms.count;
-  const weft_dtype dtype = terms.dtype;
-  weft_comm* const comm = call.comm->weft();
-  switch (call.function) {
-    case Function::all_reduce:
-      return check(weft_all_reduce(comm, call.in, call.out, count, dtype, terms.op, call.stream));
-    case Function::reduce_scatter:
-      return check(weft_reduce_scatter(comm, call.in, call.out, count, dtype, terms.op, call.stream));
-    case Function::reduce:
-      return check(weft_reduce(comm, call.in, call.out, count, dtype, terms.op, call.root, call.stream));
-    case Function::all_gather:
-      return check(weft_all_gather(comm, call.in, call.out, count, dtype, call.stream));
-    case Function::all_to_all:
-      return check(weft_all_to_all(comm, call.in, call.out, count, dtype, call.stream));
-    case Function::gather:
-      return check(weft_gather(comm, call.in, call.out, count, dtype, call.root, call.stream));
-    case Function::scatter:
-      return check(weft_scatter(comm, call.in, call.out, count, dtype, call.root, call.stream));
-    default: break;
-  }
-  if (call.comm->rank() == call.root && call.in != call.out)
-    call.comm->gpu().copy(call.out, call.in, count, call.stream);
-  check(weft_broadcast(comm, call.out, count, dtype, call.root, call.stream));
+  call.comm->check_call(enqueue(call));
 }
 
 Result run_on_nccl(const Call& call) {
-  const auto& [function, in, out, count, type, handle, stream, op, root, comm, factor, route] = call;
+  const auto& [function, in, out, count, type, handle, stream, op, root, config, comm, factor, kept_config,
+               route] = call;
   if (comm && comm->is_aborted()) throw Error(Result::invalid_usage, "the communicator has been aborted");
   if (route != Route::weft) tally().count(function, route);  // otherwise it is only simulated
   switch (function) {
-    case Function::all_reduce: return real().all_reduce(in, out, count, type, op, handle, stream);
-    case Function::reduce_scatter: return real().reduce_scatter(in, out, count, type, op, handle, stream);
-    case Function::reduce: return real().reduce(in, out, count, type, op, root, handle, stream);
-    case Function::all_gather: return real().all_gather(in, out, count, type, handle, stream);
-    case Function::broadcast: return real().broadcast(in, out, count, type, root, handle, stream);
-    case Function::all_to_all: return real().all_to_all(in, out, count, type, handle, stream);
-    case Function::gather: return real().gather(in, out, count, type, root, handle, stream);
-    case Function::scatter: return real().scatter(in, out, count, type, root, handle, stream);
+    case Function::all_reduce: return real().all_reduce(in, out, count, type, op, handle, stream, config);
+    case Function::reduce_scatter:
+      return real().reduce_scatter(in, out, count, type, op, handle, stream, config);
+    case Function::reduce: return real().reduce(in, out, count, type, op, root, handle, stream, config);
+    case Function::all_gather: return real().all_gather(in, out, count, type, handle, stream, config);
+    case Function::broadcast: return real().broadcast(in, out, count, type, root, handle, stream, config);
+    case Function::all_to_all: return real().all_to_all(in, out, count, type, handle, stream, config);
+    case Function::gather: return real().gather(in, out, count, type, root, handle, stream, config);
+    case Function::scatter: return real().scatter(in, out, count, type, root, handle, stream, config);
     case Function::send: return real().send(in, count, type, root, handle, stream);
     case Function::receive: return real().receive(out, count, type, root, handle, stream);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bindings/nccl/call_config.h"
 #include "bindings/nccl/communicator.h"
 
 namespace weft::nccl_front {
@@ -15,10 +16,12 @@ struct Call {
   Stream stream;
   Op op = WEFT_SUM;
   int root = 0;  // or the peer
+  const CollConfig* config = nullptr;
 
   // These are set by admit().
   std::shared_ptr<Communicator> comm;  // null only on the invalid route
   std::optional<double> factor;        // the operator's, which may be destroyed before its group ends
+  std::shared_ptr<const CallConfig> kept_config;  // `config` then points into it
   Route route = Route::invalid;
 };
 

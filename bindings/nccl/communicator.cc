@@ -66,7 +66,10 @@ void Communicator::start() {
   gpu_ = std::make_unique<Gpu>(device_, kPieceBytes * (size_ + 1));
   preload::StartUp start_up(rank_, size_, std::bind_front(&Communicator::all_gather, this));
   // Outlives the lock below: releasing it waits for the device.
-  const std::shared_ptr<weft_comm> made = start_up.init(nullptr);
+  const std::shared_ptr<weft_comm> made = start_up.init({
+      .failure_handler = [](void* /*context*/, const char* verdict) { report_error(verdict); },
+      .hold_streams = 1,
+  });
   if (made) {
     {
       const std::scoped_lock lock(mutex_);
@@ -108,7 +111,7 @@ bool Communicator::wait_until_ready() {
   for (;; std::this_thread::sleep_for(kPollPeriod)) {
     const std::scoped_lock lock(mutex_);
     Result state = Result::success;
-    if (stopped_ || real().async_error(handle_, &state) != Result::success) return false;
+    if (stopped_ || ask_nccl(&state) != Result::success) return false;
     if (state != Result::in_progress) return state == Result::success;
   }
 }
@@ -151,11 +154,34 @@ std::optional<ScaledSum> Communicator::find_op(Op op) {
 // NCCL's function is not safe against itself, and the start-up's thread polls it too.
 Result Communicator::nccl_async_error(Result* error) {
   const std::scoped_lock lock(mutex_);
-  return real().async_error(handle_, error);
+  return ask_nccl(error);
 }
 
-void Communicator::throw_if_weft_failed() const {
-  if (state_ == State::running && !stopped_) check(weft_comm_error(weft()));
+// A program must see that a group is no longer in progress before it uses the group's streams.
+Result Communicator::ask_nccl(Result* state) {
+  const Result result = real().async_error(handle_, state);
+  if (result != Result::success || *state != Result::success || streams_to_join_.empty()) return result;
+  *state = guarded([&] {
+    gpu_->join(std::exchange(streams_to_join_, {}));
+    return Result::success;
+  });
+  return result;
+}
+
+void Communicator::join_when_ready(std::vector<Stream> streams) {
+  const std::scoped_lock lock(mutex_);
+  streams_to_join_ = std::move(streams);
+  Result state = Result::success;
+  ask_nccl(&state);  // the group may have had nothing for this communicator's NCCL
+}
+
+void Communicator::check_call(weft_status status) {
+  if (status != WEFT_OK && status != WEFT_ERROR_INVALID_ARGUMENT) has_reported_failure_ = true;
+  check(status);
+}
+
+void Communicator::throw_if_weft_failed() {
+  if (state_ == State::running && !stopped_) check_call(weft_comm_error(weft()));
 }
 
 void Communicator::stop() {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "bindings/nccl/gpu.h"
 #include "bindings/nccl/routes.h"
@@ -53,9 +54,15 @@ class Communicator {
   void remove_op(Op op);
   std::optional<ScaledSum> find_op(Op op);
 
+  // Throws the failure of a call to Weft, for the program to hear of.
+  void check_call(weft_status status);
+  bool has_reported_failure() const { return has_reported_failure_; }
+  // As Gpu::join, once NCCL has launched the group that is in progress.
+  void join_when_ready(std::vector<Stream> streams);
+
   // These are allowed from any thread.
   Result nccl_async_error(Result* error);
-  void throw_if_weft_failed() const;
+  void throw_if_weft_failed();
   // Ends Weft's kernels and its start-up.
   void stop();
   // Also ends our use of the handle.
@@ -73,6 +80,8 @@ class Communicator {
   };
 
   bool all_gather(const void* mine, void* all, size_t bytes);
+  // With the lock held.
+  Result ask_nccl(Result* state);
 
   Comm handle_;
   int rank_;
@@ -82,12 +91,14 @@ class Communicator {
   std::atomic<State> state_ = State::new_one;
   std::atomic<bool> stopped_ = false;
   std::atomic<bool> aborted_ = false;
+  std::atomic<bool> has_reported_failure_ = false;
   std::optional<preload::Failure> start_failure_;
   uint64_t id_ = 0;
   std::array<Planned, 64> plans_{};
 
   std::mutex mutex_;  // never held in a call to NCCL that may wait, or come back into the front end
   std::map<Op, ScaledSum> ops_;
+  std::vector<Stream> streams_to_join_;
   std::unique_ptr<Gpu> gpu_;
   std::shared_ptr<weft_comm> weft_;
 };

@@ -89,6 +89,46 @@ WEFT_API Result ncclScatter(const void* in, void* out, size_t count, Type type, 
   return call({Function::scatter, in, out, count, type, comm, stream, WEFT_SUM, root});
 }
 
+WEFT_API Result ncclAllReduceConfig(const void* in, void* out, size_t count, Type type, Op op, Comm comm,
+                                    Stream stream, const CollConfig* config) {
+  return call({Function::all_reduce, in, out, count, type, comm, stream, op, 0, config});
+}
+
+WEFT_API Result ncclReduceScatterConfig(const void* in, void* out, size_t count, Type type, Op op, Comm comm,
+                                        Stream stream, const CollConfig* config) {
+  return call({Function::reduce_scatter, in, out, count, type, comm, stream, op, 0, config});
+}
+
+WEFT_API Result ncclReduceConfig(const void* in, void* out, size_t count, Type type, Op op, int root,
+                                 Comm comm, Stream stream, const CollConfig* config) {
+  return call({Function::reduce, in, out, count, type, comm, stream, op, root, config});
+}
+
+WEFT_API Result ncclAllGatherConfig(const void* in, void* out, size_t count, Type type, Comm comm,
+                                    Stream stream, const CollConfig* config) {
+  return call({Function::all_gather, in, out, count, type, comm, stream, WEFT_SUM, 0, config});
+}
+
+WEFT_API Result ncclAlltoAllConfig(const void* in, void* out, size_t count, Type type, Comm comm,
+                                   Stream stream, const CollConfig* config) {
+  return call({Function::all_to_all, in, out, count, type, comm, stream, WEFT_SUM, 0, config});
+}
+
+WEFT_API Result ncclBroadcastConfig(const void* in, void* out, size_t count, Type type, int root, Comm comm,
+                                    Stream stream, const CollConfig* config) {
+  return call({Function::broadcast, in, out, count, type, comm, stream, WEFT_SUM, root, config});
+}
+
+WEFT_API Result ncclGatherConfig(const void* in, void* out, size_t count, Type type, int root, Comm comm,
+                                 Stream stream, const CollConfig* config) {
+  return call({Function::gather, in, out, count, type, comm, stream, WEFT_SUM, root, config});
+}
+
+WEFT_API Result ncclScatterConfig(const void* in, void* out, size_t count, Type type, int root, Comm comm,
+                                  Stream stream, const CollConfig* config) {
+  return call({Function::scatter, in, out, count, type, comm, stream, WEFT_SUM, root, config});
+}
+
 // Weft takes none of these, but they must stay in one group with the collectives that NCCL gets.
 WEFT_API Result ncclSend(const void* in, size_t count, Type type, int peer, Comm comm, Stream stream) {
   return call({Function::send, in, nullptr, count, type, comm, stream, WEFT_SUM, peer});
@@ -120,8 +160,13 @@ WEFT_API Result ncclRedOpDestroy(Op op, Comm handle) {
   });
 }
 
+// Like NCCL's, it waits for a stream that a failed call holds, unless the program knows of the failure.
 WEFT_API Result ncclCommDestroy(Comm handle) {
-  return guarded([&] { return release(Communicator::forget(handle), real().destroy, handle); });
+  return guarded([&] {
+    std::shared_ptr<Communicator> comm = Communicator::forget(handle);
+    if (comm && comm->has_reported_failure()) comm->stop();
+    return release(std::move(comm), real().destroy, handle);
+  });
 }
 
 WEFT_API Result ncclCommAbort(Comm handle) {

@@ -22,6 +22,8 @@ Result result_of(weft_status status) {
   }
 }
 
+constexpr std::string_view kPrefix = "weft: ";
+
 // NCCL keeps one for the whole process too. Fixed, so that reporting cannot itself fail.
 using Text = std::array<char, 2048>;
 struct {
@@ -32,15 +34,6 @@ struct {
 
 const char* their_last_error(Comm comm) { return real().last_error ? real().last_error(comm) : ""; }
 
-void keep(const char* message) {
-  Text line{};
-  std::snprintf(line.data(), line.size(), "weft: %s", message);
-  const std::scoped_lock lock(last.mutex);
-  if (line != last.ours) std::fprintf(stderr, "%s\n", line.data());
-  last.ours = line;
-  std::snprintf(last.theirs_then.data(), last.theirs_then.size(), "%s", their_last_error(nullptr));
-}
-
 }  // namespace
 
 Error::Error(weft_status status, const std::string& message) : Error(result_of(status), message) {}
@@ -49,14 +42,26 @@ void check(weft_status status) {
   if (status != WEFT_OK) throw Error(status, weft_last_error());
 }
 
+void report_error(const char* message) noexcept {
+  Text line{};
+  std::snprintf(line.data(), line.size(), "%s%s", kPrefix.data(), message);
+  const std::scoped_lock lock(last.mutex);
+  // A call's error is the verdict behind the name of a function.
+  const std::string_view before(last.ours.data());
+  if (before.empty() || !std::string_view(line.data()).ends_with(before.substr(kPrefix.size())))
+    std::fprintf(stderr, "%s\n", line.data());
+  last.ours = line;
+  std::snprintf(last.theirs_then.data(), last.theirs_then.size(), "%s", their_last_error(nullptr));
+}
+
 Result report_current_error() noexcept {
   try {
     throw;
   } catch (const Error& error) {
-    keep(error.what());
+    report_error(error.what());
     return error.result;
   } catch (const std::exception& error) {
-    keep(error.what());
+    report_error(error.what());
     return Result::system_error;
   }
 }

@@ -19,8 +19,10 @@ struct Error : std::runtime_error {
 // Throws Weft's last error.
 void check(weft_status status);
 
-// Keeps the exception in flight for ncclGetLastError, and prints it unless it repeats the one before: most
-// programs show only a result's name.
+// Keeps a message for ncclGetLastError, and prints it unless it repeats the one before: most programs show
+// only a result's name.
+void report_error(const char* message) noexcept;
+// The same for the exception in flight.
 Result report_current_error() noexcept;
 
 template <class Body>

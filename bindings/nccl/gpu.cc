@@ -70,6 +70,11 @@ void Gpu::copy(void* to, const void* from, size_t bytes, Stream stream) const {
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cuda_stream(stream)), "cudaMemcpyAsync");
 }
 
+void Gpu::record(Event event, Stream stream) const {
+  const OnDevice scope(device_);
+  check(cudaEventRecord(static_cast<cudaEvent_t>(event), cuda_stream(stream)), "cudaEventRecord");
+}
+
 void Gpu::join(std::span<const Stream> streams) const {
   if (streams.size() < 2) return;
   const OnDevice scope(device_);

@@ -23,6 +23,7 @@ class Gpu {
   bool own_stream_is_idle() const;
 
   void copy(void* to, const void* from, size_t bytes, Stream stream) const;
+  void record(Event event, Stream stream) const;
   // Makes each stream wait for what is in all of them now.
   void join(std::span<const Stream> streams) const;
 

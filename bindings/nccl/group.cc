@@ -39,7 +39,8 @@ void launch_on_weft(std::span<const Call> calls) {
 }
 
 // NCCL makes all the streams that a communicator has in a group wait for each other, before it and after it.
-void join_streams(std::span<const Call> calls) {
+// While a group is in progress, its kernels are not in their streams yet.
+void join_streams(std::span<const Call> calls, Result nccl = Result::success) {
   std::map<Communicator*, std::vector<Stream>> streams;
   for (const Call& call : calls) {
     if (is_for_weft(call)) streams[call.comm.get()];
@@ -49,7 +50,8 @@ void join_streams(std::span<const Call> calls) {
     if (found != streams.end() && std::ranges::count(found->second, call.stream) == 0)
       found->second.push_back(call.stream);
   }
-  for (const auto& [comm, all] : streams) comm->gpu().join(all);
+  for (const auto& [comm, all] : streams)
+    nccl == Result::in_progress ? comm->join_when_ready(all) : comm->gpu().join(all);
 }
 
 // NCCL's own group is open for as long as this is, for the functions that the front end does not know.
@@ -80,8 +82,8 @@ class Group {
       if (!is_for_weft(call)) pass_on(call);
     }
     release();
-    note(real().group_end());
-    if (!is_error(result_)) join_streams(calls_);
+    const Result ended = note(real().group_end());
+    if (!is_error(result_)) join_streams(calls_, ended);
     return result_;
   }
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <string>
 
 namespace weft::nccl_front {
 
@@ -21,11 +23,37 @@ inline bool is_error(Result result) { return result != Result::success && result
 
 using Comm = struct OpaqueComm*;
 using Stream = void*;
+using Event = void*;
 // The data types have the values of weft_dtype, and the operators up to the average those of weft_op.
 using Type = int;
 using Op = int;
 inline constexpr int kScalarOnHost = 1;
 inline constexpr int kShrinkAborts = 1;
+
+struct ConfigExtension {
+  ConfigExtension* next;
+  int vendor;
+  int option;
+  uint64_t value;
+};
+
+// As it was in NCCL 2.32. Later versions only append to it.
+struct CollConfig {
+  size_t size;
+  unsigned magic;
+  unsigned version;
+  ConfigExtension* extensions;
+  int min_blocks;
+  int max_blocks;
+  int nvls_blocks;
+  int cluster_size;
+  const char* algorithms;
+  int forces_algorithms;
+  int block_policy;
+  uint64_t profiler_tag;
+  Event launched;
+};
+inline constexpr unsigned kConfigMagic = 0xcafebeef;
 
 void* find_in_nccl(const char* name);
 // Whether NCCL's own code is at this address.
@@ -45,6 +73,21 @@ class RealFunction {
   Result (*address_)(Arguments...);
 };
 
+// A collective, and its twin that also takes a configuration.
+template <class... Arguments>
+class RealCollective {
+ public:
+  explicit RealCollective(const char* name)
+      : plain_(name), configured_((std::string(name) + "Config").c_str()) {}
+  Result operator()(Arguments... arguments, const CollConfig* config = nullptr) const {
+    return config ? configured_(arguments..., config) : plain_(arguments...);
+  }
+
+ private:
+  RealFunction<Arguments...> plain_;
+  RealFunction<Arguments..., const CollConfig*> configured_;
+};
+
 struct Library {
   RealFunction<Comm, int*> size{"ncclCommCount"};
   RealFunction<Comm, int*> rank{"ncclCommUserRank"};
@@ -60,14 +103,14 @@ struct Library {
   RealFunction<> group_end{"ncclGroupEnd"};
   RealFunction<void*> group_simulate_end{"ncclGroupSimulateEnd"};
 
-  RealFunction<const void*, void*, size_t, Type, Op, Comm, Stream> all_reduce{"ncclAllReduce"};
-  RealFunction<const void*, void*, size_t, Type, Op, Comm, Stream> reduce_scatter{"ncclReduceScatter"};
-  RealFunction<const void*, void*, size_t, Type, Op, int, Comm, Stream> reduce{"ncclReduce"};
-  RealFunction<const void*, void*, size_t, Type, Comm, Stream> all_gather{"ncclAllGather"};
-  RealFunction<const void*, void*, size_t, Type, Comm, Stream> all_to_all{"ncclAlltoAll"};
-  RealFunction<const void*, void*, size_t, Type, int, Comm, Stream> broadcast{"ncclBroadcast"};
-  RealFunction<const void*, void*, size_t, Type, int, Comm, Stream> gather{"ncclGather"};
-  RealFunction<const void*, void*, size_t, Type, int, Comm, Stream> scatter{"ncclScatter"};
+  RealCollective<const void*, void*, size_t, Type, Op, Comm, Stream> all_reduce{"ncclAllReduce"};
+  RealCollective<const void*, void*, size_t, Type, Op, Comm, Stream> reduce_scatter{"ncclReduceScatter"};
+  RealCollective<const void*, void*, size_t, Type, Op, int, Comm, Stream> reduce{"ncclReduce"};
+  RealCollective<const void*, void*, size_t, Type, Comm, Stream> all_gather{"ncclAllGather"};
+  RealCollective<const void*, void*, size_t, Type, Comm, Stream> all_to_all{"ncclAlltoAll"};
+  RealCollective<const void*, void*, size_t, Type, int, Comm, Stream> broadcast{"ncclBroadcast"};
+  RealCollective<const void*, void*, size_t, Type, int, Comm, Stream> gather{"ncclGather"};
+  RealCollective<const void*, void*, size_t, Type, int, Comm, Stream> scatter{"ncclScatter"};
   RealFunction<const void*, size_t, Type, int, Comm, Stream> send{"ncclSend"};
   RealFunction<void*, size_t, Type, int, Comm, Stream> receive{"ncclRecv"};
 

@@ -35,6 +35,7 @@ enum class Route {
   foreign,
   scalar_on_device,
   wide_scalar,
+  configured,
   invalid
 };
 
@@ -48,6 +49,7 @@ inline constexpr std::array kRouteNames{"",
                                         "a type or operator that Weft lacks",
                                         "a scalar in device memory",
                                         "a 64-bit integer scalar",
+                                        "a configuration of its own",
                                         "invalid arguments"};
 
 // Never destroyed: the application's static destructors may call NCCL.

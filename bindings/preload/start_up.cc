@@ -24,19 +24,16 @@ uint64_t random_id() {
 StartUp::StartUp(int rank, int size, AllGather all_gather)
     : rank_(rank), size_(size), all_gather_(std::move(all_gather)), id_(random_id()) {}
 
-std::shared_ptr<weft_comm> StartUp::init(const char* name, void (*progress)(void*)) {
-  const weft_options options{.struct_size = sizeof(weft_options),
-                             .name = name,
-                             .timeout_seconds = setting("WEFT_TIMEOUT").empty() ? kNoTimeLimit : 0,
-                             .rank = rank_,
-                             .size = size_,
-                             .context = this,
-                             .all_gather =
-                                 [](void* context, const void* mine, void* all, size_t bytes) {
-                                   StartUp& self = *static_cast<StartUp*>(context);
-                                   return self.agree(WEFT_OK) && self.gather(mine, all, bytes) ? 0 : -1;
-                                 },
-                             .progress = progress};
+std::shared_ptr<weft_comm> StartUp::init(weft_options options) {
+  options.struct_size = sizeof options;
+  options.timeout_seconds = setting("WEFT_TIMEOUT").empty() ? kNoTimeLimit : 0;
+  options.rank = rank_;
+  options.size = size_;
+  options.context = this;
+  options.all_gather = [](void* context, const void* mine, void* all, size_t bytes) {
+    StartUp& self = *static_cast<StartUp*>(context);
+    return self.agree(WEFT_OK) && self.gather(mine, all, bytes) ? 0 : -1;
+  };
   weft_comm* made = nullptr;
   const weft_status status = weft_init(&options, &made);
   std::shared_ptr<weft_comm> comm(made, weft_destroy);

@@ -25,8 +25,8 @@ class StartUp {
 
   StartUp(int rank, int size, AllGather all_gather);
 
-  // Collective. Null on every rank or on none.
-  std::shared_ptr<weft_comm> init(const char* name, void (*progress)(void*) = nullptr);
+  // Collective. Null on every rank or on none. It fills in the options that start a communicator.
+  std::shared_ptr<weft_comm> init(weft_options options);
   // Collective. Whether this and all earlier steps have gone well on every rank.
   bool agree(weft_status mine, const char* reason = weft_last_error());
 

@@ -29,6 +29,9 @@ struct Rank {
   Result sum(size_t count = 1, Op op = WEFT_SUM, Type type = WEFT_INT32) {
     return ncclAllReduce(values.data(), values.data(), count, type, op, comm, &stream);
   }
+  Result sum_with(const CollConfig* config) {
+    return ncclAllReduceConfig(values.data(), values.data(), 1, WEFT_INT32, WEFT_SUM, comm, &stream, config);
+  }
   Result send(FakeStream* on = nullptr) {
     return ncclSend(values.data(), 1, WEFT_INT32, 1 - index, comm, on ? on : &stream);
   }
@@ -255,6 +258,51 @@ TEST_F(NcclFrontEnd, NonBlockingCommunicators) {
               Result::in_progress);
     EXPECT_EQ(rank.async_error(), Result::in_progress);
     EXPECT_THAT(rank.synchronize(), ElementsAre("nccl signal", "weft all_reduce 1", "nccl send"));
+  });
+}
+
+TEST_F(NcclFrontEnd, ANonBlockingGroupsStreamsAreJoinedOnceItIsReady) {
+  start();
+  on_each_rank([](Rank& rank) {
+    rank.comm->blocking = false;
+    FakeStream side{"side"};
+    EXPECT_EQ(in_group([&] { rank.send(&side), rank.sum(); }), Result::in_progress);
+    EXPECT_THAT(rank.stream.launches, ElementsAre("wait for side", "weft all_reduce 1"));
+    while (rank.async_error() == Result::in_progress) {
+    }
+    EXPECT_THAT(rank.synchronize(), ElementsAre("wait for side", "weft all_reduce 1", "wait for side"));
+  });
+}
+
+TEST_F(NcclFrontEnd, ACallWithAConfigurationIsNcclsAndKeepsItsPlaceInAGroup) {
+  on_each_rank([](Rank& rank) {
+    const Result result = in_group([&] {
+      rank.send();
+      std::string algorithms = "ring";
+      ConfigExtension second{.value = 2};
+      ConfigExtension first{.next = &second, .value = 1};
+      const CollConfig config{.size = sizeof config,
+                              .magic = kConfigMagic,
+                              .extensions = &first,
+                              .algorithms = algorithms.c_str()};
+      rank.sum_with(&config);
+      algorithms[0] = 'X', second.value = 0;
+      rank.sum_with(nullptr);
+    });
+    EXPECT_EQ(result, kSuccess);
+    EXPECT_THAT(rank.synchronize(), ElementsAre("weft all_reduce 1", "nccl send all_reduce by ring 1 2"));
+    const CollConfig uninitialised{};
+    EXPECT_EQ(rank.sum_with(&uninitialised), Result::invalid_argument);
+  });
+}
+
+TEST_F(NcclFrontEnd, InReproducibleModeAReductionWithAConfigurationIsWefts) {
+  ::setenv("WEFT_REPRODUCIBLE", "1", 1);
+  on_each_rank([](Rank& rank) {
+    const CollConfig config{.size = sizeof config, .magic = kConfigMagic, .launched = &rank};
+    EXPECT_EQ(rank.sum_with(&config), kSuccess);
+    EXPECT_THAT(rank.synchronize(), ElementsAre("event", "weft all_reduce 1"));
+    EXPECT_EQ(rank.values[0], 3);
   });
 }
 

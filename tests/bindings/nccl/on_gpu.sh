@@ -4,6 +4,5 @@ set -uo pipefail
 output=$(LD_PRELOAD=$1/lib/libweft-nccl.so WEFT_PRELOAD_REPORT=1 WEFT_TIMEOUT=60 "$1/bin/nccl_scenarios" "$2" 2>&1)
 status=$?
 echo "$output"
-((status != 77)) || echo "skipped: there is no GPU"
 ((status == 0)) || exit $status
 grep -qF "$3 NCCL calls" <<<"$output"

@@ -20,9 +20,16 @@ namespace {
 static_assert(static_cast<int>(weft::nccl_front::Result::in_progress) == ncclInProgress);
 static_assert(static_cast<int>(weft::nccl_front::Result::invalid_usage) == ncclInvalidUsage);
 static_assert(weft::nccl_front::kScalarOnHost == ncclScalarHostImmediate);
+#if NCCL_VERSION_CODE >= 23200
+static_assert(weft::nccl_front::kConfigMagic == NCCL_API_MAGIC);
+static_assert(sizeof(weft::nccl_front::ConfigExtension) == sizeof(ncclConfigExt_t));
+static_assert(offsetof(weft::nccl_front::CollConfig, algorithms) == offsetof(ncclCollConfig_t, algSelection));
+static_assert(offsetof(weft::nccl_front::CollConfig, launched) ==
+              offsetof(ncclCollConfig_t, launchCompletionEvent));
+#endif
 
 constexpr int kRanks = 3;
-constexpr int kNoGpu = 77;
+constexpr int kSkipped = 77;
 
 struct Board {
   std::atomic<int> arrivals;
@@ -125,7 +132,28 @@ void split() {
   require(ncclCommDestroy(part) == ncclSuccess && ncclCommDestroy(comm) == ncclSuccess);
 }
 
-// Rank 2 aborts instead of calling. The others hear of it, and all three start again.
+// NCCL takes a call with a configuration, unless it is a reduction in reproducible mode.
+void configured() {
+#if NCCL_VERSION_CODE >= 23200
+  ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
+  config.maxCTAs = 2;
+  cudaEventCreateWithFlags(&config.launchCompletionEvent, cudaEventDisableTiming);
+  ::setenv("WEFT_REPRODUCIBLE", "1", 1);
+  ncclComm_t comm = connect();
+  const Value value(static_cast<float>(rank + 1));
+  require(ncclBroadcastConfig(value.address, value.address, 1, ncclFloat, 1, comm, stream, &config) ==
+          ncclSuccess);
+  require(ncclAllReduceConfig(value.address, value.address, 1, ncclFloat, ncclSum, comm, stream, &config) ==
+          ncclSuccess);
+  require(value.read() == 6 && ncclCommDestroy(comm) == ncclSuccess);
+#else
+  std::puts("skipped: this was built with an NCCL older than 2.32");
+  std::exit(kSkipped);
+#endif
+}
+
+// Rank 2 aborts instead of calling. The others hear of it while their streams stand still, and all three
+// start again.
 void abort_and_restart() {
   ncclComm_t comm = connect();
   const Value value(1);
@@ -137,6 +165,8 @@ void abort_and_restart() {
     while (error == ncclSuccess) ncclCommGetAsyncError(comm, &error);
     require(error == ncclRemoteError &&
             std::string(ncclGetLastError(comm)).find("rank 2") != std::string::npos);
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    require(cudaStreamQuery(stream) == cudaErrorNotReady);
   }
   require(ncclCommAbort(comm) == ncclSuccess);
   comm = connect();
@@ -149,7 +179,10 @@ int run_rank(void (*scenario)()) {
   ::alarm(120);
   int devices = 0;
   int version = 0;
-  if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) return kNoGpu;
+  if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
+    std::puts("skipped: there is no GPU");
+    return kSkipped;
+  }
   ncclGetVersion(&version);
   if (devices < kRanks && version < 23000) ::setenv("NCCL_HOSTID", std::to_string(rank).c_str(), 1);
   for (const auto& [name, value] : std::map<std::string, const char*>{{"NCCL_MULTI_RANK_GPU_ENABLE", "1"},
@@ -167,11 +200,9 @@ int run_rank(void (*scenario)()) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)()> scenarios{{"graph", graph},
-                                                    {"group", [] { group(true); }},
-                                                    {"non-blocking", [] { group(false); }},
-                                                    {"split", split},
-                                                    {"abort", abort_and_restart}};
+  const std::map<std::string, void (*)()> scenarios{
+      {"graph", graph}, {"group", [] { group(true); }}, {"non-blocking", [] { group(false); }},
+      {"split", split}, {"configured", configured},     {"abort", abort_and_restart}};
   const auto scenario = scenarios.find(argc == 2 ? argv[1] : "");
   if (scenario == scenarios.end()) return 2;
   board = static_cast<Board*>(

@@ -47,6 +47,8 @@ WEFT_API Result stand_in_signal(Comm comm, Stream stream);
 // NOLINTBEGIN(readability-identifier-naming)
 WEFT_API Result ncclAllReduce(const void* in, void* out, size_t count, Type type, Op op, Comm comm,
                               Stream stream);
+WEFT_API Result ncclAllReduceConfig(const void* in, void* out, size_t count, Type type, Op op, Comm comm,
+                                    Stream stream, const CollConfig* config);
 WEFT_API Result ncclReduceScatter(const void* in, void* out, size_t count, Type type, Op op, Comm comm,
                                   Stream stream);
 WEFT_API Result ncclReduce(const void* in, void* out, size_t count, Type type, Op op, int root, Comm comm,

@@ -28,6 +28,8 @@ void Gpu::copy(void* to, const void* from, size_t bytes, Stream /*stream*/) cons
   std::memcpy(to, from, bytes);
 }
 
+void Gpu::record(Event /*event*/, Stream stream) const { fake(stream).launches.emplace_back("event"); }
+
 void Gpu::join(std::span<const Stream> streams) const {
   for (const Stream stream : streams) {
     for (const Stream other : streams) {

@@ -20,7 +20,7 @@ namespace {
 constexpr Op kFirstUserOp = 5;
 
 struct Launch {
-  const char* name;
+  std::string name;
   Comm comm;
   FakeStream* stream;
 };
@@ -39,7 +39,7 @@ Result end_group(bool simulated) {
   for (const Launch& launch : all) {
     kernels[launch.stream].append(" ").append(launch.name);
     if (launch.comm->blocking) continue;
-    launch.comm->busy_polls = 2;
+    launch.comm->busy_polls = 3;
     result = Result::in_progress;
   }
   for (const auto& [stream, names] : kernels) {
@@ -55,7 +55,7 @@ Result readiness(Comm comm) {
   return state == Result::in_progress ? Result::invalid_argument : state;
 }
 
-Result enqueue(const char* name, Comm comm, Stream stream, int root = 0, Op op = 0) {
+Result enqueue(const std::string& name, Comm comm, Stream stream, int root = 0, Op op = 0) {
   Result result = comm == nullptr || comm->freed ? Result::invalid_argument
                   : comm->revoked                ? Result::invalid_usage
                                                  : readiness(comm);
@@ -119,6 +119,15 @@ WEFT_API Result ncclCommCuDevice(Comm comm, int* device) { return answer(device,
 
 Result ncclAllReduce(const void*, void*, size_t, Type, Op op, Comm comm, Stream stream) {
   return enqueue("all_reduce", comm, stream, 0, op);
+}
+
+Result ncclAllReduceConfig(const void*, void*, size_t, Type, Op op, Comm comm, Stream stream,
+                           const CollConfig* config) {
+  if (config->magic != kConfigMagic) return Result::invalid_argument;
+  std::string name = std::string("all_reduce by ") + config->algorithms;
+  for (const ConfigExtension* extension = config->extensions; extension; extension = extension->next)
+    name += " " + std::to_string(extension->value);
+  return enqueue(name, comm, stream, 0, op);
 }
 
 Result ncclAllGather(const void* in, void* out, size_t count, Type, Comm comm, Stream stream) {
