@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "exit_on_failure.h"
 #include "store_bootstrap.h"
 
 namespace weft::pytorch {
@@ -27,7 +28,9 @@ Group::Group(c10d::Store& store, int rank, int size, const Options& options, con
                      .max_blocks = options.max_blocks,
                      .algorithm = options.algorithm.empty() ? nullptr : options.algorithm.c_str(),
                      .rank = rank,
-                     .size = size};
+                     .size = size,
+                     .failure_handler = exit_with_verdict,
+                     .hold_streams = options.hold_streams};
   StoreBootstrap bootstrap(store, rank, options.timeout);
   bootstrap.attach_to(given);
   weft_comm* comm = nullptr;

@@ -22,6 +22,7 @@ struct Options : c10d::Backend::Options {
   }
 
   int reproducible = 0;  // as in weft_options
+  int hold_streams = 0;  // likewise
   int max_blocks = 0;
   std::string algorithm;
 };

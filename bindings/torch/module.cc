@@ -14,9 +14,10 @@ namespace {
 namespace py = pybind11;
 
 c10::intrusive_ptr<Options> make_options(std::optional<bool> reproducible, int max_blocks,
-                                         std::string algorithm) {
+                                         std::string algorithm, int hold_streams) {
   auto options = c10::make_intrusive<Options>();
   if (reproducible) options->reproducible = *reproducible ? 1 : -1;
+  options->hold_streams = hold_streams;
   options->max_blocks = max_blocks;
   options->algorithm = std::move(algorithm);
   return options;

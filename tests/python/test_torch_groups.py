@@ -289,7 +289,7 @@ def test_tags_in_another_order_are_an_error(place):
 @on_ranks(4)
 def test_a_mismatch_names_the_global_rank(place, kind):
     with place.group():
-        group = dist.new_group([1, 2, 3])
+        group = dist.new_group([1, 2, 3], pg_options=weft.torch.options(on_failure="raise"))
         if place.rank != 0:
             tensor = torch.ones(3 if place.rank == 3 else 4, device=place.device(kind))
             with pytest.raises(DistBackendError, match=r"count=3.*rank 2 of this group is global rank 3"):
@@ -303,7 +303,10 @@ def test_a_late_rank_is_named_at_the_groups_timeout(place, kind):
     with place.group():
         tensor = torch.ones(1, device=place.device(kind))
         dist.barrier()
-        group = dist.new_group(timeout=timedelta(seconds=2 if kind == "cpu" else 4))
+        group = dist.new_group(
+            timeout=timedelta(seconds=2 if kind == "cpu" else 4),
+            pg_options=weft.torch.options(on_failure="raise"),
+        )
         dist.all_reduce(tensor, group=group)
         store = dist.FileStore(f"{place.folder}/aside", -1)
         if place.rank != 1:

@@ -7,6 +7,8 @@ import torch
 import torch.distributed as dist
 from ranks import needs_gpu, on_ranks
 
+import weft.torch
+
 pytestmark = needs_gpu
 
 
@@ -99,9 +101,9 @@ def test_graph_capture(place):
 
 
 @on_ranks(2)
-def test_a_failure_that_nobody_has_seen_is_raised_at_the_end(place):
+def test_when_raising_a_failure_that_nobody_has_seen_comes_at_the_end(place):
     device = place.device("cuda")
-    with place.group(device_id=device):
+    with place.group(device_id=device, pg_options=weft.torch.options(on_failure="raise")):
         tensor = torch.ones(3 if place.rank == 1 else 4, device=device)
         dist.all_reduce(tensor)
         assert tensor.isnan().all()

@@ -6,6 +6,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "../../torch/exit_on_failure.h"
 #include "handle.h"
 #include "wait.h"
 
@@ -27,14 +28,16 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
 
 std::unique_ptr<Handle> init(const std::optional<std::string>& name, double timeout,
                              std::optional<bool> reproducible, int max_blocks,
-                             const std::optional<std::string>& algorithm) {
+                             const std::optional<std::string>& algorithm, int hold_streams) {
   const weft_options options{.struct_size = sizeof options,
                              .name = name ? name->c_str() : nullptr,
                              .timeout_seconds = timeout,
                              .reproducible = reproducible ? (*reproducible ? 1 : -1) : 0,
                              .max_blocks = max_blocks,
                              .algorithm = algorithm ? algorithm->c_str() : nullptr,
-                             .progress = &Wait::poll};
+                             .progress = &Wait::poll,
+                             .failure_handler = exit_with_verdict,
+                             .hold_streams = hold_streams};
   weft_comm* comm = nullptr;
   Wait::on(nullptr, [&] { return weft_init(&options, &comm); });
   return std::make_unique<Handle>(comm);

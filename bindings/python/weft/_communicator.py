@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, TypeVar, get_args
 
 from weft import _core
 from weft._arrays import Array, Memory, Stream, export
-from weft._errors import InvalidArgumentError
+from weft._errors import InvalidArgumentError, OnFailure, hold_streams_for
 
 # Both in the order of weft.h.
 Op: TypeAlias = Literal["sum", "prod", "max", "min", "avg", "band", "bor", "bxor"]
@@ -76,7 +76,8 @@ class Communicator:
 
     Arrays are C-contiguous DLPack or buffer objects, and only their size matters, not their shape. A call on
     host memory blocks, unless `async_op` is set. One on CUDA memory is enqueued on `stream`, by default the
-    current stream of PyTorch or CuPy: synchronise, then `check`.
+    current stream of PyTorch or CuPy. If it fails, the process prints the verdict and ends before that stream
+    goes on; with `on_failure="raise"`, synchronise and then `check`.
 
     An option left out is as its WEFT_* variable says.
     """
@@ -89,9 +90,13 @@ class Communicator:
         reproducible: bool | None = None,
         max_blocks: int | None = None,
         algorithm: str | None = None,
+        on_failure: OnFailure | None = None,
     ) -> None:
+        hold = hold_streams_for(on_failure)
         self._adopt(
-            _interruptibly(lambda: _core.init(name, timeout or 0, reproducible, max_blocks or 0, algorithm))
+            _interruptibly(
+                lambda: _core.init(name, timeout or 0, reproducible, max_blocks or 0, algorithm, hold)
+            )
         )
 
     def _adopt(self, handle: _core.Handle) -> Communicator:

@@ -54,6 +54,12 @@ class Handle:
     ) -> Request | None: ...
 
 def init(
-    name: str | None, timeout: float, reproducible: bool | None, max_blocks: int, algorithm: str | None, /
+    name: str | None,
+    timeout: float,
+    reproducible: bool | None,
+    max_blocks: int,
+    algorithm: str | None,
+    hold_streams: int,
+    /,
 ) -> Handle: ...
 def version() -> str: ...

@@ -1,3 +1,8 @@
+from typing import Literal, TypeAlias
+
+OnFailure: TypeAlias = Literal["exit", "raise"]
+
+
 class Error(RuntimeError):
     """A failure in Weft. `culprit` is the rank at fault, in the communicator's numbering, or None."""
 
@@ -28,6 +33,14 @@ class AbortedError(Error):
 
 # By weft_status.
 _CLASSES = {1: InvalidArgumentError, 5: MismatchError, 6: PeerTimeoutError, 7: PeerLostError, 8: AbortedError}
+
+
+def hold_streams_for(on_failure: OnFailure | None) -> int:
+    """The field of weft_options that says the same."""
+    codes = {None: 0, "exit": 1, "raise": -1}
+    if on_failure not in codes:
+        raise InvalidArgumentError(f"on_failure is {on_failure!r}, but must be 'exit' or 'raise'")
+    return codes[on_failure]
 
 
 def from_status(status: int, message: str, culprit: int) -> Error:
