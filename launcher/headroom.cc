@@ -43,7 +43,8 @@ bool can_map(size_t bytes) {
 std::string_view shortage() {
   if (!can_map(4 * kStackBytes)) return "weft: error: out of address space; raise `ulimit -v`\n";
   if (::dup(STDERR_FILENO) < 0) return "weft: error: out of file descriptors; raise `ulimit -n`\n";
-  const pid_t child = ::vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork): fork runs handlers
+  // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork,bugprone-unsafe-functions): fork runs handlers
+  const pid_t child = ::vfork();
   if (child == 0) ::_exit(0);
   return child < 0 ? "weft: error: out of threads; raise `ulimit -u`, or the cgroup's pids.max\n" : "";
 }

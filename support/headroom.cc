@@ -35,6 +35,7 @@ void require_threads(int count) {
   {
     std::mutex gate;
     std::vector<std::jthread> threads;
+    threads.reserve(ids.size());
     const std::scoped_lock closed(gate);
     for (pid_t& id : ids) {
       threads.emplace_back([&] {

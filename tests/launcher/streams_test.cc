@@ -74,7 +74,8 @@ class Relay {
     const ssize_t count = ::recv(ends.sockets[from].get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
     if (count <= 0) return count < 0 && errno == EAGAIN;
     overheard_.append(bytes.data(), count);
-    if ((ends.carried += count) > budget_) return ++breaks_, false;
+    ends.carried += count;
+    if (ends.carried > budget_) return ++breaks_, false;
     return !ends.sockets[1] ||
            ::send(ends.sockets[1 - from].get(), bytes.data(), count, MSG_NOSIGNAL) == count;
   }

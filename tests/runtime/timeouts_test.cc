@@ -31,7 +31,7 @@ struct Layout {
   const char* name;
   std::vector<int> hosts;
 
-  friend void PrintTo(const Layout& layout, std::ostream* out) {
+  friend void PrintTo(const Layout& layout, std::ostream* out) {  // NOLINT: GoogleTest's name
     *out << layout.name;
   }  // NOLINT: GoogleTest's name
 };
