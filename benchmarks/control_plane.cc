@@ -18,8 +18,6 @@
 namespace weft::launcher {
 namespace {
 
-constexpr const char* kToken = "benchmark";
-
 // Bytes in all, and how many of them are random.
 struct CardShape {
   size_t bytes;
@@ -77,8 +75,9 @@ struct SimulatedAgent {
 
 void time_join(int hosts, int ranks_each) {
   const int size = hosts * ranks_each;
-  const std::unique_ptr<Hub> hub = Hub::open({.listen = control::listen_address(0, true), .token = kToken});
-  Contact contact{.addresses = control::listen_address(hub->port(), true), .token = kToken};
+  const std::string token = control::random_text(2);  // as a job draws it; a short one would be stretched
+  const std::unique_ptr<Hub> hub = Hub::open({.listen = control::listen_address(0, true), .token = token});
+  Contact contact{.addresses = control::listen_address(hub->port(), true), .token = token};
   JobDirectory directory(new_job_id(), contact);
   Coordinator coordinator(*hub, directory, {.processes = size, .say = [](const std::string&) {}});
   const std::jthread serving([&](const std::stop_token& stop) {

@@ -92,7 +92,8 @@ class GrpcLine final : public Line {
       const bool is_dialling = current_ == nullptr && !ended_;
       lock.unlock();
       if (is_dialling) dial();
-      run_step(queue_, mutex_, is_dialling ? kDiallingTick : heartbeat_period() / 4);
+      const bool must_poll = is_dialling && (round_ || attempts_.empty());
+      run_step(queue_, mutex_, must_poll ? kDiallingTick : heartbeat_period() / 4);
       lock.lock();
       session_.beat(heartbeat_period());
       attempts_.remove_if([](const Attempt& attempt) { return attempt.is_finished; });
@@ -104,7 +105,9 @@ class GrpcLine final : public Line {
 
   // Looking up names and files may block, so that is done without the lock.
   void dial() try {
-    if (!round_ && pause_.expired() && !is_out_of_patience()) begin_round();
+    // A coordinator that is slow with its handshakes has thousands to make, and more calls would swamp it.
+    const bool is_due = attempts_.empty() ? pause_.expired() : pause_.waited() >= heartbeat_period();
+    if (!round_ && is_due && !is_out_of_patience()) begin_round();
     const std::vector<control::Dialler::Answer> answers =
         round_ ? round_->take(Seconds(0)) : std::vector<control::Dialler::Answer>();
     const std::scoped_lock lock(mutex_);
