@@ -104,6 +104,7 @@ struct Verdict {
   ErrorCode code = ErrorCode::internal;
   std::string text;
   int culprit = kNoCulprit;
+  Failure failure() const { return {code, text, culprit}; }
   static auto fields(auto& m) { return std::tie(m.communicator, m.code, m.text, m.culprit); }
 };
 

@@ -215,8 +215,7 @@ std::optional<Contact> read_contact(const fs::path& job) {
       !is_own(of_directory, 022) || !is_own(of_file, 077) || !S_ISREG(of_file.st_mode)) {
     fail(ErrorCode::invalid_argument,
          "{} is not trusted, as it or its folder is not this user's alone. Remove it, or set WEFT_JOBS_DIR "
-         "to a "
-         "folder of your own",
+         "to a folder of your own",
          printable((job / kContact).string()));
   }
   check_folders_above(job);

@@ -190,8 +190,7 @@ Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
 }
 
 Failure Communicator::give_up(const Failure& failure) {
-  const bool is_lack = failure.code() == ErrorCode::system || failure.code() == ErrorCode::out_of_memory;
-  return is_lack && !health_.failed() ? health_.record(failure) : failure;
+  return failure.is_shortage() && !health_.failed() ? health_.record(failure) : failure;
 }
 
 void Communicator::throw_if_failed() {

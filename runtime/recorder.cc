@@ -33,7 +33,7 @@ std::optional<Failure> Recorder::verdict(Seconds limit) const {
   const std::optional<control::Verdict> verdict =
       agent_ ? agent_->verdict(communicator_, limit) : std::nullopt;
   if (!verdict) return std::nullopt;
-  return Failure(verdict->code, verdict->text, verdict->culprit);
+  return verdict->failure();
 }
 
 }  // namespace weft

@@ -33,6 +33,8 @@ class Failure : public std::runtime_error {
 
   ErrorCode code() const { return code_; }
   int culprit() const { return culprit_; }
+  // Whether the process lacks something, such as a thread, a descriptor or memory.
+  bool is_shortage() const { return code_ == ErrorCode::system || code_ == ErrorCode::out_of_memory; }
 
  private:
   ErrorCode code_;

@@ -28,8 +28,7 @@ Message message_of(const Failure& failure) {
 std::string RankIdentity::describe() const { return fmt::format("rank {} (pid {} on {})", rank, pid, host); }
 
 Failure located(const Failure& failure, const RankIdentity& where) {
-  const bool is_lack = failure.code() == ErrorCode::system || failure.code() == ErrorCode::out_of_memory;
-  if (!is_lack || failure.culprit() != kNoCulprit) return failure;
+  if (!failure.is_shortage() || failure.culprit() != kNoCulprit) return failure;
   return {failure.code(), fmt::format("{}: {}", where.describe(), failure.what()), where.rank};
 }
 

@@ -188,8 +188,8 @@ WEFT_API weft_status weft_exchange(weft_comm* comm, const weft_transfer* transfe
 /* As `stream`: the call returns at once and sets *request, to null if it has failed. Collectives run in the
  * order in which they were made. */
 WEFT_API void* weft_async(weft_request** request);
-/* 1 if weft_wait would not block. A send or receive has a deadline only while somebody waits for it; a thread
- * that tests it again and again, and makes no call in between, does. */
+/* 1 if weft_wait would not block. A send or receive has a deadline only while somebody waits for it. To test
+ * it again and again is to wait, unless the process makes a call in between. */
 WEFT_API int weft_test(const weft_request* request);
 /* The same, after waiting up to `seconds`. A send or receive does not time out in that time. With 0, it never
  * counts as waiting. */

@@ -76,8 +76,8 @@ void Outages::warn_of_absences() {
   }
   say_(
       fmt::format("warning: host {} has not answered the job's coordinator for {:.0f} s. The job goes on, "
-                  "unless the data "
-                  "path is silent too for {:g} s (WEFT_HOST_TIMEOUT). Check the network between them",
+                  "unless the data path is silent too for {:g} s (WEFT_HOST_TIMEOUT). Check the network "
+                  "between them",
                   brief_host_list(hosts), length.count(), limits_.host_timeout.count()));
 }
 

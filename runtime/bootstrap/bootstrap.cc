@@ -20,7 +20,7 @@ Failure Bootstrap::explain(const Failure& seen) const {
   if (announced_to_ == nullptr || seen.code() != ErrorCode::peer_lost) return seen;
   const std::optional<control::Verdict> verdict = announced_to_->ask_for_verdict(
       {communicator_, rank_, seen.code(), seen.what(), seen.culprit()}, kVerdictLimit);
-  return verdict ? Failure(verdict->code, verdict->text, verdict->culprit) : seen;
+  return verdict ? verdict->failure() : seen;
 }
 
 std::vector<std::string> poll_for_cards(int size, Seconds timeout,

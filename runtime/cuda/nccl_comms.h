@@ -17,8 +17,8 @@ namespace weft::cuda {
 
 // NCCL frees a communicator in an abort, so no thread may be inside it then: one lock covers every call. But
 // a caller can be stuck inside, waiting for a peer or behind a kernel that does. NCCL's remedy, non-blocking
-// communicators, starts a thread for every call, which takes over 100 us. So each communicator has a spare of
-// one rank, which shares its abort flag and is never called. To abort the spare gets the caller out.
+// communicators, starts a thread for every call, which takes about 100 us. So each communicator has a spare
+// of one rank, which shares its abort flag and is never called. To abort the spare gets the caller out.
 // Thread-safe.
 class NcclComms {
  public:

@@ -68,7 +68,7 @@ class TransferOperation : public Operation {
   friend class TransferWaits;
 
   bool has_advanced_ = false;
-  std::optional<uint64_t> calls_at_last_poll_;
+  std::optional<uint64_t> epoch_at_last_poll_;
 };
 
 }  // namespace weft

@@ -11,7 +11,7 @@ void TransferWaits::block(const Transfers& transfers) {
 
 void TransferWaits::poll(const Transfers& transfers, uint64_t call_epoch, Seconds patience) {
   const std::scoped_lock lock(mutex_);
-  const bool goes_on = std::exchange(transfers->calls_at_last_poll_, call_epoch) == call_epoch;
+  const bool goes_on = std::exchange(transfers->epoch_at_last_poll_, call_epoch) == call_epoch;
   if (!goes_on && patience == Seconds(0)) {
     if (const auto found = waits_.find(transfers); found != waits_.end()) found->second.is_over = true;
     return;
