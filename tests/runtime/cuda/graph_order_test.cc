@@ -98,6 +98,43 @@ TEST_P(GraphOrder, ACallWaitsForTheLastCallOfAGraph) {
   });
 }
 
+TEST_F(OnGpu, AProgramThatOrdersItsGraphsItselfCanCaptureInAConditionalBody) {
+#if CUDART_VERSION < 13000
+  GTEST_SKIP() << "this test uses CUDA 13's cudaGraphAddNode";
+#else
+  run_job({.ranks = 2, .environment = {"NCCL_GRAPH_MIXING_SUPPORT=0"}}, [](Rank& rank) {
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    auto* const stream = static_cast<cudaStream_t>(device.stream());
+    const auto buffer = device.upload(std::vector{1});
+
+    cudaGraph_t graph = nullptr;
+    ASSERT_EQ(cudaGraphCreate(&graph, 0), cudaSuccess);
+    cudaGraphNodeParams parameters{cudaGraphNodeTypeConditional};
+    parameters.conditional.type = cudaGraphCondTypeIf;
+    parameters.conditional.size = 1;
+    ASSERT_EQ(cudaGraphConditionalHandleCreate(&parameters.conditional.handle, graph, 1,
+                                               cudaGraphCondAssignDefault),
+              cudaSuccess);
+    cudaGraphNode_t node = nullptr;
+    ASSERT_EQ(cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &parameters), cudaSuccess);
+    cudaGraph_t body = parameters.conditional.phGraph_out[0];
+    ASSERT_EQ(cudaStreamBeginCaptureToGraph(stream, body, nullptr, nullptr, 0, cudaStreamCaptureModeGlobal),
+              cudaSuccess);
+    comm.all_reduce(std::span(buffer.get(), 1), WEFT_SUM, stream);
+    ASSERT_EQ(cudaStreamEndCapture(stream, &body), cudaSuccess);
+
+    cudaGraphExec_t executable = nullptr;
+    ASSERT_EQ(cudaGraphInstantiateWithFlags(&executable, graph, 0), cudaSuccess);
+    for (int replay = 0; replay < 3; ++replay) ASSERT_EQ(cudaGraphLaunch(executable, stream), cudaSuccess);
+    device.finish();
+    EXPECT_THAT(device.download(buffer.get(), 1), Each(8));
+    cudaGraphExecDestroy(executable);
+    cudaGraphDestroy(graph);
+  });
+#endif
+}
+
 TEST_P(GraphOrder, ThePerThreadStreamIsTheCallers) {
   run_job(on_path({.ranks = 2}), [](Rank& rank) {
     Communicator comm = rank.connect();
