@@ -182,7 +182,9 @@ void HostQueue::complete_in_background(c10::intrusive_ptr<HostWork> work) {
 
 void HostQueue::sweep() {
   std::unique_lock lock(mutex_);
-  if (kept_.empty() || (sweep_credit_ += kLooksPerCall) < kept_.size()) return;
+  if (kept_.empty()) return;
+  sweep_credit_ += kLooksPerCall;
+  if (sweep_credit_ < kept_.size()) return;
   sweep_credit_ = 0;
   lock.unlock();
   sweep_now();

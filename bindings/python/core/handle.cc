@@ -148,7 +148,8 @@ void Handle::prepare_for(const std::vector<Array>& arrays) {
 // Each call pays for a look at a few, so that many outstanding requests cost linear time.
 void Handle::release_finished_requests() {
   constexpr size_t kLooksPerCall = 16;
-  if ((sweep_credit_ += kLooksPerCall) < pending_.size()) return;
+  sweep_credit_ += kLooksPerCall;
+  if (sweep_credit_ < pending_.size()) return;
   sweep_credit_ = 0;
   std::erase_if(pending_, [](const auto& request) { return request->is_over(); });
 }
