@@ -7,14 +7,14 @@ if(NOT WEFT_SANITIZE)
 endif()
 
 add_executable(topology_benchmark topology.cc)
-target_link_libraries(topology_benchmark PRIVATE weft_topology)
+target_link_libraries(topology_benchmark PRIVATE weft_topology_tools)
 
 add_executable(plan_benchmark plan.cc)
-target_link_libraries(plan_benchmark PRIVATE weft_collectives)
+target_link_libraries(plan_benchmark PRIVATE weft_collectives weft_topology_tools)
 
 add_library(weft_plan_published STATIC plan_published.cc)
 weft_expose_folder(weft_plan_published benchmarks)
-target_link_libraries(weft_plan_published PUBLIC weft_collectives)
+target_link_libraries(weft_plan_published PUBLIC weft_collectives weft_topology_tools)
 add_executable(plan_fit_nccl plan_fit_nccl.cc)
 target_link_libraries(plan_fit_nccl PRIVATE weft_plan_published)
 

@@ -8,7 +8,7 @@
 #include "support/error.h"
 #include "support/shared_library.h"
 #include "support/units.h"
-#include "transport/cuda_calls.h"
+#include "transport/memory/cuda_calls.h"
 
 namespace weft::bench {
 namespace {

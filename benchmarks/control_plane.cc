@@ -2,28 +2,29 @@
 // join.
 //
 // The coordinator and the gRPC streams are real, on loopback. The agents are simulated, all in this process:
-// each reports its ranks and hands in their cards for the three exchanges of a weft_init across hosts.
+// each reports its ranks and hands in their entries for the three exchanges of a weft_init across hosts.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <thread>
 
-#include "control/codec.h"
-#include "control/tcp.h"
 #include "launcher/coordinator/coordinator.h"
 #include "launcher/wire/table.h"
+#include "support/codec.h"
 #include "support/file_descriptor.h"
+#include "support/socket/tcp.h"
 #include "support/text.h"
+#include "support/socket/local_socket.h"
 
 namespace weft::launcher {
 namespace {
 
 // Bytes in all, and how many of them are random.
-struct CardShape {
+struct EntryShape {
   size_t bytes;
   int random_words;
 };
-constexpr std::array<CardShape, 3> kRounds{{{328, 2}, {8, 0}, {400, 4}}};
+constexpr std::array<EntryShape, 3> kRounds{{{328, 2}, {8, 0}, {400, 4}}};
 
 void time_records() {
   const control::MappedCallPage page = control::map_call_page(control::create_call_page());
@@ -33,7 +34,7 @@ void time_records() {
   for (Seconds& time : times) {
     const Clock::time_point start = Clock::now();
     for (uint64_t call = 1; call <= kBatch; ++call)
-      page->host.complete(page->host.enter(Side::host, call, {call, call}));
+      page->host.complete(page->host.enter(Side::host, call, {.count = call}));
     time = Clock::now() - start;
   }
   std::ranges::sort(times);
@@ -43,9 +44,9 @@ void time_records() {
 struct SimulatedAgent {
   void hand_in(int size) {
     for (int rank = first; rank < first + ranks; ++rank) {
-      std::string card = fmt::format("node{} ", first) + control::random_text(kRounds[round].random_words);
-      card.resize(kRounds[round].bytes);
-      line->send(Relayed{rank, control::Card{control::kJobScope, rank, size, card}});
+      std::string entry = fmt::format("node{} ", first) + random_text(kRounds[round].random_words);
+      entry.resize(kRounds[round].bytes);
+      line->send(Relayed{rank, control::Entry{control::kJobScope, rank, size, entry}});
     }
   }
 
@@ -55,11 +56,11 @@ struct SimulatedAgent {
       if (const auto* hangup = std::get_if<Hangup>(&arrival)) fail(ErrorCode::system, "{}", hangup->reason);
       const auto* delivery = std::get_if<Delivery>(&std::get<Downward>(arrival));
       if (delivery == nullptr) continue;
-      const std::string& table = std::get<control::Cards>(delivery->news).table;
+      const std::string& table = std::get<control::Table>(delivery->news).table;
       received += table.size();
       // Each host would expand its own.
-      if (first == 0 && std::ssize(control::decoded<std::vector<std::string>>(expand_table(table))) != size) {
-        fail(ErrorCode::internal, "a table lacks cards");
+      if (first == 0 && std::ssize(decoded<std::vector<std::string>>(expand_table(table))) != size) {
+        fail(ErrorCode::internal, "a table lacks entries");
       }
       if (++round < kRounds.size()) hand_in(size);
     }
@@ -75,9 +76,9 @@ struct SimulatedAgent {
 
 void time_join(int hosts, int ranks_each) {
   const int size = hosts * ranks_each;
-  const std::string token = control::random_text(2);  // as a job draws it; a short one would be stretched
-  const std::unique_ptr<Hub> hub = Hub::open({.listen = control::listen_address(0, true), .token = token});
-  Contact contact{.addresses = control::listen_address(hub->port(), true), .token = token};
+  const std::string token = random_text(2);  // as a job draws it; a short one would be stretched
+  const std::unique_ptr<Hub> hub = Hub::open({.listen = listen_address(0, true), .token = token});
+  Contact contact{.addresses = listen_address(hub->port(), true), .token = token};
   JobDirectory directory(new_job_id(), contact);
   Coordinator coordinator(*hub, directory, {.processes = size, .say = [](const std::string&) {}});
   const std::jthread serving([&](const std::stop_token& stop) {

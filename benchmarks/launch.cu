@@ -7,7 +7,7 @@
 #include "benchmarks/comparison.h"
 #include "support/deadline.h"
 #include "support/units.h"
-#include "transport/cuda_calls.h"
+#include "transport/memory/cuda_calls.h"
 
 namespace weft::bench {
 namespace {

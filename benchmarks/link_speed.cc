@@ -9,8 +9,9 @@
 #include <cstring>
 #include <vector>
 
-#include "transport/network_links.h"
-#include "transport/shared_links.h"
+#include "transport/network/network_links.h"
+#include "transport/shm/host_domain.h"
+#include "transport/shm/shared_links.h"
 
 namespace weft {
 namespace {
@@ -122,7 +123,7 @@ void run_shared(int rank, int size) {
   std::vector<RankIdentity> members;
   for (std::string& name : all_gather(listener.name(), size))
     members.push_back({.rank = static_cast<int>(members.size()), .socket = std::move(name)});
-  const LocalGroup group(std::move(members), rank, listener, Seconds(60));
+  const HostDomain group(std::move(members), rank, listener, Seconds(60));
   const SharedLinks links(group, 1, kLargest);
   compare(links.link((rank + size / 2) % size, 0), nullptr, rank, size);
 }

@@ -51,10 +51,10 @@ void time_steps(size_t bytes) {
   const Planner planner(Tiers(topology, MemoryKind::host, fill_hosts(topology, 8, 2)), {});
   const Collective call{.count = bytes / 4, .kind = CollectiveKind::all_reduce, .type = DataType::float32};
   const Plan plan = planner.choose(call);
-  ScheduleCursor cursor(planner.hosts(), 0);
+  ScheduleCursor cursor(planner.job().hosts, 0);
   int steps = 0;
   const double time_us = median_us(101, [&] {
-    cursor.start(plan.front().schedule, call);
+    cursor.start(*plan.front().schedule, call);
     for (steps = 0; cursor.next() != nullptr;) ++steps;
   });
   fmt::print("{} by {} on 4 x 2 ranks: {} steps, {:.0f} ns each\n", format_bytes(bytes), plan.name, steps,

@@ -10,9 +10,8 @@
 
 #include "support/deadline.h"
 #include "topology/catalogue/presets.h"
-#include "topology/json.h"
-#include "topology/live/discover.h"
-#include "topology/tiers.h"
+#include "topology/discover/discover.h"
+#include "topology/model/tiers.h"
 
 namespace weft {
 namespace {
@@ -32,9 +31,7 @@ auto measure(std::string_view name, Work work) {
 }
 
 void discovery(GpuScope scope) {
-  const std::string packed =
-      measure("discover and pack this host", [&] { return pack_host(discover_host(scope).hosts[0]); });
-  fmt::print("packed: {} bytes\n", packed.size());
+  measure("discover this host", [&] { return discover_host(scope); });
 }
 
 void tiers(const Topology& topology) {
@@ -46,29 +43,13 @@ void preset() {
   tiers(measure("100,000 GPUs from a preset", [] { return make_preset("dgx-h100", {.ranks = kGpus}); }));
 }
 
-void join() {
-  Host host = make_preset("dgx-h100").host(0);
-  std::vector<std::string> packed;
-  for (int gpu = 0; gpu < kGpus; ++gpu) {
-    host.gpu_uuids.push_back(fmt::format("GPU-{:08x}-0000-0000-0000-000000000000", gpu));
-    host.addresses.push_back({fmt::format("mlx5_{}", gpu % 8), 1, gpu + 1U});
-    if (std::ssize(host.gpu_uuids) < host.hardware->gpu_count()) continue;
-    packed.push_back(pack_host(host));
-    host = {fmt::format("node{}", packed.size()), host.hardware};
-  }
-  fmt::print("packed: {} bytes a host\n", packed.back().size());
-  tiers(measure("100,000 GPUs from packed hosts", [&] { return join_hosts(packed); }));
-}
-
 int run(std::string_view name) {
   if (name == "discovery" || name == "discovery-gpus") {
     discovery(name == "discovery" ? GpuScope::none : GpuScope::all);
   } else if (name == "preset") {
     preset();
-  } else if (name == "join") {
-    join();
   } else {
-    std::fputs("usage: topology_benchmark discovery|discovery-gpus|preset|join\n", stderr);
+    std::fputs("usage: topology_benchmark discovery|discovery-gpus|preset\n", stderr);
     return 2;
   }
   return 0;

@@ -1,8 +1,10 @@
 # Lets a target and its users include this folder's headers as "<folder>/name.h". Only this folder is exposed,
 # through a link in the build tree, so including a header of a module that is not linked fails to compile.
 function(weft_expose_folder target folder)
-  set(include_root ${PROJECT_BINARY_DIR}/modules/${folder})
-  file(MAKE_DIRECTORY ${include_root})
+  string(REPLACE / _ name ${folder})
+  set(include_root ${PROJECT_BINARY_DIR}/modules/${name})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${include_root}/${parent})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${include_root}/${folder} SYMBOLIC)
   target_include_directories(${target} PUBLIC ${include_root})
 endfunction()

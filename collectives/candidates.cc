@@ -13,7 +13,7 @@ struct PatternNames {
 // Where predictions are equal, the earlier wins.
 constexpr PatternNames kPatterns[] = {
     {Pattern::one_shot, {"one-shot", "leader-one-shot", "rail-one-shot"}},
-    {Pattern::direct, {"direct", "leader-direct", "rail-direct"}},
+    {Pattern::all_pairs, {"direct", "leader-direct", "rail-direct"}},
     {Pattern::doubling, {"doubling", "leader-doubling", "rail-doubling"}},
     {Pattern::halving, {"halving", "leader-halving", "rail-halving"}},
     {Pattern::ring, {"ring", "leader-ring", "rail-ring"}},
@@ -45,8 +45,7 @@ void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& 
   for (const Kernel kernel : kKernels) {
     const std::optional<KernelPlan> plan = plan_kernel(kernel, job.kernels, collective);
     if (!plan) continue;
-    sink.offer(name_of(kernel, collective.kind), {.backend = Backend::kernel,
-                                                  .scope = job.is_one_host() ? Scope::job : Scope::host,
+    sink.offer(name_of(kernel, collective.kind), {.scope = job.is_one_domain() ? Scope::job : Scope::domain,
                                                   .collective = collective,
                                                   .kernel = *plan,
                                                   .predicted_us = plan->predicted_us});
@@ -55,7 +54,7 @@ void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& 
 
 void offer_schedules(const JobModel& job, Scope scope, const Collective& collective, PlanSink& sink) {
   const Grouping& hosts = scope == Scope::rail ? job.rail : job.hosts;
-  const int copies = scope == Scope::rail ? job.hosts.sizes().max : 1;
+  const int copies = scope == Scope::rail ? job.domains.sizes().max : 1;
   // Inside one host, Weft always gives the tree's result.
   const bool exact = collective.depends_on_order() && (job.options.reproducible || job.is_one_host());
   // Otherwise it only sends the same bytes over the network more often.
@@ -63,20 +62,26 @@ void offer_schedules(const JobModel& job, Scope scope, const Collective& collect
                             (has_part_per_rank(collective.kind) && collective.count > 0);
   for (const auto& [pattern, names] : kPatterns) {
     // On ragged hosts, rails leave some ranks without a lane.
-    const bool employs_more = pattern == Pattern::direct && !hosts.sizes().is_even();
+    const bool employs_more = pattern == Pattern::all_pairs && !hosts.sizes().is_even();
     for (const Spread spread : {Spread::leaders, Spread::rails, Spread::flat}) {
       if (spread == Spread::flat && !flat_can_win && !employs_more) continue;
       const std::optional<Schedule> schedule =
           make_schedule({pattern, spread, exact}, collective, hosts, job.limits);
       if (!schedule) continue;
       sink.offer(name_of(pattern, spread),
-                 {.backend = Backend::schedule,
+                 {.backend = BackendKind::links,
                   .scope = scope,
                   .collective = collective,
                   .schedule = *schedule,
                   .predicted_us = predict_schedule_us(*schedule, collective, hosts, job.links, copies)});
     }
   }
+}
+
+Phase best_schedule(const JobModel& job, Scope scope, const Collective& collective) {
+  BestPlan best(job.options.algorithm);
+  offer_schedules(job, scope, collective, best);
+  return best.plan().front();
 }
 
 std::vector<std::string_view> algorithm_names() {

@@ -1,3 +1,4 @@
+// The plans that can serve a call, from which the planner picks one.
 #pragma once
 
 #include <utility>
@@ -38,11 +39,16 @@ class BestPlan final : public PlanSink {
 // Whether the fused kernels have this collective.
 constexpr bool has_kernels(CollectiveKind kind) { return kind <= CollectiveKind::barrier; }
 
-// Among the ranks of one host.
+// Inside each domain.
 void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& sink);
 // On host memory, for the whole job or for each rail.
 void offer_schedules(const JobModel& job, Scope scope, const Collective& collective, PlanSink& sink);
+// What the planner would choose of those; the forced one if it can serve.
+Phase best_schedule(const JobModel& job, Scope scope, const Collective& collective);
 void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink& sink);
+
+// For the sends, receives and uneven collectives on GPU memory.
+BackendKind backend_for_transfers(const JobModel& job);
 
 // The NCCL communicators that some plan for a job can use.
 struct NcclNeeds {

@@ -1,3 +1,5 @@
+// A request, without pointers. Together with its sequence number it is a call's signature, so fields that a
+// kind does not use keep their defaults, and there is no padding.
 #pragma once
 
 #include <array>
@@ -90,8 +92,6 @@ constexpr bool has_part_per_rank(CollectiveKind kind) {
   return input_has_parts(kind) || output_has_parts(kind);
 }
 
-// A request, without pointers. Together with its sequence number it is a call's signature, so fields that a
-// kind does not use keep their defaults, and there is no padding.
 struct Collective {
   uint64_t count = 0;  // per rank where has_part_per_rank
   int32_t root = 0;    // in an all_gather_v, a checksum of all the counts

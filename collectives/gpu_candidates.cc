@@ -2,9 +2,14 @@
 
 #include "collectives/candidates.h"
 #include "collectives/cost/rounds_cost.h"
+#include "collectives/kernel_limits.h"
 
 namespace weft {
 namespace {
+
+// Smaller slices would cost the network more in latency than the overlap gains.
+constexpr size_t kLeastSliceBytes = 16 * kMiB;
+constexpr size_t kMostSlices = 8;
 
 bool nccl_can_serve(const JobModel& job, const Collective& collective) {
   if (!reduces(collective.kind)) return true;
@@ -15,24 +20,33 @@ bool nccl_can_serve(const JobModel& job, const Collective& collective) {
 }
 
 bool has_rails(const JobModel& job) {
-  const Extent sizes = job.hosts.sizes();
-  return job.options.peer_access && !job.is_one_host() && sizes.is_even() && sizes.max > 1;
+  const Extent sizes = job.domains.sizes();
+  return !job.is_one_domain() && sizes.is_even() && sizes.max > 1;
 }
 
 Phase nccl_phase(const JobModel& job, Scope scope, const Collective& collective) {
-  return {.backend = Backend::nccl,
+  return {.backend = BackendKind::nccl,
           .scope = scope,
           .collective = collective,
           .predicted_us = predict_nccl_us(scope == Scope::rail ? job.nccl_rail : job.nccl_job, collective)};
 }
 
 Phase staged_phase(const JobModel& job, Scope scope, const Collective& collective) {
-  BestPlan best(job.options.algorithm);
-  offer_schedules(job, scope, collective, best);
-  Phase phase = best.plan().front();
-  const int ranks = scope == Scope::rail ? job.hosts.groups() : job.ranks();
+  const int ranks = job.ranks_in(scope);
+  const size_t element = size_of(collective.type);
+  const size_t room = kCudaChunkBytes / (has_part_per_rank(collective.kind) ? ranks : 1);
+  const size_t piece = room >= 16 ? room / 16 * 16 : room / element * element;
+  const size_t chunks = piece == 0 ? 1 : std::max<size_t>(divide_up(collective.bytes(), piece), 1);
+
+  Collective part = collective;
+  part.count -= (chunks - 1) * piece / element;
+  const Phase last = best_schedule(job, scope, part);
+  part.count = piece / element;
+  Phase phase = chunks > 1 ? best_schedule(job, scope, part) : last;
+  phase.collective = collective;
+  phase.chunks = {piece, chunks, *last.schedule};
+  phase.predicted_us = phase.predicted_us * static_cast<double>(chunks - 1) + last.predicted_us;
   const size_t copied = collective.input_bytes(ranks) + collective.output_bytes(ranks);
-  phase.backend = Backend::staged_schedule;
   phase.predicted_us += kStagingUs + transfer_time_us(static_cast<double>(copied), kStagingGbytePerS);
   return phase;
 }
@@ -40,37 +54,36 @@ Phase staged_phase(const JobModel& job, Scope scope, const Collective& collectiv
 // The few elements that do not divide among the rails, and calls too wide for the scratch, are staged.
 Phase ucx_phase(const JobModel& job, Scope scope, const Collective& collective) {
   if (scope == Scope::rail && !reduces(collective.kind)) {
-    const double sent = static_cast<double>(collective.bytes()) * (job.hosts.groups() - 1);
-    return {.backend = Backend::ucx_parts,
+    const double sent = static_cast<double>(collective.bytes()) * (job.domains.groups() - 1);
+    return {.backend = BackendKind::links,
             .scope = scope,
             .collective = collective,
             .predicted_us = kStagingUs + predict_nccl_exchange_us(job.nccl_rail, 0, sent)};
   }
-  const ScheduleRequest request{Pattern::direct, Spread::flat, collective.depends_on_order(), true};
+  const ScheduleRequest request{Pattern::all_pairs, Spread::flat, collective.depends_on_order(), true};
   const std::optional<Schedule> schedule =
       make_schedule(request, collective, job.rail, {.scratch_bytes = job.options.gpu_scratch_bytes});
   if (scope != Scope::rail || !schedule) return staged_phase(job, scope, collective);
   const double time =
       predict_rounds_us(*schedule, collective, job.rail, job.nccl_rail, job.gpu_memory_gbyte_per_s);
-  return {.backend = Backend::ucx_rounds,
+  return {.backend = BackendKind::links,
           .scope = scope,
           .collective = collective,
           .schedule = *schedule,
           .predicted_us = kStagingUs + time};
 }
 
-Phase kernel_phase(const JobModel& job, const Collective& collective, int repeats = 1) {
+Phase kernel_phase(const JobModel& job, const Collective& collective) {
   BestPlan best(job.options.algorithm);
   offer_kernels(job, collective, best);
-  Phase phase = best.plan().front();
-  phase.repeats = repeats;
-  phase.predicted_us *= repeats;
-  return phase;
+  return best.plan().front();
 }
 
-Phase placed(Phase phase, const Location& from, const Location& to) {
+Phase placed(Phase phase, const Location& from, const Location& to, int repeats = 1) {
   phase.from = from;
   phase.to = to;
+  phase.repeats = repeats;
+  phase.predicted_us *= repeats;
   return phase;
 }
 
@@ -81,8 +94,8 @@ Collective recast(Collective collective, CollectiveKind kind, size_t count) {
   return collective;
 }
 
-// The kernels have applied each rank's factor. An average of the hosts' averages is the average, as the hosts
-// are even.
+// The kernels have applied each rank's factor. An average of the domains' averages is the average, as the
+// domains are even.
 Collective after_kernels(Collective collective) {
   if (collective.op == ReduceOp::scaled_sum) collective.op = ReduceOp::sum;
   return collective;
@@ -93,48 +106,75 @@ bool can_fold_twice(const JobModel& job, const Collective& collective) {
   const bool averages = collective.op == ReduceOp::average;
   if (averages && !is_floating(collective.type)) return false;
   if (!job.options.reproducible || !collective.depends_on_order()) return true;
-  return !averages && !is_narrow_float(collective.type) && job.hosts.subtree_size() == job.hosts.sizes().max;
+  return !averages && !is_narrow_float(collective.type) &&
+         job.domains.subtree_size() == job.domains.sizes().max;
 }
 
 using NetworkPhase = Phase (*)(const JobModel&, Scope, const Collective&);
 
-// Weft's kernels inside each host, and a collective along each rail.
+// When the last launch ends, if each starts as soon as its stream and its event allow.
+double time_on_two_streams(const Plan& plan) {
+  std::array<double, 2> streams{};
+  std::array<double, Launch::kEvents> events{};
+  plan.for_each_launch([&](const Launch& launch) {
+    double& now = streams[launch.is_beside];
+    if (launch.awaits != Launch::kNoEvent) now = std::max(now, events[launch.awaits]);
+    now += launch.phase.predicted_us / launch.phase.repeats;
+    if (launch.records != Launch::kNoEvent) events[launch.records] = now;
+  });
+  return streams[0];
+}
+
+// What does not divide among the slices and the rails is reduced last, by the whole job.
+void add_all_reduce(const JobModel& job, const Collective& collective, NetworkPhase network, Plan& plan) {
+  using enum CollectiveKind;
+  const size_t rails = job.domains.sizes().max;
+  const auto slices =
+      static_cast<int>(std::clamp<size_t>(collective.bytes() / kLeastSliceBytes, 1, kMostSlices));
+  const size_t granule = slices > 1 ? kCudaShareGranule : 1;
+  const size_t share = collective.count / slices / rails / granule * granule;
+  const size_t slice_bytes = share * rails * size_of(collective.type);
+  const Location own{Place::output, 0, slice_bytes / rails, slice_bytes};
+
+  plan.add(placed(kernel_phase(job, recast(collective, reduce_scatter, share)),
+                  {Place::input, 0, 0, slice_bytes}, own, slices));
+  plan.add(placed(network(job, Scope::rail, after_kernels(recast(collective, all_reduce, share))), own, own,
+                  slices));
+  plan.add(placed(kernel_phase(job, recast(collective, all_gather, share)), own,
+                  {Place::output, 0, 0, slice_bytes}, slices));
+  if (const size_t rest = collective.count - share * rails * slices; rest > 0) {
+    const size_t done = slice_bytes * slices;
+    plan.add(placed(network(job, Scope::job, recast(collective, all_reduce, rest)), {Place::input, done},
+                    {Place::output, done}));
+  }
+  plan.overlaps = slices > 1;
+  plan.predicted_us = time_on_two_streams(plan);
+}
+
+// Weft's kernels inside each domain, and a collective along each rail.
 void offer_rails(const JobModel& job, const Collective& collective, std::string_view name,
                  NetworkPhase network, PlanSink& sink) {
   using enum CollectiveKind;
   if (reduces(collective.kind) && !can_fold_twice(job, collective)) return;
-  const size_t places = job.hosts.sizes().max;
-  const int hosts = job.hosts.groups();
-  const Location input{Place::input};
-  const Location output{Place::output};
-  const Location scratch{Place::scratch};
+  const size_t rails = job.domains.sizes().max;
+  const int domains = job.domains.groups();
   // A rail's parts lie apart in the longer buffer, so they are packed in scratch.
-  const bool parts_fit = collective.count > 0 && job.hosts.is_contiguous() &&
-                         collective.bytes() <= job.options.gpu_scratch_bytes / hosts;
+  const bool parts_fit = collective.count > 0 && job.domains.is_contiguous() &&
+                         collective.bytes() <= job.options.gpu_scratch_bytes / domains;
   const Location packed{.place = Place::scratch, .repeat_stride = collective.bytes()};
-  const size_t host_bytes = collective.bytes() * places;
+  const size_t domain_bytes = collective.bytes() * rails;
 
   Plan plan{.name = name};
-  if (collective.kind == all_reduce && collective.count >= places) {
-    const size_t share = collective.count / places;
-    const Location own{.place = Place::output, .place_stride = share * size_of(collective.type)};
-    plan.add(placed(kernel_phase(job, recast(collective, reduce_scatter, share)), input, own));
-    plan.add(
-        placed(network(job, Scope::rail, after_kernels(recast(collective, all_reduce, share))), own, own));
-    plan.add(placed(kernel_phase(job, recast(collective, all_gather, share)), own, output));
-    if (const size_t rest = collective.count % places; rest > 0) {
-      const size_t done = own.place_stride * places;
-      plan.add(placed(network(job, Scope::job, recast(collective, all_reduce, rest)), {Place::input, done},
-                      {Place::output, done}));
-    }
+  if (collective.kind == all_reduce && collective.count >= rails) {
+    add_all_reduce(job, collective, network, plan);
   } else if (collective.kind == all_gather && parts_fit) {
-    plan.add(placed(network(job, Scope::rail, collective), input, scratch));
-    plan.add(placed(kernel_phase(job, collective, hosts), packed,
-                    {.place = Place::output, .repeat_stride = host_bytes}));
+    plan.add(placed(network(job, Scope::rail, collective), {Place::input}, {Place::scratch}));
+    plan.add(placed(kernel_phase(job, collective), packed,
+                    {.place = Place::output, .repeat_stride = domain_bytes}, domains));
   } else if (collective.kind == reduce_scatter && parts_fit) {
-    plan.add(placed(kernel_phase(job, collective, hosts),
-                    {.place = Place::input, .repeat_stride = host_bytes}, packed));
-    plan.add(placed(network(job, Scope::rail, after_kernels(collective)), scratch, output));
+    plan.add(placed(kernel_phase(job, collective), {.place = Place::input, .repeat_stride = domain_bytes},
+                    packed, domains));
+    plan.add(placed(network(job, Scope::rail, after_kernels(collective)), {Place::scratch}, {Place::output}));
   }
   if (plan.size > 0) sink.offer(plan);
 }
@@ -149,13 +189,13 @@ void offer_ucx_rails(const JobModel& job, const Collective& collective, PlanSink
 void offer_rounds(const JobModel& job, const Collective& collective, PlanSink& sink) {
   BestPlan best({});
   for (const Spread spread : {Spread::rails, Spread::flat}) {
-    const ScheduleRequest request{Pattern::direct, spread, collective.depends_on_order(), true};
-    const std::optional<Schedule> schedule =
-        make_schedule(request, collective, job.domains, {.scratch_bytes = job.options.gpu_scratch_bytes});
+    const ScheduleRequest request{Pattern::all_pairs, spread, collective.depends_on_order(), true};
+    const std::optional<Schedule> schedule = make_schedule(request, collective, job.nvlink_domains,
+                                                           {.scratch_bytes = job.options.gpu_scratch_bytes});
     if (!schedule) continue;
-    const double time =
-        predict_rounds_us(*schedule, collective, job.domains, job.nccl_job, job.gpu_memory_gbyte_per_s);
-    best.offer(kNcclRoundsName, {.backend = Backend::nccl_rounds,
+    const double time = predict_rounds_us(*schedule, collective, job.nvlink_domains, job.nccl_job,
+                                          job.gpu_memory_gbyte_per_s);
+    best.offer(kNcclRoundsName, {.backend = BackendKind::nccl,
                                  .collective = collective,
                                  .schedule = *schedule,
                                  .predicted_us = time});
@@ -169,8 +209,8 @@ Phase exchange_phase(const JobModel& job, const Collective& collective) {
   const double parts = (job.ranks() - 1) * (reduces(collective.kind) ? 2.0 / job.ranks() : 1.0);
   const double moved = static_cast<double>(collective.bytes()) * parts;
   return {
-      .backend = Backend::exchange_kernel,
       .collective = collective,
+      .kernel = plan_kernel(Kernel::pipeline, job.kernels, collective).value_or(plan_meeting(job.ranks())),
       .predicted_us = kKernelLaunchUs + kExchangeKernelUs + transfer_time_us(moved, job.kernels.gbyte_per_s)};
 }
 
@@ -203,7 +243,7 @@ bool is_named(const PlannerOptions& options, std::string_view name) {
 void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink& sink) {
   const NcclNeeds needs = find_nccl_needs(job);
   const bool nccl_serves = job.options.nccl && nccl_can_serve(job, collective);
-  if (job.is_one_host() && job.options.peer_access) {
+  if (job.is_one_domain()) {
     offer_own_kernels(job, collective, sink);
     if (nccl_serves) Standby(sink, !needs.job).offer(kNcclName, nccl_phase(job, Scope::job, collective));
     return;
@@ -215,11 +255,17 @@ void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink
   Standby rounds(sink, nccl_serves);
   if (job.options.nccl) offer_rounds(job, collective, rounds);
   // Where UCX falls back on CUDA's copies, they can wait behind a caller who waits for the stream.
-  Standby direct(sink, true);
-  if (job.options.gpu_direct) offer_ucx_rails(job, collective, direct);
+  Standby gpu_direct(sink, true);
+  if (job.options.gpu_direct) offer_ucx_rails(job, collective, gpu_direct);
   Standby staged(sink, job.options.nccl && !job.nccl_job.over_tcp);
   if (has_rails(job)) offer_rails(job, collective, kStagedRailsName, staged_phase, staged);
   staged.offer(kStagedName, staged_phase(job, Scope::job, collective));
+}
+
+BackendKind backend_for_transfers(const JobModel& job) {
+  return job.is_one_domain() ? BackendKind::kernels
+         : job.options.nccl  ? BackendKind::nccl
+                             : BackendKind::links;
 }
 
 bool can_use_gpu_direct(const JobModel& job, bool has_rdma) {
@@ -230,10 +276,10 @@ bool can_use_gpu_direct(const JobModel& job, bool has_rdma) {
 NcclNeeds find_nccl_needs(const JobModel& job) {
   const PlannerOptions& options = job.options;
   if (job.memory != MemoryKind::gpu || !options.nccl || job.ranks() == 1) return {};
-  if (!job.is_one_host() || !options.peer_access) {
+  if (!job.is_one_domain()) {
     // NCCL takes the whole of an NVLink domain that spans hosts, as rails would load the same links twice.
     const bool rails_can_win =
-        job.domains.groups() == job.hosts.groups() || is_named(options, kNcclRailsName);
+        job.nvlink_domains.groups() == job.domains.groups() || is_named(options, kNcclRailsName);
     return {true, has_rails(job) && !options.reproducible && rails_can_win};
   }
   // Among peers, NCCL is worth its start-up only for the reduction inside the switches.

@@ -25,9 +25,10 @@ JobModel::JobModel(const Tiers& job_tiers, PlannerOptions planner_options)
       memory(job_tiers.memory()),
       tiers(job_tiers.begin(), job_tiers.end()),
       hosts(Grouping::hosts(job_tiers)),
-      domains(Grouping::domains(job_tiers)),
-      rail(Grouping::blocks(hosts.groups(), 1)),
-      kernels{.memory = memory, .ranks = hosts.sizes().max, .max_blocks = options.max_blocks},
+      domains(options.peer_access ? hosts : Grouping::blocks(hosts.ranks(), 1)),
+      nvlink_domains(Grouping::nvlink_domains(job_tiers)),
+      rail(Grouping::blocks(domains.groups(), 1)),
+      kernels{.memory = memory, .ranks = domains.sizes().max, .max_blocks = options.max_blocks},
       limits(options.limits.value_or(standard_limits(hosts.sizes().max))),
       links(HostLinks::of(job_tiers)),
       nccl_job(NcclTeam::of_job(job_tiers)),
@@ -43,9 +44,10 @@ JobModel::JobModel(const Tiers& job_tiers, PlannerOptions planner_options)
 }
 
 std::vector<int> JobModel::rail_through(int rank) const {
-  std::vector<int> members(hosts.groups());
-  for (int host = 0; host < hosts.groups(); ++host) members[host] = hosts.rank_at(host, hosts.place_of(rank));
-  return members;
+  std::vector<int> rail_ranks(domains.groups());
+  for (int domain = 0; domain < domains.groups(); ++domain)
+    rail_ranks[domain] = domains.rank_at(domain, domains.local_rank_of(rank));
+  return rail_ranks;
 }
 
 }  // namespace weft

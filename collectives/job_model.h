@@ -1,31 +1,40 @@
+// What the planner keeps of a job. For hosts that are filled in order, its size does not depend on the ranks.
 #pragma once
 
 #include <vector>
 
 #include "collectives/cost/nccl_model.h"
 #include "collectives/cost/schedule_cost.h"
-#include "collectives/kernel_plan.h"
+#include "collectives/plan.h"
 #include "collectives/planner_options.h"
 
 namespace weft {
 
-// What the planner keeps of a job. For hosts that are filled in order, its size does not depend on the ranks.
 struct JobModel {
   JobModel(const Tiers& job_tiers, PlannerOptions planner_options);
 
   int ranks() const { return hosts.ranks(); }
   bool is_one_host() const { return hosts.groups() == 1; }
-  // For even hosts: the ranks, by host, that have this one's place.
+  bool is_one_domain() const { return domains.groups() == 1; }
+  int ranks_in(Scope scope) const {
+    return scope == Scope::job ? ranks() : scope == Scope::domain ? domains.sizes().max : domains.groups();
+  }
+  // What a ScheduleCursor takes for the phase's schedule. A rail's ranks are the numbers of the domains.
+  const Grouping& grouping_for(const Phase& phase) const {
+    return phase.scope == Scope::rail ? rail : phase.backend == BackendKind::nccl ? nvlink_domains : hosts;
+  }
+  // For even domains: the ranks, by domain, that have this one's local rank.
   std::vector<int> rail_through(int rank) const;
 
   PlannerOptions options;
   MemoryKind memory;
   std::vector<Tier> tiers;
   Grouping hosts;
-  Grouping domains;
-  Grouping rail;  // a rank of each host
+  Grouping domains;         // the ranks that map each other's memory of this kind
+  Grouping nvlink_domains;  // those between which NCCL needs no network
+  Grouping rail;            // a rank of each domain
 
-  Domain kernels;  // of one host
+  DomainModel kernels;  // of the largest domain
   ScheduleLimits limits;
   HostLinks links;
   NcclTeam nccl_job;

@@ -1,7 +1,6 @@
 // The sizes of the kernels' shared buffers. The planner offers only what fits.
 #pragma once
 
-#include <bit>
 #include <cstddef>
 
 namespace weft {
@@ -12,7 +11,7 @@ inline constexpr size_t kHostShareBytes = size_t{128} << 10;
 inline constexpr size_t kHostShareGranule = 64;
 inline constexpr int kMaxHostRanks = kHostSliceBytes / kHostShareGranule;
 
-inline constexpr int kMaxCudaRanks = 64;  // that share memory
+inline constexpr int kMaxCudaRanks = 576;  // of a domain; the sizes of arrays depend on it, and nothing else
 inline constexpr int kMaxCudaBlocks = 256;
 inline constexpr int kCudaBlockThreads = 512;
 inline constexpr int kCudaWorkerThreads =
@@ -23,8 +22,6 @@ inline constexpr size_t kCudaPacketBytes = size_t{2} << 20;  // payload that a r
 inline constexpr size_t kCudaStagingBytes = size_t{32} << 20;
 inline constexpr size_t kCudaPipeBytes = size_t{8} << 20;  // for sends, to all peers together
 inline constexpr size_t kCudaShareGranule = 512;
-
-// The most words that a block of a packet kernel takes at a time: it has a thread for each word and rank.
-constexpr unsigned cuda_tile_words(int ranks) { return std::bit_floor<unsigned>(kCudaBlockThreads / ranks); }
+inline constexpr size_t kCudaChunkBytes = size_t{512} << 10;  // of pinned memory, for a call that is staged
 
 }  // namespace weft

@@ -1,10 +1,11 @@
+// Which fused kernel can serve a call, in which shape, and how fast.
 #pragma once
 
 #include <optional>
 #include <string_view>
 
-#include "collectives/collective.h"
-#include "topology/tiers.h"
+#include "collectives/slicing.h"
+#include "topology/model/tiers.h"
 
 namespace weft {
 
@@ -18,8 +19,8 @@ inline constexpr Kernel kKernels[] = {Kernel::one_shot, Kernel::two_shot_packet,
 
 std::string_view name_of(Kernel kernel, CollectiveKind kind);
 
-// Ranks that share memory.
-struct Domain {
+// What the planner knows of a domain.
+struct DomainModel {
   MemoryKind memory = MemoryKind::host;
   int ranks = 1;
   double gbyte_per_s = 0;  // that each can read from the others while all do
@@ -30,12 +31,20 @@ struct Domain {
 struct KernelPlan {
   Kernel kernel = Kernel::one_shot;
   size_t max_share = 0;        // bytes of a slice that one rank owns
-  int blocks = 1;              // on the GPU
   bool stream_output = false;  // on the host: the output is too large to stay in the caches
   double predicted_us = 0;
+  // On the GPU:
+  int blocks = 1;
+  int words = 0;       // that a rank sends to each peer in one shot of packets
+  int tile_shift = 0;  // a block takes 2^tile_shift of those at a time
+  Slicing staged;      // of a pipeline
+  Slicing zero_copy;   // the same, if all ranks' buffers turn out to be shared
 };
 
+// The kernel that only compares the signatures of a call on GPUs.
+KernelPlan plan_meeting(int ranks);
+
 // Empty if the kernel cannot serve this call.
-std::optional<KernelPlan> plan_kernel(Kernel kernel, const Domain& domain, const Collective& collective);
+std::optional<KernelPlan> plan_kernel(Kernel kernel, const DomainModel& domain, const Collective& collective);
 
 }  // namespace weft

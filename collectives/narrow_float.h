@@ -1,3 +1,5 @@
+// A float of 8 or 16 bits. Both conversions are written with integer operations, so that they give the same
+// bits everywhere; the constants also serve their SIMD twins.
 #pragma once
 
 #include <cstdint>
@@ -18,8 +20,6 @@ WEFT_HOST_DEVICE To bits_as(From from) {
 inline constexpr uint32_t kFloatInfinity = 0x7f800000;
 inline constexpr uint32_t kFloatMagnitude = 0x7fffffff;
 
-// A float of 8 or 16 bits. Both conversions are written with integer operations, so that they give the same
-// bits everywhere; the constants also serve their SIMD twins.
 template <class Storage, int ExponentBits, bool HasInfinity>
 struct NarrowFloat {
   using Bits = Storage;

@@ -1,3 +1,4 @@
+// A planner that remembers its latest choices, since training loops repeat their calls.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +9,6 @@
 
 namespace weft {
 
-// A planner that remembers its latest choices, since training loops repeat their calls.
 class PlanCache {
  public:
   explicit PlanCache(Planner planner) : planner_(std::move(planner)), sets_(size_t{1} << kIndexBits) {}

@@ -42,17 +42,12 @@ std::vector<Plan> Planner::candidates(const Collective& collective) const {
   return std::move(all.plans);
 }
 
-const Grouping& Planner::grouping_for(const Phase& phase) const {
-  if (phase.scope == Scope::rail) return job_.rail;
-  return phase.backend == Backend::nccl_rounds ? job_.domains : job_.hosts;
-}
-
 void Planner::offer_all(const Collective& collective, PlanSink& sink) const {
   if (job_.ranks() == 1) {
     sink.offer(kCopyName, {.collective = collective});
   } else if (job_.memory == MemoryKind::gpu) {
     offer_gpu_plans(job_, collective, sink);
-  } else if (job_.is_one_host() && has_kernels(collective.kind)) {
+  } else if (job_.is_one_domain() && has_kernels(collective.kind)) {
     offer_kernels(job_, collective, sink);
   } else {
     offer_schedules(job_, Scope::job, collective, sink);

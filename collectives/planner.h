@@ -1,3 +1,5 @@
+// Picks a plan for each call on one kind of memory: the forced candidate if it can serve the call, or else
+// the tuned one, or else the one with the lowest predicted time.
 #pragma once
 
 #include <vector>
@@ -6,8 +8,6 @@
 
 namespace weft {
 
-// Picks a plan for each call on one kind of memory: the forced candidate if it can serve the call, or else
-// the tuned one, or else the one with the lowest predicted time.
 class Planner {
  public:
   // Throws ErrorCode::invalid_argument if no algorithm has the forced name.
@@ -27,13 +27,6 @@ class Planner {
   std::vector<Plan> candidates(const Collective& collective) const;
 
   NcclNeeds nccl_needs() const { return find_nccl_needs(job_); }
-
-  // What a ScheduleCursor takes: for a job's schedules; for those in rounds; and for a rail's, whose ranks
-  // are the numbers of the hosts.
-  const Grouping& hosts() const { return job_.hosts; }
-  const Grouping& domains() const { return job_.domains; }
-  const Grouping& rail() const { return job_.rail; }
-  const Grouping& grouping_for(const Phase& phase) const;
 
   const JobModel& job() const { return job_; }
 

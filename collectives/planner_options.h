@@ -1,3 +1,4 @@
+// Equal on every rank, like everything else that a plan depends on.
 #pragma once
 
 #include <optional>
@@ -17,7 +18,6 @@ struct TunedChoice {
   bool operator==(const TunedChoice&) const = default;
 };
 
-// Equal on every rank, like everything else that a plan depends on.
 struct PlannerOptions {
   std::string algorithm;  // forced on the calls, and the phases, that it can serve
   int max_blocks = 1;

@@ -1,3 +1,5 @@
+// Cuts a large call into slices, and each slice into one share for every rank. A share's owner is the rank
+// that folds it, or that hands it to the others. Shares near the end may be short or empty.
 #pragma once
 
 #include <cstddef>
@@ -15,8 +17,6 @@ struct ByteRange {
 // Whether a rank's input has a share for every owner, as opposed to being its own share.
 constexpr bool contributes_shares(CollectiveKind kind) { return reduces(kind) || input_has_parts(kind); }
 
-// Cuts a large call into slices, and each slice into one share for every rank. A share's owner is the rank
-// that folds it, or that hands it to the others. Shares near the end may be short or empty.
 class Slicing {
  public:
   Slicing() = default;

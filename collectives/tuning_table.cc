@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "collectives/candidates.h"
+#include "support/json/json_codec.h"
 #include "support/text.h"
-#include "topology/json_codec.h"
 
 namespace weft {
 

@@ -10,18 +10,15 @@
 
 namespace weft::control {
 
-std::vector<RawCall> CallRing::read(size_t most) const {
-  const uint64_t last = written_.load();
-  std::vector<RawCall> calls;
-  for (uint64_t number = last - std::min<uint64_t>({last, most, kCalls}) + 1; number <= last; ++number) {
-    const Slot& slot = slots_[number % kCalls];
-    const RawCall call{slot.sequence,     {slot.signature[0], slot.signature[1]},
-                       slot.side,         slot.peer,
-                       slot.entered,      slot.completed,
-                       slot.stalled_since};
-    if (slot.number == number) calls.push_back(call);
-  }
-  return calls;
+std::string describe_elements(const Collective& transfer) {
+  return fmt::format("{} {}", transfer.count, name_of(transfer.type));
+}
+
+std::string describe_call(const Collective& call) {
+  if (static_cast<int>(call.type) >= kDataTypeCount || static_cast<int>(call.op) >= kReduceOpCount)
+    return "an unknown call";
+  const bool is_transfer = call.kind == CollectiveKind::send || call.kind == CollectiveKind::receive;
+  return is_transfer ? describe_elements(call) : describe(call);
 }
 
 void CallPage::set_gpu(std::string_view bus_id) { gpu_length_ = bus_id.copy(gpu_.data(), gpu_.size()); }

@@ -1,13 +1,19 @@
+// What one rank of one communicator shows to its host's agent, which keeps it after the rank's end. All zero
+// is the initial state.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "collectives/collective.h"
 #include "support/deadline.h"
 #include "support/file_descriptor.h"
 
@@ -27,12 +33,9 @@ inline uint64_t ticks() {
 // Each has its own sequence.
 enum class Side { host, cuda, send, receive };
 
-// The bytes of a Collective.
-using Signature = std::array<uint64_t, 2>;
-
-struct RawCall {
+struct CallRecord {
   uint64_t sequence = 0;
-  Signature signature{};
+  Collective collective;
   Side side = Side::host;
   int peer = -1;  // of a send or a receive
   uint64_t entered = 0;
@@ -42,16 +45,17 @@ struct RawCall {
   Clock::time_point stalled_since;
 };
 
-// A rank's last calls. One thread writes at a time, without waiting; another process reads at any moment.
+// A rank's last calls. One thread writes at a time, without waiting; any thread or process reads at any
+// moment.
+template <size_t Calls>
 class CallRing {
  public:
-  static constexpr size_t kCalls = 128;
-
   // Returns what complete() takes.
-  uint64_t enter(Side side, uint64_t sequence, const Signature& signature, int peer = -1) {
+  uint64_t enter(Side side, uint64_t sequence, const Collective& collective, int peer = -1) {
+    const auto signature = std::bit_cast<Signature>(collective);
     constexpr auto relaxed = std::memory_order_relaxed;
     const uint64_t number = written_.load(relaxed) + 1;
-    Slot& slot = slots_[number % kCalls];
+    Slot& slot = slots_[number % Calls];
     // Release stores keep each word behind the mark that the slot is being rewritten.
     constexpr auto release = std::memory_order_release;
     slot.number.store(0, relaxed);
@@ -69,28 +73,49 @@ class CallRing {
   }
 
   void complete(uint64_t number) {
-    if (holds(number)) slots_[number % kCalls].completed.store(ticks(), std::memory_order_release);
+    if (holds(number)) slots_[number % Calls].completed.store(ticks(), std::memory_order_release);
   }
 
   // False once later calls have taken its place.
   bool holds(uint64_t number) const {
-    return slots_[number % kCalls].number.load(std::memory_order_relaxed) == number;
+    return slots_[number % Calls].number.load(std::memory_order_relaxed) == number;
   }
 
   // Again and again during a wait. `stalled` is running time, so the reader sees no suspension in it.
   void note_wait(uint64_t number, Seconds stalled) {
     if (holds(number))
-      slots_[number % kCalls].stalled_since =
+      slots_[number % Calls].stalled_since =
           Clock::now() - std::chrono::duration_cast<Clock::duration>(stalled);
   }
   void end_wait(uint64_t number) {
-    if (holds(number)) slots_[number % kCalls].stalled_since = Clock::time_point();
+    if (holds(number)) slots_[number % Calls].stalled_since = Clock::time_point();
   }
 
+  uint64_t entered() const { return written_.load(); }
+  // Empty if that call is still to come, or has been overwritten.
+  std::optional<CallRecord> find(uint64_t number) const {
+    if (number == 0 || number > entered()) return std::nullopt;
+    const Slot& slot = slots_[number % Calls];
+    const CallRecord call{
+        slot.sequence,     std::bit_cast<Collective>(Signature{slot.signature[0], slot.signature[1]}),
+        slot.side,         slot.peer,
+        slot.entered,      slot.completed,
+        slot.stalled_since};
+    return slot.number == number ? std::optional(call) : std::nullopt;
+  }
   // Up to `most` calls, the oldest first.
-  std::vector<RawCall> read(size_t most) const;
+  std::vector<CallRecord> read(size_t most) const {
+    const uint64_t last = entered();
+    std::vector<CallRecord> calls;
+    for (uint64_t number = last - std::min<uint64_t>({last, most, Calls}) + 1; number <= last; ++number) {
+      if (const std::optional<CallRecord> call = find(number)) calls.push_back(*call);
+    }
+    return calls;
+  }
 
  private:
+  using Signature = std::array<uint64_t, 2>;
+
   struct Slot {
     std::atomic<uint64_t> number;  // 0 while it is rewritten
     std::atomic<uint64_t> sequence;
@@ -103,11 +128,12 @@ class CallRing {
   };
 
   alignas(128) std::atomic<uint64_t> written_;
-  alignas(64) std::array<Slot, kCalls> slots_;
+  alignas(64) std::array<Slot, Calls> slots_;
 };
 
-// What one rank of one communicator shows to its host's agent, which keeps it after the rank's end. All zero
-// is the initial state.
+inline constexpr size_t kCallsShown = 128;
+using ShownCalls = CallRing<kCallsShown>;
+
 struct CallPage {
   std::atomic<Clock::time_point> heartbeat;
   std::atomic<bool> aborted;
@@ -117,9 +143,9 @@ struct CallPage {
   std::atomic<uint64_t> cuda_started;
   std::atomic<uint64_t> cuda_completed;
 
-  CallRing host;
-  CallRing cuda;  // as they are enqueued
-  CallRing pairs;
+  ShownCalls host;
+  ShownCalls cuda;  // as they are enqueued
+  ShownCalls pairs;
 
   // Once, with the GPU's PCI address.
   void set_gpu(std::string_view bus_id);
@@ -129,6 +155,11 @@ struct CallPage {
   std::atomic<size_t> gpu_length_;
   std::array<char, 32> gpu_;
 };
+
+// "4 int32"
+std::string describe_elements(const Collective& transfer);
+// That for a send or a receive, and otherwise "all_reduce(count=4, int32, sum)".
+std::string describe_call(const Collective& call);
 
 struct UnmapCallPage {
   void operator()(CallPage* page) const;

@@ -10,47 +10,61 @@
 #include <variant>
 #include <vector>
 
-#include "support/error.h"
+#include "support/codec.h"
 
 namespace weft::control {
 
 // Of these messages, of the call page and of proto/control.proto.
-inline constexpr int kProtocolVersion = 2;
+inline constexpr int kProtocolVersion = 3;
 
 // Exchanges among all of a job's processes. Those of a shrink have a scope of their own.
 inline constexpr uint64_t kJobScope = 0;
 
 // Requests, which the agent passes on to the coordinator
 
-struct Card {
+struct Entry {
   uint64_t scope = kJobScope;
   int rank = 0;
   int size = 0;
   std::string bytes;
-  static auto fields(auto& m) { return std::tie(m.scope, m.rank, m.size, m.bytes); }
+  WEFT_FIELDS(Entry, scope, rank, size, bytes)
 };
 
 // About the exchange in which this rank waits.
 struct WhoIsMissing {
   uint64_t scope = kJobScope;
   int rank = 0;
-  static auto fields(auto& m) { return std::tie(m.scope, m.rank); }
+  WEFT_FIELDS(WhoIsMissing, scope, rank)
 };
 
-// A failure as one rank sees it. The answer is a Verdict.
-struct Trouble {
+// A failure, as it travels.
+struct Verdict {
+  static Verdict of(uint64_t communicator, const Failure& failure) {
+    return {communicator, failure.code(), failure.what(), failure.culprit(), failure.about()};
+  }
+  Failure failure() const { return {code, text, culprit, about}; }
+
   uint64_t communicator = 0;
-  int rank = 0;
   ErrorCode code = ErrorCode::internal;
   std::string text;
   int culprit = kNoCulprit;
-  static auto fields(auto& m) { return std::tie(m.communicator, m.rank, m.code, m.text, m.culprit); }
+  Failure::About about = Failure::About::process;
+
+  WEFT_FIELDS(Verdict, communicator, code, text, culprit, about)
+};
+
+// A failure as one rank sees it. The answer is the coordinator's Verdict.
+struct Trouble {
+  int rank = 0;
+  Verdict seen;
+
+  WEFT_FIELDS(Trouble, rank, seen)
 };
 
 struct Completed {
   uint64_t host_calls = 0;
   uint64_t cuda_calls = 0;
-  static auto fields(auto& m) { return std::tie(m.host_calls, m.cuda_calls); }
+  WEFT_FIELDS(Completed, host_calls, cuda_calls)
 };
 
 // Sent first to ask who survives, then after each attempt to join those.
@@ -61,16 +75,14 @@ struct Shrink {
   bool joined = false;
   Completed completed;         // here
   double timeout_seconds = 0;  // the agent repeats the request with 0 once this has passed
-  static auto fields(auto& m) {
-    return std::tie(m.communicator, m.rank, m.attempts, m.joined, m.completed, m.timeout_seconds);
-  }
+  WEFT_FIELDS(Shrink, communicator, rank, attempts, joined, completed, timeout_seconds)
 };
 
 // The processes that are about to open a communicator, by rank. So one that dies before it has can be named.
 struct Lineup {
   uint64_t communicator = 0;
   std::vector<int> processes;
-  static auto fields(auto& m) { return std::tie(m.communicator, m.processes); }
+  WEFT_FIELDS(Lineup, communicator, processes)
 };
 
 // A peer on another host has not answered on the data path for WEFT_HOST_TIMEOUT, or its connection has
@@ -79,33 +91,24 @@ struct Silence {
   uint64_t communicator = 0;
   int peer = 0;
   bool is_broken = false;
-  static auto fields(auto& m) { return std::tie(m.communicator, m.peer, m.is_broken); }
+  WEFT_FIELDS(Silence, communicator, peer, is_broken)
 };
 
-using Request = std::variant<Card, WhoIsMissing, Trouble, Shrink, Lineup, Silence>;
+using Request = std::variant<Entry, WhoIsMissing, Trouble, Shrink, Lineup, Silence>;
 
 // News from the coordinator
 
-struct Cards {
+struct Table {
   uint64_t scope = kJobScope;
   std::string table;  // an encoded list of strings; compressed until it reaches the agent
-  static auto fields(auto& m) { return std::tie(m.scope, m.table); }
+  WEFT_FIELDS(Table, scope, table)
 };
 
 struct Missing {
   uint64_t scope = kJobScope;
   std::vector<int> ranks;
   std::string reason;  // if not empty, the first of them will never come, and the exchange has failed
-  static auto fields(auto& m) { return std::tie(m.scope, m.ranks, m.reason); }
-};
-
-struct Verdict {
-  uint64_t communicator = 0;
-  ErrorCode code = ErrorCode::internal;
-  std::string text;
-  int culprit = kNoCulprit;
-  Failure failure() const { return {code, text, culprit}; }
-  static auto fields(auto& m) { return std::tie(m.communicator, m.code, m.text, m.culprit); }
+  WEFT_FIELDS(Missing, scope, ranks, reason)
 };
 
 struct Survivors {
@@ -116,12 +119,10 @@ struct Survivors {
   bool settled = false;    // they have all joined
   Completed completed;     // by them all
   std::string refusal;
-  static auto fields(auto& m) {
-    return std::tie(m.communicator, m.rank, m.ranks, m.scope, m.settled, m.completed, m.refusal);
-  }
+  WEFT_FIELDS(Survivors, communicator, rank, ranks, scope, settled, completed, refusal)
 };
 
-using News = std::variant<Cards, Missing, Verdict, Survivors>;
+using News = std::variant<Table, Missing, Verdict, Survivors>;
 
 // Between the process and its agent alone
 
@@ -137,10 +138,8 @@ struct Attach {
   bool port_is_reserved = false;
   double patience_seconds = 0;  // for reaching the coordinator
   std::string program;
-  static auto fields(auto& m) {
-    return std::tie(m.version, m.process, m.processes, m.job, m.coordinator, m.token, m.listen,
-                    m.port_is_reserved, m.patience_seconds, m.program);
-  }
+  WEFT_FIELDS(Attach, version, process, processes, job, coordinator, token, listen, port_is_reserved,
+              patience_seconds, program)
 };
 
 // Comes with the descriptor of the rank's CallPage.
@@ -149,24 +148,24 @@ struct Open {
   int rank = 0;
   int size = 0;
   std::string name;
-  static auto fields(auto& m) { return std::tie(m.communicator, m.rank, m.size, m.name); }
+  WEFT_FIELDS(Open, communicator, rank, size, name)
 };
 
 struct Close {
   uint64_t communicator = 0;
   int rank = 0;
-  static auto fields(auto& m) { return std::tie(m.communicator, m.rank); }
+  WEFT_FIELDS(Close, communicator, rank)
 };
 
 struct Attached {
   std::string job;
-  static auto fields(auto& m) { return std::tie(m.job); }
+  WEFT_FIELDS(Attached, job)
 };
 
 // The agent will pass nothing more on.
 struct Detached {
   std::string reason;
-  static auto fields(auto& m) { return std::tie(m.reason); }
+  WEFT_FIELDS(Detached, reason)
 };
 
 using ToAgent = std::variant<Attach, Open, Close, Request>;

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "control/tcp.h"
 #include "support/error.h"
 #include "support/log.h"
+#include "support/socket/tcp.h"
 #include "support/text.h"
 
 namespace weft {
@@ -99,7 +99,7 @@ constexpr std::array kVariables{
                                   "A folder with ca.pem, cert.pem and key.pem: TLS for the control plane"),
     Variable{kCoordinatorVariable, "Without a launcher: rank 0's host and a free port there",
              [](std::string_view text, Settings& settings) {
-               control::parse_address(text.substr(0, text.find(',')));
+               parse_address(text.substr(0, text.find(',')));
                settings.coordinator = text;
              },
              [](const Settings& settings) { return settings.coordinator; }},

@@ -1,3 +1,4 @@
+// Every WEFT_* variable, parsed.
 #pragma once
 
 #include <span>
@@ -9,7 +10,6 @@
 
 namespace weft {
 
-// Every WEFT_* variable, parsed.
 struct Settings {
   Seconds timeout{600};
   Seconds host_timeout{60};

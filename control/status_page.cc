@@ -14,7 +14,7 @@ std::optional<Failure> StatusPage::verdict() const {
   const int reporter = header_->reporter_plus_one.load(std::memory_order_acquire) - 1;
   if (reporter < 0) return std::nullopt;
   const RankStatus& status = (*this)[reporter];
-  return Failure(status.verdict_code, status.verdict_text, status.verdict_culprit);
+  return Failure(status.verdict_code, status.verdict_text, status.verdict_culprit, status.verdict_about);
 }
 
 void StatusPage::report(int rank, const Failure& failure) const {
@@ -23,6 +23,7 @@ void StatusPage::report(int rank, const Failure& failure) const {
   RankStatus& status = (*this)[rank];
   status.verdict_code = failure.code();
   status.verdict_culprit = failure.culprit();
+  status.verdict_about = failure.about();
   std::snprintf(status.verdict_text, sizeof status.verdict_text, "%s", failure.what());
   int32_t nobody = 0;
   header_->reporter_plus_one.compare_exchange_strong(nobody, rank + 1);

@@ -1,3 +1,5 @@
+// What the ranks of one communicator on one host know of each other, in memory that they share and that
+// outlives any of them. This class is a view; all zero is the initial state.
 #pragma once
 
 #include <atomic>
@@ -18,7 +20,7 @@ enum class Presence : uint32_t {
   ended,      // its process is gone, without either
 };
 
-// A rank writes its own, except that peers note its end and their letters.
+// A rank writes its own, except that peers note its end and their control messages.
 struct RankStatus {
   // Written at every call; peers read them only when a wait grows long.
   alignas(128) std::atomic<uint64_t> calls_entered;
@@ -26,16 +28,15 @@ struct RankStatus {
 
   alignas(128) std::atomic<Presence> presence;
   std::atomic<Clock::time_point> heartbeat;  // of its watchdog, which stands still in a stopped process
-  std::atomic<bool> has_letters;             // set by the peer that has sent one
+  std::atomic<bool> has_control_messages;    // set by the peer that has sent one
 
   // Valid once the page names this rank as the reporter.
   ErrorCode verdict_code;
   int verdict_culprit;
+  Failure::About verdict_about;
   char verdict_text[1000];
 };
 
-// What the ranks of one communicator on one host know of each other, in memory that they share and that
-// outlives any of them. This class is a view; all zero is the initial state.
 class StatusPage {
  public:
   static size_t bytes_for(int ranks) { return sizeof(Header) + ranks * sizeof(RankStatus); }

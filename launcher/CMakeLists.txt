@@ -8,9 +8,9 @@ weft_module(launcher
     coordinator/shrinks.cc
     run/console.cc run/crew.cc run/hostfile.cc run/hosts.cc run/job.cc run/starter.cc
     supervisor/binding.cc supervisor/line_reader.cc supervisor/supervisor.cc
-    verdict/diagnosis.cc verdict/lateness.cc verdict/wording.cc
+    verdict/diagnosis.cc verdict/lateness.cc verdict/naming.cc
     wire/grpc.cc wire/hub.cc wire/job_key.cc wire/line.cc wire/protobuf.cc wire/session.cc wire/table.cc
   USES weft_control weft_topology_tools
-  PRIVATE_USES weft_collectives weft_proto PkgConfig::crypto PkgConfig::zstd)
+  PRIVATE_USES weft_proto PkgConfig::crypto PkgConfig::zstd)
 # Nothing here is on the path of a call, and optimising it would double the time that it takes to build.
 target_compile_options(weft_launcher PRIVATE -O0)

@@ -11,11 +11,11 @@
 #include <ctime>
 
 #include "control/settings.h"
-#include "control/tcp.h"
 #include "launcher/wire/protobuf.h"
 #include "support/log.h"
+#include "support/socket/tcp.h"
 #include "support/text.h"
-#include "topology/live/processors.h"
+#include "topology/discover/processors.h"
 #include "topology/read/paste.h"
 
 namespace weft::launcher {
@@ -132,7 +132,7 @@ std::string new_job_id() {
   std::tm local{};
   std::array<char, 32> text{};
   std::strftime(text.data(), text.size(), "%Y%m%d-%H%M%S-", ::localtime_r(&now, &local));
-  return text.data() + control::random_text(1).substr(0, 6);
+  return text.data() + random_text(1).substr(0, 6);
 }
 
 JobDirectory::JobDirectory(std::string id, const Contact& contact) : id_(std::move(id)) {

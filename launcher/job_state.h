@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "control/call_page.h"
+#include "support/codec.h"
 
 namespace weft::launcher {
 
@@ -37,9 +38,7 @@ struct Process {
   int64_t active_ns = 0;  // when it last completed a host call or joined a communicator
 
   bool is_gone() const { return condition == Condition::ended || condition == Condition::unreachable; }
-  static auto fields(auto& m) {
-    return std::tie(m.id, m.pid, m.host, m.condition, m.ending, m.status, m.seen_ns, m.active_ns);
-  }
+  WEFT_FIELDS(Process, id, pid, host, condition, ending, status, seen_ns, active_ns)
 };
 
 struct Call {
@@ -50,9 +49,7 @@ struct Call {
   int64_t entered_ns = 0;
   int64_t completed_ns = 0;  // 0 if it has not, and for a CUDA call
   bool unawaited = false;    // an unfinished send or receive that its rank does not wait for
-  static auto fields(auto& m) {
-    return std::tie(m.side, m.sequence, m.what, m.peer, m.entered_ns, m.completed_ns, m.unawaited);
-  }
+  WEFT_FIELDS(Call, side, sequence, what, peer, entered_ns, completed_ns, unawaited)
 };
 
 // Sequence numbers. A CUDA call is entered when it is enqueued, and started when its stream reaches it.
@@ -61,7 +58,7 @@ struct Progress {
   uint64_t started = 0;
   uint64_t completed = 0;
   int64_t waited_ns = 0;  // in the call after `completed`
-  static auto fields(auto& m) { return std::tie(m.entered, m.started, m.completed, m.waited_ns); }
+  WEFT_FIELDS(Progress, entered, started, completed, waited_ns)
 };
 
 // One rank of one communicator.
@@ -85,17 +82,15 @@ struct Member {
   const Progress& progress(Side side) const {
     return side == Side::host ? host : side == Side::cuda ? cuda : pairs;
   }
-  static auto fields(auto& m) {
-    return std::tie(m.communicator, m.name, m.size, m.rank, m.process, m.gpu, m.xids, m.aborted, m.destroyed,
-                    m.failed_ns, m.host, m.cuda, m.pairs, m.calls);
-  }
+  WEFT_FIELDS(Member, communicator, name, size, rank, process, gpu, xids, aborted, destroyed, failed_ns, host,
+              cuda, pairs, calls)
 };
 
 struct Judgement {
   std::string cause;           // "stopped"
   std::vector<int> processes;  // at fault
   std::string text;
-  static auto fields(auto& m) { return std::tie(m.cause, m.processes, m.text); }
+  WEFT_FIELDS(Judgement, cause, processes, text)
 };
 
 // What `weft status` shows.
@@ -113,10 +108,8 @@ struct JobRecord {
   std::vector<Judgement> waits;  // why calls stood still when it was taken
   std::vector<Process> processes;
   std::vector<Member> members;
-  static auto fields(auto& m) {
-    return std::tie(m.format, m.version, m.id, m.command, m.state, m.started_ns, m.taken_ns, m.verdicts,
-                    m.waits, m.processes, m.members);
-  }
+  WEFT_FIELDS(JobRecord, format, version, id, command, state, started_ns, taken_ns, verdicts, waits,
+              processes, members)
 };
 
 // How to reach a running job's coordinator.
@@ -126,7 +119,7 @@ struct Contact {
   std::string host;
   std::string addresses;
   std::string token;
-  static auto fields(auto& m) { return std::tie(m.format, m.version, m.host, m.addresses, m.token); }
+  WEFT_FIELDS(Contact, format, version, host, addresses, token)
 };
 
 }  // namespace weft::launcher

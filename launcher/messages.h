@@ -6,12 +6,18 @@
 
 namespace weft::launcher {
 
-struct Bare {
-  static auto fields(auto& /*message*/) { return std::tie(); }
+// A call on this host has stood still for a while.
+struct Stalled {
+  WEFT_FIELDS(Stalled)
 };
-struct Stalled : Bare {};     // a call on this host has stood still for a while
-struct Terminated : Bare {};  // the agent has had SIGTERM
-struct Query : Bare {};       // from `weft status`; the answer is a JobRecord
+// The agent has had SIGTERM.
+struct Terminated {
+  WEFT_FIELDS(Terminated)
+};
+// From `weft status`; the answer is a JobRecord.
+struct Query {
+  WEFT_FIELDS(Query)
+};
 
 struct Hello {
   int version = control::kProtocolVersion;
@@ -20,47 +26,45 @@ struct Hello {
   std::string nvlink_domain;
   std::string switches;  // "spine.leaf.host", where Slurm says
   int free_port = 0;
-  static auto fields(auto& m) {
-    return std::tie(m.version, m.host, m.nvlink_domain, m.switches, m.free_port);
-  }
+  WEFT_FIELDS(Hello, version, host, nvlink_domain, switches, free_port)
 };
 
 // An agent's last message.
 struct Goodbye {
   std::string error;  // why a supervisor could not start its ranks
   ErrorCode code = ErrorCode::system;
-  static auto fields(auto& m) { return std::tie(m.error, m.code); }
+  WEFT_FIELDS(Goodbye, error, code)
 };
 
 struct Refusal {
   std::string reason;
-  static auto fields(auto& m) { return std::tie(m.reason); }
+  WEFT_FIELDS(Refusal, reason)
 };
 
 // Asks for a Report on everything.
 struct Survey {
   uint64_t number = 0;
   int calls = 0;  // of each ring
-  static auto fields(auto& m) { return std::tie(m.number, m.calls); }
+  WEFT_FIELDS(Survey, number, calls)
 };
 
 struct Report {
   uint64_t survey = 0;  // 0: unasked, and only what has changed
   std::vector<Process> processes;
   std::vector<Member> members;
-  static auto fields(auto& m) { return std::tie(m.survey, m.processes, m.members); }
+  WEFT_FIELDS(Report, survey, processes, members)
 };
 
 struct Relayed {
   int process = 0;
   control::Request request;
-  static auto fields(auto& m) { return std::tie(m.process, m.request); }
+  WEFT_FIELDS(Relayed, process, request)
 };
 
 struct Delivery {
   std::vector<int> processes;
   control::News news;
-  static auto fields(auto& m) { return std::tie(m.processes, m.news); }
+  WEFT_FIELDS(Delivery, processes, news)
 };
 
 // A supervisor's orders.
@@ -74,28 +78,26 @@ struct Start {
   std::string binding;
   bool to_terminal = false;
   std::string job_directory;
-  static auto fields(auto& m) {
-    return std::tie(m.job, m.command, m.environment, m.directory, m.first_rank, m.ranks, m.binding,
-                    m.to_terminal, m.job_directory);
-  }
+  WEFT_FIELDS(Start, job, command, environment, directory, first_rank, ranks, binding, to_terminal,
+              job_directory)
 };
 
 struct Signal {
   int number = 0;
-  static auto fields(auto& m) { return std::tie(m.number); }
+  WEFT_FIELDS(Signal, number)
 };
 
 struct Output {
   int rank = 0;
   bool is_error = false;
   std::string text;
-  static auto fields(auto& m) { return std::tie(m.rank, m.is_error, m.text); }
+  WEFT_FIELDS(Output, rank, is_error, text)
 };
 
 // Lets the supervisor send that much more output.
 struct Written {
   uint64_t bytes = 0;
-  static auto fields(auto& m) { return std::tie(m.bytes); }
+  WEFT_FIELDS(Written, bytes)
 };
 
 using Upward = std::variant<Hello, Report, Relayed, Stalled, Output, Terminated, Goodbye, Query>;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "support/file_descriptor.h"
-#include "topology/hardware.h"
+#include "topology/model/hardware.h"
 
 namespace weft::launcher {
 

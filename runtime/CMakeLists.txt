@@ -8,14 +8,12 @@ target_include_directories(weft_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
 
 weft_module(runtime
   SOURCES
-    communicator.cc health.cc job_topology.cc join.cc planning.cc set_up.cc shared_buffers.cc split.cc
-    recorder.cc shrink.cc
-    verdict.cc watchdog.cc
-    api/arguments.cc api/transfers.cc
-    engine/backoff.cc engine/engine.cc engine/mesh.cc engine/transfer_waits.cc
-    inquiry/audit.cc inquiry/inquiry.cc inquiry/roll_call.cc inquiry/spread.cc inquiry/transfer_audit.cc
+    api/arguments.cc call/shared_buffers.cc comm/join.cc
     ${weft_bootstrap_sources}
-    host/call_runner.cc host/conveyor.cc host/exchange.cc host/executor.cc host/step_runner.cc
+    monitor/hang_detector.cc monitor/health.cc monitor/mismatch_vote.cc monitor/recorder.cc
+    monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc monitor/watchdog.cc
+    progress/backoff.cc progress/engine.cc progress/peer_links.cc progress/transfer_waits.cc
+    host/call_runner.cc host/exchange.cc host/executor.cc host/step_runner.cc host/transfer_cursor.cc
     ${weft_host_kernel_sources}
   USES weft_headers weft_collectives weft_control weft_transport PkgConfig::highway)
 target_compile_definitions(weft_runtime PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
@@ -33,29 +31,30 @@ else()
   target_sources(weft_runtime PRIVATE bootstrap/without_pmix.cc)
 endif()
 
+# What only libweft has, but for the kernels. The tests link it a second time, for their simulated GPU machine.
+add_library(weft_api OBJECT api/calls.cc api/life_cycle.cc api/transfers.cc
+                            comm/communicator.cc comm/shrink.cc comm/split.cc)
+target_link_libraries(weft_api PUBLIC weft_runtime)
+
+add_library(weft SHARED)
+add_library(weft::weft ALIAS weft)
+target_link_libraries(weft PRIVATE weft_api)
+
 if(WEFT_HAS_CUDA)
-  target_sources(weft_runtime PRIVATE
-    cuda/backends.cc cuda/batches.cc cuda/block_budget.cc cuda/call_tracker.cc cuda/device_team.cc cuda/executor.cc
-    cuda/failure_relay.cc cuda/gpu_survey.cc cuda/local_step.cc cuda/nccl_backend.cc cuda/nccl_comms.cc
-    cuda/nccl_watchdog.cc cuda/plan_runner.cc cuda/staged_operations.cc cuda/staging.cc cuda/stream_order.cc
-    cuda/direct_exchange.cc cuda/direct_rail.cc cuda/rounds.cc cuda/stream_starter.cc
-    cuda/graph_order.cc cuda/replay_marks.cc cuda/stream_hold.cc)
-  set(kernels
-    cuda/fold_kernel.cu cuda/mark_kernel.cu cuda/packet_kernel.cu cuda/pipeline_kernel.cu cuda/probe_kernel.cu
-    cuda/transfer_kernel.cu)
-  target_sources(weft_runtime PRIVATE ${kernels})
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cc cuda/backends/*.cc cuda/stream/*.cc)
+  list(FILTER cuda_sources EXCLUDE REGEX without_cuda)
+  target_sources(weft_api PRIVATE ${cuda_sources})
+  file(GLOB kernels CONFIGURE_DEPENDS cuda/kernels/*.cu)
+  target_sources(weft PRIVATE ${kernels})
   set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 else()
-  target_sources(weft_runtime PRIVATE cuda/without_cuda.cc)
+  target_sources(weft_api PRIVATE cuda/without_cuda.cc)
 endif()
 
-add_library(weft SHARED api/calls.cc api/life_cycle.cc)
-add_library(weft::weft ALIAS weft)
-target_link_libraries(weft PRIVATE weft_runtime)
 find_path(WEFT_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(WEFT_NVTX_INCLUDE_DIR)
-  target_include_directories(weft SYSTEM PRIVATE ${WEFT_NVTX_INCLUDE_DIR})
-  target_compile_definitions(weft PRIVATE WEFT_HAS_NVTX)
+  target_include_directories(weft_api SYSTEM PRIVATE ${WEFT_NVTX_INCLUDE_DIR})
+  target_compile_definitions(weft_api PRIVATE WEFT_HAS_NVTX)
 endif()
 target_include_directories(weft PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

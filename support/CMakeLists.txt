@@ -1,4 +1,10 @@
 weft_module(support
-  SOURCES error.cc file_descriptor.cc headroom.cc local_socket.cc log.cc running_time.cc shared_library.cc text.cc units.cc
+  SOURCES
+    error.cc file_descriptor.cc headroom.cc log.cc running_time.cc shared_library.cc text.cc units.cc
+    socket/large_message.cc socket/local_socket.cc socket/stream_socket.cc socket/tcp.cc
   USES fmt::fmt Threads::Threads
   PRIVATE_USES ${CMAKE_DL_LIBS})
+
+add_library(weft_json STATIC json/json_codec.cc json/json_writer.cc)
+target_link_libraries(weft_json PUBLIC weft_support nlohmann_json::nlohmann_json)
+target_compile_options(weft_json PRIVATE -O1) # it is slow to optimise

@@ -1,3 +1,5 @@
+// The running time that one wait may take. Long before it runs out, the wait is due a warning. A system
+// call's own time limit also counts suspensions, so after one has passed, ask expired().
 #pragma once
 
 #include "support/running_time.h"
@@ -7,8 +9,6 @@ namespace weft {
 // Counts as no limit. Much more would overflow the clock's nanoseconds, and a wait would end at once.
 inline constexpr Seconds kLongestTimeout{1e9};
 
-// The running time that one wait may take. Long before it runs out, the wait is due a warning. A system
-// call's own time limit also counts suspensions, so after one has passed, ask expired().
 class Deadline {
  public:
   explicit Deadline(Seconds limit) : limit_(limit) {}

@@ -1,3 +1,4 @@
+// The one exception that Weft throws, and the ways to make it.
 #pragma once
 
 #include <fmt/format.h>
@@ -28,17 +29,22 @@ inline constexpr int kNoCulprit = -1;
 // Says what happened, where, and what to do next.
 class Failure : public std::runtime_error {
  public:
-  Failure(ErrorCode code, const std::string& message, int culprit = kNoCulprit)
-      : std::runtime_error(message), code_(code), culprit_(culprit) {}
+  // A verdict is about a call, and its message then names the communicator.
+  enum class About : int { process, host_call, cuda_call };
+
+  Failure(ErrorCode code, const std::string& message, int culprit = kNoCulprit, About about = About::process)
+      : std::runtime_error(message), code_(code), culprit_(culprit), about_(about) {}
 
   ErrorCode code() const { return code_; }
   int culprit() const { return culprit_; }
+  About about() const { return about_; }
   // Whether the process lacks something, such as a thread, a descriptor or memory.
   bool is_shortage() const { return code_ == ErrorCode::system || code_ == ErrorCode::out_of_memory; }
 
  private:
   ErrorCode code_;
   int culprit_;
+  About about_;
 };
 
 template <class... Args>

@@ -1,3 +1,4 @@
+// File descriptors, memory files, and the limit on both.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// Weft's lines on standard error.
 #pragma once
 
 #include <fmt/format.h>

@@ -1,3 +1,5 @@
+// A library loaded at run time, so that one build runs with or without it. It is never unloaded: such
+// libraries leave threads and exit handlers behind.
 #pragma once
 
 #include <initializer_list>
@@ -5,8 +7,6 @@
 
 namespace weft {
 
-// A library loaded at run time, so that one build runs with or without it. It is never unloaded: such
-// libraries leave threads and exit handlers behind.
 class SharedLibrary {
  public:
   // Opens the first name that loads; throws ErrorCode::unsupported with the loader's reason if none does.

@@ -1,3 +1,4 @@
+// Held while threads are started: they inherit the mask, and the application's signals must not land on them.
 #pragma once
 
 #include <pthread.h>
@@ -6,7 +7,6 @@
 
 namespace weft {
 
-// Held while threads are started: they inherit the mask, and the application's signals must not land on them.
 class SignalsBlocked {
  public:
   SignalsBlocked() {

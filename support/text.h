@@ -1,3 +1,4 @@
+// Reads, splits and cleans text.
 #pragma once
 
 #include <charconv>

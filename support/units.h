@@ -1,3 +1,4 @@
+// Sizes and their units.
 #pragma once
 
 #include <cstddef>

@@ -13,7 +13,7 @@ endif()
 add_subdirectory(html)
 add_subdirectory(check)
 
-add_executable(weft_command
+add_library(weft_subcommands OBJECT
   bench/algorithms.cc bench/command.cc bench/page.cc bench/pairs.cc bench/report.cc
   check/command.cc check/job.cc
   plan/command.cc plan/job.cc plan/report.cc plan/text.cc
@@ -24,9 +24,9 @@ add_executable(weft_command
 # Their short names would meet those of the other subcommands.
 set_source_files_properties(bench/algorithms.cc bench/page.cc bench/pairs.cc check/command.cc check/job.cc output_file.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-weft_expose_folder(weft_command tools)
-target_link_libraries(weft_command PRIVATE
-  weft_bench weft_check weft_launcher weft_runtime weft_topology_tools
+weft_expose_folder(weft_subcommands tools)
+target_link_libraries(weft_subcommands PUBLIC
+  weft_bench weft_check weft_launcher weft_plan_tools weft_runtime weft_topology_tools
   CLI11::CLI11 nlohmann_json::nlohmann_json)
 if(WEFT_HAS_CUDA)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
@@ -35,7 +35,9 @@ endif()
 set_source_files_properties(info.cc PROPERTIES
   COMPILE_DEFINITIONS "WEFT_CUDA_BUILD=\"${cuda_build}\";WEFT_PMIX_BUILD=\"${pmix_VERSION}\"")
 # Parsing options and printing need no speed, and these libraries are slow to optimise.
-target_compile_options(weft_command PRIVATE -O1)
+target_compile_options(weft_subcommands PRIVATE -O1)
+add_executable(weft_command)
+target_link_libraries(weft_command PRIVATE weft_subcommands)
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
 # The launcher's Call and Progress are not the runtime's.
 set_source_files_properties(status/command.cc status/json.cc status/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,10 +1,8 @@
 #include "topology/json.h"
 
-#include <map>
-
-#include "topology/json_fields.h"
-#include "topology/json_writer.h"
-#include "topology/validate.h"
+#include "support/json/json_writer.h"
+#include "topology/model/fields.h"
+#include "topology/model/validate.h"
 
 namespace weft {
 
@@ -37,6 +35,48 @@ struct Document {
 };
 
 }  // namespace
+
+static void fields(auto& visit, PortAddress& address) {
+  visit("device", address.device);
+  visit("number", address.number);
+  visit("guid", json_codec::Hex{address.guid});
+  visit("roce_v2_gid", address.roce_v2_gid);
+}
+
+static void fields(auto& visit, Switch& each) {
+  visit.required("name", each.name);
+  visit("guid", json_codec::Hex{each.guid});
+  visit("model", each.model);
+  visit("network", each.network);
+  visit("level", each.level);
+}
+
+static void fields(auto& visit, Adapter& adapter) {
+  visit("host", adapter.host);
+  visit("name", adapter.name);
+  visit("guid", json_codec::Hex{adapter.guid});
+  visit("is_aggregation_node", adapter.is_aggregation_node);
+}
+
+static void fields(auto& visit, Cable::End& end) {
+  visit.required("kind", end.kind);
+  visit.required("index", end.index);
+  visit("port", end.port);
+}
+
+static void fields(auto& visit, Cable& cable) {
+  visit.required("a", cable.a);
+  visit.required("b", cable.b);
+  visit("gbit_per_s", cable.gbit_per_s);
+  visit("lanes", cable.lanes);
+}
+
+static void fields(auto& visit, Fabric& fabric) {
+  visit.line_per_field();
+  visit.required("switches", fabric.switches);
+  visit.required("adapters", fabric.adapters);
+  visit.required("cables", fabric.cables);
+}
 
 static void fields(auto& visit, Summary& summary) {
   visit("hosts", summary.hosts);
@@ -138,10 +178,6 @@ std::string to_text(const T& value) {
   return text;
 }
 
-constexpr std::string_view kPackedHeading = "weft-host 1\n";
-// JSON has no blank line, so one can part a host's identity from its hardware.
-constexpr std::string_view kPackedSeparator = "\n\n";
-
 }  // namespace
 
 void write_json(const Topology& topology, const std::vector<Warning>& warnings,
@@ -182,36 +218,6 @@ Inventory from_json(std::string_view text) {
   if (topology.summary() != document.summary)
     fail(ErrorCode::invalid_argument, ".summary contradicts the hosts and switches that are listed");
   return topology.inventory();
-}
-
-std::string pack_host(const Host& host) {
-  return fmt::format("{}{}\n{}", kPackedHeading, to_text(StoredHost{host}),
-                     to_text(host.hardware ? *host.hardware : Hardware()));
-}
-
-Topology join_hosts(std::span<const std::string> packed) {
-  Inventory inventory;
-  std::map<std::string_view, std::shared_ptr<const Hardware>> known;
-  for (std::string_view text : packed) {
-    const size_t separator = text.find(kPackedSeparator);
-    if (!text.starts_with(kPackedHeading) || separator == std::string_view::npos) {
-      fail(ErrorCode::mismatch, "host {} describes itself in another format; run one version of Weft on all",
-           inventory.hosts.size());
-    }
-    const std::string_view hardware_text = text.substr(separator);
-    std::shared_ptr<const Hardware>& hardware = known[hardware_text];
-    if (!hardware) {
-      Hardware decoded;
-      json_codec::decode(json_codec::parse(hardware_text), decoded, {});
-      hardware = std::make_shared<const Hardware>(std::move(decoded));
-    }
-    StoredHost stored;
-    json_codec::decode(json_codec::parse(text.substr(0, separator + 1).substr(kPackedHeading.size())), stored,
-                       {});
-    stored.host.hardware = hardware;
-    inventory.hosts.push_back(std::move(stored.host));
-  }
-  return Topology(std::move(inventory));
 }
 
 }  // namespace weft

@@ -1,15 +1,14 @@
 #pragma once
 
-// Weft's own format for a topology. It is also how hosts send each other what they found.
+// Weft's own format for a topology.
 
 #include <functional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "topology/topology.h"
-#include "topology/warnings.h"
+#include "topology/check/warnings.h"
+#include "topology/model/topology.h"
 
 namespace weft {
 
@@ -20,10 +19,5 @@ std::string to_json(const Topology& topology);
 
 // Throws ErrorCode::invalid_argument with the line or the path of what is wrong.
 Inventory from_json(std::string_view text);
-
-// For a job's start-up: each host sends this of itself, and all join what they receive. Host i of the result
-// is packed[i], whatever the names, and like hosts' hardware is decoded once.
-std::string pack_host(const Host& host);
-Topology join_hosts(std::span<const std::string> packed);
 
 }  // namespace weft

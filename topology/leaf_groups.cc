@@ -3,8 +3,8 @@
 #include <set>
 
 #include "support/text.h"
-#include "topology/commonest.h"
-#include "topology/disjoint_sets.h"
+#include "topology/model/commonest.h"
+#include "topology/model/disjoint_sets.h"
 
 namespace weft {
 namespace {

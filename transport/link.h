@@ -1,3 +1,5 @@
+// An ordered, bounded, non-blocking channel to one peer. Messages are written and read where they lie, so a
+// fold can go from some links straight into others. One thread at a time may use a link.
 #pragma once
 
 #include <cstddef>
@@ -7,8 +9,6 @@
 
 namespace weft {
 
-// An ordered, bounded, non-blocking channel to one peer. Messages are written and read where they lie, so a
-// fold can go from some links straight into others. One thread at a time may use a link.
 class Link {
  public:
   // Messages start at multiples of this.

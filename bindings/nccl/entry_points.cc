@@ -17,7 +17,7 @@ Result call(Call given) noexcept {
 }
 
 // Some programs leave by _exit, so the report does not wait for the end of the process.
-Result release(std::shared_ptr<Communicator> comm, const RealFunction<Comm>& function, Comm handle) {
+Result release(std::shared_ptr<Communicator> comm, const Symbol<Comm>& function, Comm handle) {
   return submit_release(std::move(comm), [function, handle] {
     const Result result = function(handle);
     if (!Communicator::any_is_left()) report();

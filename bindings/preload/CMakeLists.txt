@@ -2,6 +2,7 @@ add_custom_target(front_ends) # those that this machine can build
 
 add_library(weft_preload STATIC start_up.cc tally.cc)
 weft_expose_folder(weft_preload bindings)
+weft_expose_folder(weft_preload transport/nccl) # for abi.h
 target_link_libraries(weft_preload PUBLIC weft)
 
 # weft_front_end(<target> SOURCE...) makes a library for LD_PRELOAD, which finds libweft beside itself.

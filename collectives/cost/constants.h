@@ -2,7 +2,7 @@
 // nccl_model.cc, and the kernels' are in kernel_plan.cc.
 #pragma once
 
-#include "topology/tiers.h"
+#include "topology/model/tiers.h"
 
 namespace weft {
 

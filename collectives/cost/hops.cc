@@ -74,7 +74,7 @@ class HopLister {
                        {.sends = to_all ? others_ : 0,
                         .receives = others_,
                         .messages = others_ * (to_all ? groups_ : 1)});
-      case Pattern::direct: {
+      case Pattern::all_pairs: {
         const double most = std::min(shares_, others_);
         between(share, route_.crosses_wide(),
                 {.sends = most, .receives = others_, .messages = shares_ * others_});
@@ -155,7 +155,7 @@ class HopLister {
 
   void list_parts() {
     const CollectiveKind kind = route_.kind;
-    if (schedule_.pattern != Pattern::direct) {
+    if (schedule_.pattern != Pattern::all_pairs) {
       for (int distance = 1; distance < groups_; distance *= 2) {
         between(slice_ * std::min(distance, groups_ - distance), schedule_.wide,
                 {.sends = 1, .receives = 1, .messages = ranks_, .distance = distance});

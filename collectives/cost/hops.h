@@ -1,3 +1,4 @@
+// The messages of one slice of a schedule, summed up for the cost model.
 #pragma once
 
 #include <algorithm>

@@ -1,9 +1,10 @@
+// Predicts NCCL's times.
 #pragma once
 
 #include <array>
 
 #include "collectives/collective.h"
-#include "topology/tiers.h"
+#include "topology/model/tiers.h"
 
 namespace weft {
 

@@ -1,3 +1,4 @@
+// Predicts the time of a schedule that is made of rounds.
 #pragma once
 
 #include "collectives/cost/nccl_model.h"

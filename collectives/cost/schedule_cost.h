@@ -1,3 +1,4 @@
+// Predicts the time of a schedule on host memory.
 #pragma once
 
 #include <vector>

@@ -167,7 +167,7 @@ class Simulator {
   }
 
   int nic_of(int rank) const {
-    return hosts_.group_of(rank) * links_.nics + hosts_.place_of(rank) % links_.nics;
+    return hosts_.group_of(rank) * links_.nics + hosts_.local_rank_of(rank) % links_.nics;
   }
 
   // Returns when the turn starts.

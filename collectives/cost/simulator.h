@@ -1,3 +1,4 @@
+// Times a schedule step by step, as a check on the formulas.
 #pragma once
 
 #include "collectives/cost/schedule_cost.h"

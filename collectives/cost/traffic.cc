@@ -40,29 +40,19 @@ double bytes_leaving(const Planner& planner, const Phase& phase, int ranks, doub
   const auto bytes = static_cast<double>(call.bytes());
   const bool is_all_reduce = call.kind == CollectiveKind::all_reduce;
   const double least = bytes * (ranks - 1) * (is_all_reduce ? 2 : has_root(call.kind) ? 1 : ranks);
-  switch (phase.backend) {
-    case Backend::copy: return 0;
-    case Backend::kernel:
-    case Backend::ucx_parts:
-    case Backend::exchange_kernel: {
-      const bool reads_all =
-          phase.backend == Backend::kernel && is_all_reduce && phase.kernel.kernel == Kernel::one_shot;
-      return least * (reads_all ? ranks / 2.0 : 1) * leaving_among_all(ranks, run);
-    }
-    case Backend::nccl: {
-      const bool is_ring = call.kind <= CollectiveKind::reduce;
-      return is_ring ? least / run : least * leaving_among_all(ranks, run);
-    }
-    case Backend::schedule:
-    case Backend::staged_schedule:
-    case Backend::nccl_rounds:
-    case Backend::ucx_rounds: break;
+  if (!phase.schedule) {
+    if (phase.backend == BackendKind::nccl && call.kind <= CollectiveKind::reduce)
+      return least / run;  // a ring
+    const bool reads_all = phase.kernel && is_all_reduce && phase.kernel->kernel == Kernel::one_shot;
+    return least * (reads_all ? ranks / 2.0 : 1) * leaving_among_all(ranks, run);
   }
-  const Grouping& hosts = planner.grouping_for(phase);
-  const Grouping groups = phase.schedule.groups(hosts);
+  const Grouping& hosts = planner.job().grouping_for(phase);
+  const Grouping groups = phase.schedule->groups(hosts);
   LeavingBytes leaving(groups, run, !hosts.is_contiguous() && run <= hosts.sizes().max);
-  list_hops(phase.schedule, call, groups, leaving);
-  return leaving.bytes * static_cast<double>(phase.schedule.slices);
+  const Collective scheduled = phase.scheduled();
+  list_hops(*phase.schedule, scheduled, groups, leaving);
+  const double times = scheduled == call ? 1 : bytes / static_cast<double>(scheduled.bytes());
+  return times * leaving.bytes * static_cast<double>(phase.schedule->slices);
 }
 
 }  // namespace
@@ -76,25 +66,25 @@ int nics_used(const Planner& planner, const Plan& plan) {
   const JobModel& job = planner.job();
   if (job.is_one_host()) return 0;
   // NVLink joins the trays of one domain, and only staged data goes round it.
-  const bool has_network = job.domains.groups() > 1;
+  const bool has_network = job.nvlink_domains.groups() > 1;
   int senders = 0;
   for (const Phase& phase : plan.phases()) {
-    if (phase.scope == Scope::host || (!has_network && phase.backend != Backend::staged_schedule)) continue;
-    if (!has_schedule(phase.backend)) {
+    if (phase.scope == Scope::domain || (!has_network && !phase.chunks)) continue;
+    if (!phase.schedule) {
       senders = job.ranks();
       continue;
     }
-    const Grouping groups = phase.schedule.groups(planner.grouping_for(phase));
+    const Grouping groups = phase.schedule->groups(planner.job().grouping_for(phase));
     const int teams = job.ranks() / groups.ranks();
-    senders = std::max(senders,
-                       teams * groups.groups() * Route(phase.schedule, phase.collective, groups).carriers());
+    senders = std::max(
+        senders, teams * groups.groups() * Route(*phase.schedule, phase.scheduled(), groups).carriers());
   }
   return std::min(senders, job.hosts.groups() * job.links.nics);
 }
 
 std::vector<Traffic> traffic_of(const Planner& planner, const Plan& plan) {
   const JobModel& job = planner.job();
-  const int places = job.hosts.sizes().max;
+  const int rails = job.domains.sizes().max;
   // Staged data goes through host memory and the NICs, whatever joins the GPUs.
   std::vector<Traffic> traffic{{"host memory"}};
   for (const Tier& tier : job.tiers) traffic.push_back({tier_name(tier), is_scale_out(tier.link)});
@@ -102,16 +92,14 @@ std::vector<Traffic> traffic_of(const Planner& planner, const Plan& plan) {
   Traffic& first_network = *std::ranges::find_if(traffic, &Traffic::uses_network);
 
   for (const Phase& phase : plan.phases()) {
-    const int ranks = phase.scope == Scope::job    ? job.ranks()
-                      : phase.scope == Scope::host ? places
-                                                   : job.hosts.groups();
+    const int ranks = job.ranks_in(phase.scope);
     const int times = phase.repeats * (job.ranks() / ranks);
     double reaching = bytes_leaving(planner, phase, ranks, 1);
     for (size_t index = 0; index < job.tiers.size(); ++index) {
       const Tier& tier = job.tiers[index];
-      const double run = std::max(1, tier.ranks.max / (phase.scope == Scope::rail ? places : 1));
+      const double run = std::max(1, tier.ranks.max / (phase.scope == Scope::rail ? rails : 1));
       const double leaving = std::min(reaching, bytes_leaving(planner, phase, ranks, run));
-      const bool bypassed = phase.backend == Backend::staged_schedule && !is_scale_out(tier.link);
+      const bool bypassed = phase.chunks && !is_scale_out(tier.link);
       Traffic& entry = !bypassed ? traffic[index + 1] : crosses_hosts(tier.link) ? first_network : traffic[0];
       entry.bytes += (reaching - leaving) * times;
       reaching = leaving;

@@ -1,3 +1,4 @@
+// Bytes that the whole job sends. Each counts at the outermost tier that it reaches.
 #pragma once
 
 #include <string>
@@ -7,7 +8,6 @@
 
 namespace weft {
 
-// Bytes that the whole job sends. Each counts at the outermost tier that it reaches.
 struct Traffic {
   std::string tier;
   bool uses_network = false;

@@ -29,13 +29,13 @@ std::array<const Stage*, 3> Route::stages() const {
 }
 
 const Stage& Route::crossing() const {
-  const bool direct = schedule.pattern == Pattern::direct;
-  if (kind == CollectiveKind::reduce_scatter) return direct ? kScatterSums : kScatterByHalving;
-  if (kind == CollectiveKind::all_gather) return direct ? kSpreadParts : kSpreadByDoubling;
+  const bool all_pairs = schedule.pattern == Pattern::all_pairs;
+  if (kind == CollectiveKind::reduce_scatter) return all_pairs ? kScatterSums : kScatterByHalving;
+  if (kind == CollectiveKind::all_gather) return all_pairs ? kSpreadParts : kSpreadByDoubling;
   if (has_part_per_rank(kind)) return kMoveParts;
   switch (schedule.pattern) {
     case Pattern::one_shot: return kOneShot;
-    case Pattern::direct: return kDirect;
+    case Pattern::all_pairs: return kDirect;
     case Pattern::doubling:
     case Pattern::halving: return kButterfly;
     case Pattern::ring: return kRing;
@@ -57,7 +57,7 @@ bool Route::crosses_from_input() const {
 }
 
 bool Route::crosses_wide() const {
-  const bool sends_leaves = schedule.pattern == Pattern::one_shot || schedule.pattern == Pattern::direct;
+  const bool sends_leaves = schedule.pattern == Pattern::one_shot || schedule.pattern == Pattern::all_pairs;
   return sends_leaves && crosses_from_input() ? leaves_are_wide() : schedule.wide;
 }
 
@@ -72,10 +72,10 @@ Seat::Seat(const Route& route, int own_rank)
     : Route(route),
       rank(own_rank),
       group(groups.group_of(rank)),
-      place(groups.place_of(rank)),
+      place(groups.local_rank_of(rank)),
       members(groups.size(group)),
       root_group(groups.group_of(root)),
-      root_place(groups.place_of(root)),
+      root_place(groups.local_rank_of(root)),
       lane(group == root_group ? (place - root_place + members) % members : place) {
   if (lane >= schedule.lanes && !has_part_per_rank(kind)) lane = -1;
 }

@@ -1,3 +1,4 @@
+// The way that a call's slices take under a schedule.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +23,6 @@ struct Range {
   }
 };
 
-// The way that a call's slices take under a schedule.
 struct Route {
   Route(const Schedule& plan, const Collective& collective, const Grouping& grouping);
 

@@ -1,3 +1,4 @@
+// The stages that the patterns are made of.
 #pragma once
 
 #include "collectives/patterns/route.h"
@@ -38,7 +39,7 @@ extern const Stage kDealLanes;     // the root gives each carrier its lane
 extern const Stage kHandOutLanes;  // the carriers give the result to those who need it
 
 // Along a rail, for the same.
-extern const Stage kOneShot;  // direct.cc
+extern const Stage kOneShot;  // all_pairs.cc
 extern const Stage kDirect;
 extern const Stage kButterfly;      // butterfly.cc
 extern const Stage kRing;           // ring.cc

@@ -1,3 +1,4 @@
+// Works out one rank's steps of a schedule.
 #pragma once
 
 #include <optional>

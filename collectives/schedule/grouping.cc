@@ -29,7 +29,7 @@ Grouping Grouping::by_label(std::span<const int> labels) {
     const auto [entry, is_new] = group_of_label.try_emplace(labels[rank], static_cast<int>(sizes.size()));
     if (is_new) sizes.push_back(0);
     table.group_of.push_back(entry->second);
-    table.place_of.push_back(sizes[entry->second]++);
+    table.local_rank_of.push_back(sizes[entry->second]++);
     if (rank > 0 && labels[rank] != labels[rank - 1]) borders |= rank;
   }
   bool in_blocks = true;
@@ -40,7 +40,7 @@ Grouping Grouping::by_label(std::span<const int> labels) {
   for (const int size : sizes) table.starts.push_back(table.starts.back() + size);
   table.ranks.resize(ranks);
   for (int rank = 0; rank < ranks; ++rank)
-    table.ranks[table.starts[table.group_of[rank]] + table.place_of[rank]] = rank;
+    table.ranks[table.starts[table.group_of[rank]] + table.local_rank_of[rank]] = rank;
 
   Grouping result;
   result.ranks_ = ranks;
@@ -54,7 +54,7 @@ Grouping Grouping::by_label(std::span<const int> labels) {
 
 Grouping Grouping::hosts(const Tiers& tiers) { return below(tiers, LinkKind::nvlink_multi_host); }
 
-Grouping Grouping::domains(const Tiers& tiers) { return below(tiers, LinkKind::infiniband); }
+Grouping Grouping::nvlink_domains(const Tiers& tiers) { return below(tiers, LinkKind::infiniband); }
 
 Grouping Grouping::below(const Tiers& tiers, LinkKind outside) {
   int top = -1;

@@ -1,3 +1,5 @@
+// Ranks divided among hosts, NVLink domains or blocks. Groups are numbered by their lowest ranks, and a
+// local rank is a rank's position among its group's ranks. Copying never allocates.
 #pragma once
 
 #include <algorithm>
@@ -5,12 +7,10 @@
 #include <span>
 #include <vector>
 
-#include "topology/tiers.h"
+#include "topology/model/tiers.h"
 
 namespace weft {
 
-// Ranks divided among hosts, NVLink domains or blocks. Groups are numbered by their lowest ranks, and a
-// rank's place is its position among its group's ranks. Copying never allocates.
 class Grouping {
  public:
   Grouping() = default;
@@ -20,7 +20,7 @@ class Grouping {
   static Grouping by_label(std::span<const int> labels);
   static Grouping hosts(const Tiers& tiers);
   // What needs no network: NVLink domains where they span hosts, else hosts.
-  static Grouping domains(const Tiers& tiers);
+  static Grouping nvlink_domains(const Tiers& tiers);
 
   int ranks() const { return ranks_; }
   int groups() const { return groups_; }
@@ -30,9 +30,9 @@ class Grouping {
                   : std::min(sizes_.max, ranks_ - group * sizes_.max);
   }
   int group_of(int rank) const { return table_ ? table_->group_of[rank] : rank / sizes_.max; }
-  int place_of(int rank) const { return table_ ? table_->place_of[rank] : rank % sizes_.max; }
-  int rank_at(int group, int place) const {
-    return table_ ? table_->ranks[table_->starts[group] + place] : group * sizes_.max + place;
+  int local_rank_of(int rank) const { return table_ ? table_->local_rank_of[rank] : rank % sizes_.max; }
+  int rank_at(int group, int local_rank) const {
+    return table_ ? table_->ranks[table_->starts[group] + local_rank] : group * sizes_.max + local_rank;
   }
 
   // Whether each group is a run of consecutive ranks.
@@ -44,7 +44,7 @@ class Grouping {
  private:
   struct Table {
     std::vector<int> group_of;
-    std::vector<int> place_of;
+    std::vector<int> local_rank_of;
     std::vector<int> starts;  // of each group in `ranks`, and the end
     std::vector<int> ranks;
   };

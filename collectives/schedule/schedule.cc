@@ -19,22 +19,22 @@ bool serves(Pattern pattern, Spread spread, CollectiveKind kind) {
   using enum Pattern;
   const auto among = [&](auto... patterns) { return ((pattern == patterns) || ...); };
   const bool flat = spread == Spread::flat;
-  const bool parts_go_direct = pattern == direct && spread != Spread::leaders;
+  const bool parts_go_straight = pattern == all_pairs && spread != Spread::leaders;
   switch (kind) {
     case CollectiveKind::barrier: return spread != Spread::rails && among(one_shot, doubling, tree);
-    case CollectiveKind::all_reduce: return among(one_shot, direct, doubling, halving, ring, tree);
-    case CollectiveKind::reduce: return among(one_shot, direct, tree, binary_tree, chain);
+    case CollectiveKind::all_reduce: return among(one_shot, all_pairs, doubling, halving, ring, tree);
+    case CollectiveKind::reduce: return among(one_shot, all_pairs, tree, binary_tree, chain);
     case CollectiveKind::broadcast: return among(tree, binary_tree, chain);
-    case CollectiveKind::all_gather: return parts_go_direct || (flat && pattern == doubling);
-    case CollectiveKind::reduce_scatter: return parts_go_direct || (flat && pattern == halving);
-    default: return flat && pattern == direct;
+    case CollectiveKind::all_gather: return parts_go_straight || (flat && pattern == doubling);
+    case CollectiveKind::reduce_scatter: return parts_go_straight || (flat && pattern == halving);
+    default: return flat && pattern == all_pairs;
   }
 }
 
 bool follows_the_tree(Pattern pattern, CollectiveKind kind, int groups) {
   if (pattern == Pattern::doubling || pattern == Pattern::halving)
     return kind == CollectiveKind::all_reduce && std::has_single_bit(static_cast<unsigned>(groups));
-  return pattern == Pattern::one_shot || pattern == Pattern::direct || pattern == Pattern::tree;
+  return pattern == Pattern::one_shot || pattern == Pattern::all_pairs || pattern == Pattern::tree;
 }
 
 // The largest share that the links allow.
@@ -54,7 +54,7 @@ size_t fit_to_links(Schedule& schedule, const Route& route, const Grouping& host
   if (has_part_per_rank(route.kind)) return schedule.cross_piece;
   const auto pairs = static_cast<int>(std::bit_floor(static_cast<unsigned>(groups)));
   switch (schedule.pattern) {
-    case Pattern::direct: schedule.shares = groups; return schedule.cross_piece;
+    case Pattern::all_pairs: schedule.shares = groups; return schedule.cross_piece;
     case Pattern::ring: schedule.shares = groups; return schedule.cross_piece * schedule.lookahead;
     case Pattern::halving:
       schedule.shares = pairs;
@@ -136,7 +136,7 @@ std::optional<Schedule> make_schedule(const ScheduleRequest& request, const Coll
                                       const Grouping& hosts, const ScheduleLimits& limits) {
   const CollectiveKind kind = collective.count == 0 ? CollectiveKind::barrier : collective.kind;
   if (hosts.ranks() == 1 || !serves(request.pattern, request.spread, kind)) return std::nullopt;
-  if (request.in_rounds && (request.pattern != Pattern::direct || !reduces(kind))) return std::nullopt;
+  if (request.in_rounds && (request.pattern != Pattern::all_pairs || !reduces(kind))) return std::nullopt;
 
   Schedule schedule{request};
   schedule.exact = request.exact && reduces(kind);

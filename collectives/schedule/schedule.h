@@ -1,3 +1,7 @@
+// All that a rank needs, beside the call and the hosts, to work out its steps. Equal on every rank.
+//
+// The call is cut into slices. Each slice passes through a sequence of exchanges: inside the groups, between
+// them, and inside again. Several slices are under way at once, each in another exchange.
 #pragma once
 
 #include <optional>
@@ -11,7 +15,7 @@ namespace weft {
 // How data moves between groups.
 enum class Pattern : uint8_t {
   one_shot,     // each sends all it has to everyone who needs it
-  direct,       // each share goes straight to its owner, and from there to the others
+  all_pairs,    // each share goes straight to its owner, and from there to the others
   doubling,     // pairs at distance 1, 2, 4, ... exchange all they have
   halving,      // pairs exchange half of what they have left
   ring,         // shares travel from neighbour to neighbour
@@ -36,19 +40,15 @@ struct ScheduleLimits {
 };
 
 struct ScheduleRequest {
-  Pattern pattern = Pattern::direct;
+  Pattern pattern = Pattern::all_pairs;
   Spread spread = Spread::flat;
   // The result must be the contract's tree's. Hosts then give way to the subtrees that lie inside them.
   bool exact = false;
   // For messages that travel by NCCL. Steps come in rounds: folds, a group of sends and then receives that
-  // are all under way at once, and more folds. Only the limit on scratch applies. For direct reductions.
+  // are all under way at once, and more folds. Only the limit on scratch applies. For all-pairs reductions.
   bool in_rounds = false;
 };
 
-// All that a rank needs, beside the call and the hosts, to work out its steps. Equal on every rank.
-//
-// The call is cut into slices. Each slice passes through a sequence of exchanges: inside the groups, between
-// them, and inside again. Several slices are under way at once, each in another exchange.
 struct Schedule : ScheduleRequest {
   bool wide = false;  // partial sums are fp32
   int block = 0;      // groups are runs of this many ranks; 0 if they are the hosts

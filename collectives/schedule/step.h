@@ -1,3 +1,9 @@
+// Fold the sources by the contract's tree, in the order given, and write the result to every destination. A
+// step waits until its messages have arrived and its links have room.
+//
+// The sources have one width, and so have the destinations. A link occurs at most once on each side. A
+// destination may be the very range of a source, as in a call made in place, but never overlaps one
+// otherwise. A broadcast uses only the output.
 #pragma once
 
 #include <cstddef>
@@ -22,12 +28,6 @@ struct Operand {
   size_t element_bytes(DataType type) const { return wide ? sizeof(float) : size_of(type); }
 };
 
-// Fold the sources by the contract's tree, in the order given, and write the result to every destination. A
-// step waits until its messages have arrived and its links have room.
-//
-// The sources have one width, and so have the destinations. A link occurs at most once on each side. A
-// destination may be the very range of a source, as in a call made in place, but never overlaps one
-// otherwise. A broadcast uses only the output.
 struct Step {
   size_t count = 0;  // elements; 0 only in a barrier or an empty call
   std::span<const Operand> sources;

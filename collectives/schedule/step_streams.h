@@ -1,3 +1,4 @@
+// All ranks' steps of a schedule, for what checks or times it.
 #pragma once
 
 #include <deque>

@@ -99,7 +99,7 @@ void StepWriter::widen_sources(const Record& record) {
   }
 }
 
-// The direct pattern's steps either send or receive, never both.
+// The all-pairs pattern's steps either send or receive, never both.
 void StepWriter::split_for_round(const Record& record) {
   const bool is_copy = step_of(record).is_copy(collective_.op);
   const size_t first_destination = record.first + record.sources;

@@ -1,3 +1,5 @@
+// Takes the few steps that a pattern makes at a time, and hands them on in the form that executors expect: it
+// drops empty steps, brings a step's sources to one width, and sorts a round into folds and transfers.
 #pragma once
 
 #include <vector>
@@ -7,8 +9,6 @@
 
 namespace weft {
 
-// Takes the few steps that a pattern makes at a time, and hands them on in the form that executors expect: it
-// drops empty steps, brings a step's sources to one width, and sorts a round into folds and transfers.
 class StepWriter {
  public:
   explicit StepWriter(int ranks);

@@ -121,6 +121,8 @@ typedef struct weft_shrink_info {
 
 /* Life cycle */
 
+/* Collective and blocking: makes a communicator. With null options, the launcher gives the rank and the size.
+ */
 WEFT_API weft_status weft_init(const weft_options* options, weft_comm** comm);
 /* Collective and blocking. The ranks of each color form a communicator, in the order of their keys and then
  * of their ranks; WEFT_NO_COLOR gives null. Options left at zero are as in `comm`. */
@@ -136,47 +138,59 @@ WEFT_API weft_status weft_set_timeout(weft_comm* comm, double seconds);
  * come and that no thread is in weft_wait for. Null is allowed. */
 WEFT_API weft_status weft_destroy(weft_comm* comm);
 
-/* These return -1 for a null communicator. */
+/* This rank's number, or -1 for a null communicator. */
 WEFT_API int weft_rank(const weft_comm* comm);
+/* The number of ranks, or -1 for a null communicator. */
 WEFT_API int weft_size(const weft_comm* comm);
-WEFT_API int weft_local_rank(const weft_comm* comm); /* among the ranks on this host */
+/* This rank's number among those on its host, or -1 for a null communicator. */
+WEFT_API int weft_local_rank(const weft_comm* comm);
 
 /* Collectives. In place means: in == out, or the shorter buffer is this rank's part of the longer one. */
 
+/* Every rank's `out` gets the reduction of all ranks' `in`. */
 WEFT_API weft_status weft_all_reduce(weft_comm* comm, const void* in, void* out, size_t count,
                                      weft_dtype dtype, weft_op op, void* stream);
+/* Every rank's `out` gets all ranks' `in`, in the order of the ranks. */
 WEFT_API weft_status weft_all_gather(weft_comm* comm, const void* in, void* out, size_t count_per_rank,
                                      weft_dtype dtype, void* stream);
+/* `in` has a part for each rank. Rank r's `out` gets the reduction of all ranks' part r. */
 WEFT_API weft_status weft_reduce_scatter(weft_comm* comm, const void* in, void* out, size_t count_per_rank,
                                          weft_dtype dtype, weft_op op, void* stream);
+/* Every rank's buffer gets the root's. */
 WEFT_API weft_status weft_broadcast(weft_comm* comm, void* buffer, size_t count, weft_dtype dtype, int root,
                                     void* stream);
+/* Completes on no rank before all have entered it. */
 WEFT_API weft_status weft_barrier(weft_comm* comm, void* stream);
 
-/* Only the root's `out` is used; in a scatter, only its `in`. */
+/* The root's `out` gets the reduction of all ranks' `in`. The others' `out` is not used. */
 WEFT_API weft_status weft_reduce(weft_comm* comm, const void* in, void* out, size_t count, weft_dtype dtype,
                                  weft_op op, int root, void* stream);
+/* The root's `out` gets all ranks' `in`, in the order of the ranks. The others' `out` is not used. */
 WEFT_API weft_status weft_gather(weft_comm* comm, const void* in, void* out, size_t count_per_rank,
                                  weft_dtype dtype, int root, void* stream);
+/* Rank r's `out` gets part r of the root's `in`. The others' `in` is not used. */
 WEFT_API weft_status weft_scatter(weft_comm* comm, const void* in, void* out, size_t count_per_rank,
                                   weft_dtype dtype, int root, void* stream);
-/* Not in place. */
+/* Part p of rank r's `in` becomes part r of rank p's `out`. It cannot run in place. */
 WEFT_API weft_status weft_all_to_all(weft_comm* comm, const void* in, void* out, size_t count_per_rank,
                                      weft_dtype dtype, void* stream);
 
-/* Counts and offsets are in elements, one for each rank, and are read before the call returns. With null
- * offsets, the parts follow each other. */
+/* An all-to-all with parts of any length. Counts and offsets are in elements, one for each rank, and are read
+ * before the call returns. With null offsets, the parts follow each other. */
 WEFT_API weft_status weft_all_to_all_v(weft_comm* comm, const void* in, const size_t* in_counts,
                                        const size_t* in_offsets, void* out, const size_t* out_counts,
                                        const size_t* out_offsets, weft_dtype dtype, void* stream);
+/* An all-gather in which rank r gives counts[r] elements. Counts and offsets are as in weft_all_to_all_v. */
 WEFT_API weft_status weft_all_gather_v(weft_comm* comm, const void* in, void* out, const size_t* counts,
                                        const size_t* offsets, weft_dtype dtype, void* stream);
 
 /* Between two ranks. Sends match receives in order, and counts and types must be equal. A send may wait for
  * its receive, so put those that depend on each other into one exchange. CUDA ones need weft_prepare. */
 
+/* Sends `count` elements to `peer`. */
 WEFT_API weft_status weft_send(weft_comm* comm, const void* buffer, size_t count, weft_dtype dtype, int peer,
                                void* stream);
+/* Receives `peer`'s next send. */
 WEFT_API weft_status weft_recv(weft_comm* comm, void* buffer, size_t count, weft_dtype dtype, int peer,
                                void* stream);
 /* All of them are under way at once. */
@@ -202,6 +216,7 @@ WEFT_API weft_status weft_wait(weft_request* request);
 /* A sum in which this rank's values are first multiplied by `factor`. Each rank may have its own factor. The
  * handle works on any communicator, and may be destroyed as soon as the calls that use it have returned. */
 WEFT_API weft_status weft_op_create_scaled_sum(double factor, weft_op* op);
+/* Frees a handle from weft_op_create_scaled_sum. */
 WEFT_API weft_status weft_op_destroy(weft_op op);
 
 /* What such a call would run; `count` is as in that call. Local. WEFT_MEMORY_CUDA needs weft_prepare. */
@@ -217,6 +232,7 @@ WEFT_API weft_status weft_free(void* buffer);
 /* Collective and blocking, for memory from cudaMalloc. Deregister, or destroy the communicator on all ranks,
  * before you free it. */
 WEFT_API weft_status weft_register(weft_comm* comm, void* buffer, size_t bytes);
+/* Collective and blocking: undoes weft_register. */
 WEFT_API weft_status weft_deregister(weft_comm* comm, void* buffer);
 
 /* Failure */
@@ -229,11 +245,14 @@ WEFT_API weft_status weft_abort(weft_comm* comm);
 /* Collective among the ranks that are left, and blocking: they get a communicator of their own, in their old
  * order. `failed` must still be destroyed. See docs/hangs.md. */
 WEFT_API weft_status weft_shrink(weft_comm* failed, weft_comm** survivors);
+/* Local. Tells who has survived, and how far they had all come. */
 WEFT_API weft_status weft_get_shrink_info(weft_comm* survivors, weft_shrink_info* info);
-/* This thread's last failure: its message, and the rank at fault or -1. */
+/* The message of this thread's last failure. */
 WEFT_API const char* weft_last_error(void);
+/* The rank at fault in this thread's last failure, or -1. */
 WEFT_API int weft_last_culprit(void);
 
+/* The version of the library, such as "0.1.0". */
 WEFT_API const char* weft_version(void);
 
 #ifdef __cplusplus

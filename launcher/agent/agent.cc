@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "control/codec.h"
-#include "control/parcel.h"
 #include "control/settings.h"
 #include "launcher/process_state.h"
 #include "launcher/wire/table.h"
-#include "topology/live/processors.h"
+#include "support/codec.h"
+#include "support/socket/large_message.h"
+#include "topology/discover/processors.h"
 
 namespace weft::launcher {
 namespace {
@@ -23,8 +23,8 @@ constexpr Seconds kLimbo{0.4};
 // A frozen process looks asleep from outside, but its watchdog stands still.
 constexpr Seconds kFrozenAfter{3};
 
-std::shared_ptr<const Message> parcel_of(const control::FromAgent& message) {
-  return std::make_shared<Message>(control::wrap(control::encoded(message)));
+std::shared_ptr<const Message> large_message_of(const control::FromAgent& message) {
+  return std::make_shared<Message>(wrap_large(encoded(message)));
 }
 
 int pid_of(const LocalSocket& socket) {
@@ -83,8 +83,8 @@ void Agent::look_round() {
   if (stalled) hooks_.send(Stalled{});
 }
 
-void Agent::post(Client& client, std::shared_ptr<const Message> parcel) {
-  if (parcel) client.unsent.push_back(std::move(parcel));
+void Agent::post(Client& client, std::shared_ptr<const Message> wrapped) {
+  if (wrapped) client.unsent.push_back(std::move(wrapped));
   for (; !client.unsent.empty(); client.unsent.pop_front()) {
     const Message& next = *client.unsent.front();
     if (client.socket.send(next.bytes, next.file.get()) == LocalSocket::Result::later) return;
@@ -96,7 +96,7 @@ bool Agent::read_from(Client& client) {
     Message message;
     LocalSocket::Result result{};
     while ((result = client.socket.receive(message)) == LocalSocket::Result::ok) {
-      auto content = control::decoded<control::ToAgent>(control::unwrap(message));
+      auto content = decoded<control::ToAgent>(unwrap_large(message));
       if (client.process >= 0) {
         serve(watched_.at(client.process), std::move(content), message.file);
       } else {
@@ -105,7 +105,7 @@ bool Agent::read_from(Client& client) {
     }
     if (result == LocalSocket::Result::later) return true;
   } catch (const std::exception&) {
-    post(client, parcel_of(control::Detached{current_failure().what()}));
+    post(client, large_message_of(control::Detached{current_failure().what()}));
   }
   if (client.process < 0) return false;
   Watched& watched = watched_.at(client.process);
@@ -137,12 +137,12 @@ void Agent::attach(Client& client, const control::Attach& attach) {
                      .status = watched.process.status,
                      .seen_ns = now_ns()};
   hooks_.send(Report{.processes = {watched.process}});
-  post(client, parcel_of(control::Attached{job}));
+  post(client, large_message_of(control::Attached{job}));
 }
 
 void Agent::serve(Watched& watched, control::ToAgent message, const FileDescriptor& file) {
   const int id = watched.process.id;
-  std::visit(control::Match{
+  std::visit(Match{
                  [&](control::Open& open) {
                    const auto entry =
                        watched.ranks.try_emplace({open.communicator, open.rank}, id, open, file).first;
@@ -153,7 +153,7 @@ void Agent::serve(Watched& watched, control::ToAgent message, const FileDescript
                    if (entry.empty()) return;
                    watched.process.active_ns =
                        std::max(watched.process.active_ns, entry.mapped().active_ns());
-                   Member member = read(entry.mapped(), control::CallRing::kCalls);
+                   Member member = read(entry.mapped(), control::kCallsShown);
                    member.destroyed = true;
                    hooks_.send(Report{.members = {std::move(member)}});
                  },
@@ -185,10 +185,11 @@ void Agent::handle(Downward message) {
 }
 
 void Agent::deliver(Delivery delivery) {
-  if (auto* cards = std::get_if<control::Cards>(&delivery.news)) cards->table = expand_table(cards->table);
+  if (auto* entries = std::get_if<control::Table>(&delivery.news))
+    entries->table = expand_table(entries->table);
   const auto* verdict = std::get_if<control::Verdict>(&delivery.news);
   const auto* survivors = std::get_if<control::Survivors>(&delivery.news);
-  const std::shared_ptr<const Message> parcel = parcel_of(delivery.news);
+  const std::shared_ptr<const Message> wrapped = large_message_of(delivery.news);
   for (const int process : delivery.processes) {
     const auto found = watched_.find(process);
     if (found == watched_.end()) continue;
@@ -199,7 +200,7 @@ void Agent::deliver(Delivery delivery) {
       return survivors != nullptr && shrink.first.communicator == survivors->communicator &&
              shrink.first.rank == survivors->rank;
     });
-    if (found->second.client != nullptr) post(*found->second.client, parcel);
+    if (found->second.client != nullptr) post(*found->second.client, wrapped);
   }
 }
 
@@ -226,7 +227,7 @@ void Agent::report_end(Watched& watched) {
   watched.shrinks.clear();
   Report report{.processes = {watched.process}};
   for (auto& [key, rank] : std::exchange(watched.ranks, {}))
-    report.members.push_back(read(rank, control::CallRing::kCalls));
+    report.members.push_back(read(rank, control::kCallsShown));
   hooks_.send(report);
 }
 
@@ -283,8 +284,8 @@ void Agent::fail_ranks_cut_off() {
       host_, process_settings().host_timeout.count());
   for (const auto& [communicator, count] : ranks_elsewhere) {
     if (count == 0) continue;
-    const auto parcel = parcel_of(control::Verdict{communicator, ErrorCode::peer_lost, text});
-    for (Client& client : clients_) post(client, parcel);
+    const auto wrapped = large_message_of(control::Verdict{communicator, ErrorCode::peer_lost, text});
+    for (Client& client : clients_) post(client, wrapped);
   }
   lose_coordinator("it is unreachable");
 }
@@ -292,7 +293,7 @@ void Agent::fail_ranks_cut_off() {
 void Agent::lose_coordinator(const std::string& reason) {
   if (detached_) return;
   detached_ = fmt::format("the agent on {} has no coordinator: {}", host_, reason);
-  for (Client& client : clients_) post(client, parcel_of(control::Detached{*detached_}));
+  for (Client& client : clients_) post(client, large_message_of(control::Detached{*detached_}));
 }
 
 }  // namespace weft::launcher

@@ -8,7 +8,7 @@
 #include "launcher/agent/watched_rank.h"
 #include "launcher/agent/xid_watch.h"
 #include "launcher/wire/streams.h"
-#include "support/local_socket.h"
+#include "support/socket/local_socket.h"
 
 namespace weft::launcher {
 
@@ -69,7 +69,7 @@ class Agent {
   void relay(Watched& watched, control::Request request);
   void look_round();
   void fail_ranks_cut_off();
-  static void post(Client& client, std::shared_ptr<const Message> parcel = nullptr);
+  static void post(Client& client, std::shared_ptr<const Message> wrapped = nullptr);
   void deliver(Delivery delivery);
   void report_end(Watched& watched);
   void answer_survey();

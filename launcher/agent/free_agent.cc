@@ -10,14 +10,14 @@
 #include <thread>
 
 #include "control/settings.h"
-#include "control/tcp.h"
 #include "launcher/agent/agent.h"
 #include "launcher/coordinator/coordinator.h"
 #include "launcher/process_state.h"
 #include "launcher/signals.h"
 #include "support/headroom.h"
 #include "support/log.h"
-#include "topology/live/processors.h"
+#include "support/socket/tcp.h"
+#include "topology/discover/processors.h"
 
 namespace weft::launcher {
 namespace {
@@ -29,7 +29,7 @@ constexpr Seconds kLinger{3};
 class HostedCoordinator {
  public:
   explicit HostedCoordinator(const control::Attach& attach)
-      : token_(attach.token.empty() ? control::random_text(2) : attach.token),
+      : token_(attach.token.empty() ? random_text(2) : attach.token),
         loopback_only_(!attach.listen.starts_with('[')),
         hub_(Hub::open({attach.listen, attach.port_is_reserved, token_, process_settings().tls})),
         // Ranks that have no token look for the directory, under the name that they all know.
@@ -44,7 +44,7 @@ class HostedCoordinator {
 
   Contact contact() const {
     return {.host = this_host_name(),
-            .addresses = control::advertised_addresses(hub_->port(), loopback_only_),
+            .addresses = advertised_addresses(hub_->port(), loopback_only_),
             .token = token_};
   }
 

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <bit>
 
-#include "collectives/collective.h"
-
 namespace weft::launcher {
 namespace {
 
-using control::CallRing;
-using control::RawCall;
+using control::CallRecord;
+using control::kCallsShown;
 
 // The counter is the same for all processes of a host. Its rate is measured over this process's life.
 const uint64_t kFirstTicks = control::ticks();
@@ -29,35 +27,28 @@ class TickClock {
       Seconds(Clock::now() - kFirstTime).count() * 1e9 / static_cast<double>(ticks_ - kFirstTicks);
 };
 
-std::string describe_raw(const RawCall& call) {
-  const auto collective = std::bit_cast<Collective>(call.signature);
-  if (static_cast<int>(collective.type) >= kDataTypeCount ||
-      static_cast<int>(collective.op) >= kReduceOpCount)
-    return "an unknown call";
-  return call.peer < 0 ? describe(collective)
-                       : fmt::format("{} {}", collective.count, name_of(collective.type));
-}
+bool has_stalled(const CallRecord& call) { return call.stalled_since != Clock::time_point(); }
 
-bool has_stalled(const RawCall& call) { return call.stalled_since != Clock::time_point(); }
-
-int64_t stalled_ns(const RawCall& call) {
+int64_t stalled_ns(const CallRecord& call) {
   return std::max<int64_t>(0, std::chrono::nanoseconds(Clock::now() - call.stalled_since).count());
 }
 
-bool is_unawaited(const RawCall& call) { return call.peer >= 0 && call.completed == 0 && !has_stalled(call); }
+bool is_unawaited(const CallRecord& call) {
+  return call.peer >= 0 && call.completed == 0 && !has_stalled(call);
+}
 
-Progress progress_of(const std::vector<RawCall>& calls, const TickClock& clock) {
+Progress progress_of(const std::vector<CallRecord>& calls, const TickClock& clock) {
   if (calls.empty()) return {};
-  const RawCall& last = calls.back();
+  const CallRecord& last = calls.back();
   if (last.completed != 0) return {last.sequence, last.sequence, last.sequence};
   return {last.sequence, last.sequence, last.sequence - 1,
           has_stalled(last) ? stalled_ns(last) : std::max<int64_t>(0, clock.age_ns(last.entered))};
 }
 
 // Sends and receives are under way side by side, and count only while the rank waits for them.
-Progress progress_of_pairs(const std::vector<RawCall>& calls) {
+Progress progress_of_pairs(const std::vector<CallRecord>& calls) {
   Progress progress;
-  for (const RawCall& call : calls) {
+  for (const CallRecord& call : calls) {
     if (call.completed == 0 && has_stalled(call))
       progress = {1, 1, 0, std::max(progress.waited_ns, stalled_ns(call))};
   }
@@ -75,11 +66,12 @@ WatchedRank::WatchedRank(int process, const control::Open& open, const FileDescr
               .process = process} {}
 
 Member WatchedRank::read(int calls) {
-  const std::vector<RawCall> host = page_->host.read(calls);
-  std::vector<RawCall> pairs = page_->pairs.read(CallRing::kCalls);
+  const std::vector<CallRecord> host = page_->host.read(calls);
+  std::vector<CallRecord> pairs = page_->pairs.read(kCallsShown);
   const auto recent = pairs.end() - std::min<ptrdiff_t>(calls, std::ssize(pairs));
-  pairs.erase(std::remove_if(pairs.begin(), recent, [](const RawCall& call) { return call.completed != 0; }),
-              recent);
+  pairs.erase(
+      std::remove_if(pairs.begin(), recent, [](const CallRecord& call) { return call.completed != 0; }),
+      recent);
   const TickClock clock;
   Member member = member_;
   member.gpu = page_->gpu();
@@ -88,14 +80,14 @@ Member WatchedRank::read(int calls) {
   member.pairs = progress_of_pairs(pairs);
   member.cuda = cuda_progress();
 
-  std::vector<RawCall> cuda = page_->cuda.read(CallRing::kCalls);
-  std::erase_if(cuda, [&](const RawCall& call) {
+  std::vector<CallRecord> cuda = page_->cuda.read(kCallsShown);
+  std::erase_if(cuda, [&](const CallRecord& call) {
     const uint64_t next = member.cuda.completed + 1;
     return calls < std::ssize(cuda) && (call.sequence > next || call.sequence + calls <= next);
   });
-  for (const std::vector<RawCall>* ring : {&host, &std::as_const(cuda), &std::as_const(pairs)}) {
-    for (const RawCall& call : *ring) {
-      member.calls.push_back({call.side, call.sequence, describe_raw(call), call.peer,
+  for (const std::vector<CallRecord>* ring : {&host, &std::as_const(cuda), &std::as_const(pairs)}) {
+    for (const CallRecord& call : *ring) {
+      member.calls.push_back({call.side, call.sequence, control::describe_call(call.collective), call.peer,
                               clock.to_ns(call.entered), clock.to_ns(call.completed), is_unawaited(call)});
     }
   }
@@ -106,7 +98,7 @@ Progress WatchedRank::cuda_progress() {
   Progress progress{.completed = page_->cuda_completed};
   progress.started = std::max(page_->cuda_started.load(), progress.completed);
   // A graph's calls are not enqueued one by one.
-  const std::vector<RawCall> last = page_->cuda.read(1);
+  const std::vector<CallRecord> last = page_->cuda.read(1);
   progress.entered = std::max(last.empty() ? 0 : last.back().sequence, progress.started);
   const std::pair seen(progress.completed, progress.started > progress.completed);
   if (std::exchange(cuda_seen_, seen) != seen) cuda_moved_ = running_time();
@@ -116,9 +108,9 @@ Progress WatchedRank::cuda_progress() {
 
 bool WatchedRank::stall_is_due() {
   const TickClock clock;
-  const Seconds waited = seconds_of(std::max(
-      {progress_of(page_->host.read(1), clock).waited_ns,
-       progress_of_pairs(page_->pairs.read(CallRing::kCalls)).waited_ns, cuda_progress().waited_ns}));
+  const Seconds waited = seconds_of(
+      std::max({progress_of(page_->host.read(1), clock).waited_ns,
+                progress_of_pairs(page_->pairs.read(kCallsShown)).waited_ns, cuda_progress().waited_ns}));
   if (waited < last_stall_) last_stall_ = {};
   const bool warning_due = last_stall_ < Deadline::kWarningAfter && waited >= Deadline::kWarningAfter;
   const Seconds pause = std::clamp(last_stall_, Seconds(1), Deadline::kWarningAfter);
@@ -133,10 +125,10 @@ void WatchedRank::note_verdict() {
 }
 
 int64_t WatchedRank::active_ns() const {
-  const std::vector<RawCall> calls = page_->host.read(2);
+  const std::vector<CallRecord> calls = page_->host.read(2);
   const TickClock clock;
   int64_t latest = opened_ns_;
-  for (const RawCall& call : calls) latest = std::max(latest, clock.to_ns(call.completed));
+  for (const CallRecord& call : calls) latest = std::max(latest, clock.to_ns(call.completed));
   return latest;
 }
 

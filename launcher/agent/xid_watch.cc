@@ -2,7 +2,7 @@
 
 #include "support/error.h"
 #include "support/shared_library.h"
-#include "topology/live/nvml_abi.h"
+#include "topology/discover/nvml_abi.h"
 
 namespace weft::launcher {
 namespace {

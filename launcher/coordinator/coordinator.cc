@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "control/codec.h"
 #include "control/settings.h"
+#include "support/codec.h"
 
 namespace weft::launcher {
 namespace {
@@ -12,7 +12,7 @@ using Condition = Process::Condition;
 
 // Ranks are never many calls apart, except in what they have enqueued; agents add the oldest unfinished call.
 constexpr int kFewCalls = 8;
-constexpr int kAllCalls = control::CallRing::kCalls;
+constexpr int kAllCalls = control::kCallsShown;
 
 constexpr Seconds kSurveyLimit{2};
 constexpr Seconds kBetweenStallSurveys{0.5};
@@ -48,7 +48,7 @@ void Coordinator::handle(Hub::Arrival arrival) {
                   [this, stream](const Diagnosis& diagnosis) { hub_.send(stream, record(diagnosis)); });
   }
   if (!agents_.contains(stream)) return;
-  std::visit(control::Match{
+  std::visit(Match{
                  [&](Report& report) { absorb(stream, std::move(report)); },
                  [&](Relayed& relayed) { serve(relayed.process, std::move(relayed.request)); },
                  [&](Stalled&) { stall_pending_ = true; },
@@ -134,11 +134,11 @@ void Coordinator::serve(int process, control::Request request) {
       judge_.rule_on(diagnosis, trouble, process);
     });
   };
-  std::visit(control::Match{
-                 [&](control::Card& card) { exchanges_.add(process, std::move(card)); },
+  std::visit(Match{
+                 [&](control::Entry& entry) { exchanges_.add(process, std::move(entry)); },
                  [&](control::WhoIsMissing& question) { exchanges_.answer(process, question); },
                  [&](control::Trouble& trouble) {
-                   if (!judge_.repeat_verdict(trouble.communicator, process)) rule_on(trouble);
+                   if (!judge_.repeat_verdict(trouble.seen.communicator, process)) rule_on(trouble);
                  },
                  [&](control::Lineup& lineup) {
                    const auto group = job_.groups.find(lineup.communicator);
@@ -151,8 +151,9 @@ void Coordinator::serve(int process, control::Request request) {
                    shrinks_.add(process, shrink);
                    const auto group = job_.groups.find(shrink.communicator);
                    if (group == job_.groups.end() || group->second.failure) return;
-                   rule_on({shrink.communicator, shrink.rank, ErrorCode::aborted,
-                            fmt::format("rank {} called weft_shrink", shrink.rank), shrink.rank});
+                   rule_on({shrink.rank,
+                            {shrink.communicator, ErrorCode::aborted,
+                             fmt::format("rank {} called weft_shrink", shrink.rank), shrink.rank}});
                  },
              },
              request);

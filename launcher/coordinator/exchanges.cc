@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "control/codec.h"
 #include "launcher/wire/table.h"
+#include "support/codec.h"
 
 namespace weft::launcher {
 
@@ -19,24 +19,24 @@ void Exchanges::open_scope(uint64_t scope, std::vector<int> process_of_rank) {
   scopes_[scope] = {std::move(process_of_rank), std::move(rounds)};
 }
 
-void Exchanges::add(int process, control::Card card) {
-  const auto found = scopes_.find(card.scope);
+void Exchanges::add(int process, control::Entry entry) {
+  const auto found = scopes_.find(entry.scope);
   const auto refuse = [&](const std::string& why) {
-    roster_.deliver({process}, control::Missing{card.scope, {card.rank}, why});
+    roster_.deliver({process}, control::Missing{entry.scope, {entry.rank}, why});
   };
   if (found == scopes_.end()) return refuse("came after the others had given up on it");
   Scope& scope = found->second;
   const auto size = std::ssize(scope.process_of_rank);
-  if (card.size != size || card.rank < 0 || card.rank >= size || card.bytes.empty()) {
-    return refuse(fmt::format("counts {} ranks in a job of {}", card.size, size));
+  if (entry.size != size || entry.rank < 0 || entry.rank >= size || entry.bytes.empty()) {
+    return refuse(fmt::format("counts {} ranks in a job of {}", entry.size, size));
   }
-  const int round = scope.rounds_joined[card.rank]++;
+  const int round = scope.rounds_joined[entry.rank]++;
   Table& table = scope.tables[round];
-  table.cards.resize(size);
-  table.cards[card.rank] = std::move(card.bytes);
+  table.entries.resize(size);
+  table.entries[entry.rank] = std::move(entry.bytes);
   table.waiting.push_back(process);
-  if (++table.given < table.cards.size()) return fail_if_hopeless(card.scope, scope, round, table);
-  roster_.deliver(table.waiting, control::Cards{card.scope, compress_table(control::encoded(table.cards))});
+  if (++table.given < table.entries.size()) return fail_if_hopeless(entry.scope, scope, round, table);
+  roster_.deliver(table.waiting, control::Table{entry.scope, compress_table(encoded(table.entries))});
   scope.tables.erase(round);
 }
 
@@ -71,7 +71,7 @@ void Exchanges::expect_again(int process) {
 
 void Exchanges::fail_if_hopeless(uint64_t id, const Scope& scope, int round, Table& table) const {
   for (const auto& [rank, how] : scope.lost) {
-    if (!table.cards[rank].empty()) continue;
+    if (!table.entries[rank].empty()) continue;
     const char* when =
         round == 0 && id == control::kJobScope ? " before it reached weft_init" : " during start-up";
     return roster_.deliver(std::exchange(table.waiting, {}), control::Missing{id, {rank}, how + when});

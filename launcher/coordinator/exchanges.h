@@ -6,8 +6,8 @@
 
 namespace weft::launcher {
 
-// The rendezvous: each rank gives a card, and gets everybody's. A rank's nth exchange in a scope meets the
-// others' nth. It sends one card and its host receives one table, whatever the job's size.
+// The rendezvous: each rank gives an entry, and gets everybody's. A rank's nth exchange in a scope meets the
+// others' nth. It sends one entry and its host receives one table, whatever the job's size.
 class Exchanges {
  public:
   // The job's scope has that many processes.
@@ -16,7 +16,7 @@ class Exchanges {
   void open_scope(uint64_t scope, std::vector<int> process_of_rank);
   void close_scope(uint64_t scope) { scopes_.erase(scope); }
 
-  void add(int process, control::Card card);
+  void add(int process, control::Entry entry);
   void answer(int process, const control::WhoIsMissing& question) const;
 
   // Fails every exchange that still needs the process. `how` completes "rank 3 ...".
@@ -26,7 +26,7 @@ class Exchanges {
 
  private:
   struct Table {
-    std::vector<std::string> cards;
+    std::vector<std::string> entries;
     size_t given = 0;
     std::vector<int> waiting;  // processes
   };

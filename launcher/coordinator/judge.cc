@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "launcher/verdict/wording.h"
+#include "launcher/verdict/naming.h"
 
 namespace weft::launcher {
 namespace {
@@ -29,7 +29,7 @@ void Judge::hand_out_verdicts() {
 }
 
 void Judge::rule_on(const Diagnosis& diagnosis, const control::Trouble& trouble, int asker) {
-  const uint64_t id = trouble.communicator;
+  const uint64_t id = trouble.seen.communicator;
   const auto group = job_.groups.find(id);
   const bool is_member = group != job_.groups.end() && group->second.members.contains(trouble.rank);
   if (group != job_.groups.end() && !verdict_of_.contains(id)) {
@@ -37,28 +37,27 @@ void Judge::rule_on(const Diagnosis& diagnosis, const control::Trouble& trouble,
       pronounce(*found, word_verdict(job_, *found, id));
     } else {
       const Finding reported = take_its_word(trouble);
-      pronounce(reported, {id, trouble.code, reported.text, trouble.culprit});
+      pronounce(reported, {id, trouble.seen.code, reported.text, trouble.seen.culprit, trouble.seen.about});
     }
   }
   if (is_member) return;
-  const control::Verdict its_own{id, trouble.code, trouble.text, trouble.culprit};
-  unsent_.push_back({{asker}, verdict_of_.contains(id) ? verdict_of_.at(id) : its_own});
+  unsent_.push_back({{asker}, verdict_of_.contains(id) ? verdict_of_.at(id) : trouble.seen});
 }
 
 // Unset where the records add nothing to what the rank has seen.
 std::optional<Finding> Judge::find_cause(const Diagnosis& diagnosis, const control::Trouble& trouble) const {
-  const bool peer_left = trouble.code == ErrorCode::peer_lost || trouble.code == ErrorCode::aborted;
-  if (!peer_left && trouble.code != ErrorCode::timeout && trouble.code != ErrorCode::mismatch)
+  const bool peer_left = trouble.seen.code == ErrorCode::peer_lost || trouble.seen.code == ErrorCode::aborted;
+  if (!peer_left && trouble.seen.code != ErrorCode::timeout && trouble.seen.code != ErrorCode::mismatch)
     return std::nullopt;
-  std::optional<Finding> best = diagnosis.certain_failure(trouble.communicator);
-  if (trouble.code == ErrorCode::mismatch)
+  std::optional<Finding> best = diagnosis.certain_failure(trouble.seen.communicator);
+  if (trouble.seen.code == ErrorCode::mismatch)
     return best && best->cause == Cause::mismatch ? best : std::nullopt;
   if (best) return best;
 
-  const std::vector<Wait>& waits = diagnosis.waits(trouble.communicator);
-  const std::map<int, Member>& members = job_.groups.at(trouble.communicator).members;
-  const auto peer = members.find(trouble.culprit);
-  if (trouble.code == ErrorCode::timeout) {
+  const std::vector<Wait>& waits = diagnosis.waits(trouble.seen.communicator);
+  const std::map<int, Member>& members = job_.groups.at(trouble.seen.communicator).members;
+  const auto peer = members.find(trouble.seen.culprit);
+  if (trouble.seen.code == ErrorCode::timeout) {
     for (const Wait& wait : waits) {
       Finding found = diagnosis.root_cause(wait);
       if (found.cause < (best ? best->cause : Cause::stuck)) best = std::move(found);
@@ -67,30 +66,30 @@ std::optional<Finding> Judge::find_cause(const Diagnosis& diagnosis, const contr
     // A silent agent hides all its ranks, and the data path has shown which of them is at fault, if any.
     if (best && job_.process_of(peer->second).condition == Process::Condition::silent) return std::nullopt;
     const std::optional<Finding> link =
-        diagnosis.broken_link(trouble.communicator, trouble.rank, trouble.culprit);
+        diagnosis.broken_link(trouble.seen.communicator, trouble.rank, trouble.seen.culprit);
     return link ? link : best;
   }
   // One that has made no call may have given up its start-up because of another's end.
   if (peer == members.end() || !peer->second.has_made_a_call()) {
-    if (std::optional<Finding> loss = diagnosis.loss_in_start_up(trouble.communicator)) return loss;
+    if (std::optional<Finding> loss = diagnosis.loss_in_start_up(trouble.seen.communicator)) return loss;
   }
   if (peer == members.end()) return std::nullopt;
   const Member& member = peer->second;
-  const Wait wait = waits.empty() ? Wait{trouble.communicator} : waits.back();
+  const Wait wait = waits.empty() ? Wait{trouble.seen.communicator} : waits.back();
   if (member.aborted || member.destroyed || job_.process_of(member).is_gone())
     return diagnosis.departure(member, wait);
-  return diagnosis.broken_link(trouble.communicator, trouble.rank, trouble.culprit);
+  return diagnosis.broken_link(trouble.seen.communicator, trouble.rank, trouble.seen.culprit);
 }
 
 Finding Judge::take_its_word(const control::Trouble& trouble) const {
-  const std::map<int, Member>& members = job_.groups.at(trouble.communicator).members;
-  Finding finding{.cause = trouble.code == ErrorCode::mismatch ? Cause::mismatch : Cause::reported,
-                  .at = {trouble.communicator}};
-  const std::string communicator = describe_communicator(job_, trouble.communicator);
-  finding.text = trouble.text.starts_with(communicator)
-                     ? trouble.text
-                     : fmt::format("in {}: {}", communicator, trouble.text);
-  if (const auto culprit = members.find(trouble.culprit); culprit != members.end()) {
+  const std::map<int, Member>& members = job_.groups.at(trouble.seen.communicator).members;
+  Finding finding{.cause = trouble.seen.code == ErrorCode::mismatch ? Cause::mismatch : Cause::reported,
+                  .at = {trouble.seen.communicator}};
+  const std::string communicator = describe_communicator(job_, trouble.seen.communicator);
+  finding.text = trouble.seen.about != Failure::About::process || trouble.seen.text.starts_with(communicator)
+                     ? trouble.seen.text
+                     : fmt::format("in {}: {}", communicator, trouble.seen.text);
+  if (const auto culprit = members.find(trouble.seen.culprit); culprit != members.end()) {
     finding.processes = {culprit->second.process};
     if (const std::string gpu = describe_gpu(culprit->second); !gpu.empty())
       finding.text += fmt::format(". The rank at fault uses {}", gpu);

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "topology/topology.h"
+#include "topology/model/topology.h"
 
 namespace weft::launcher {
 

@@ -6,17 +6,17 @@
 #include <algorithm>
 
 #include "control/settings.h"
-#include "control/tcp.h"
 #include "launcher/coordinator/coordinator.h"
 #include "launcher/headroom.h"
 #include "launcher/process_state.h"
 #include "launcher/run/crew.h"
 #include "launcher/signals.h"
 #include "launcher/spawn.h"
-#include "support/local_socket.h"
+#include "support/socket/local_socket.h"
+#include "support/socket/tcp.h"
 #include "support/text.h"
+#include "topology/discover/processors.h"
 #include "topology/host_list.h"
-#include "topology/live/processors.h"
 
 namespace weft::launcher {
 namespace {
@@ -35,9 +35,8 @@ class Job {
  public:
   explicit Job(JobOptions options)
       : options_(std::move(options)),
-        hub_(Hub::open({.listen = control::listen_address(0, is_local()),
-                        .token = token_,
-                        .tls = process_settings().tls})),
+        hub_(Hub::open(
+            {.listen = listen_address(0, is_local()), .token = token_, .tls = process_settings().tls})),
         console_(options_.console),
         directory_(new_job_id(), contact()),
         coordinator_(*hub_, directory_,
@@ -70,7 +69,7 @@ class Job {
   const std::string& starter_name() const { return options_.starter.command.front(); }
   Contact contact() const {
     return {.host = this_host_name(),
-            .addresses = control::advertised_addresses(hub_->port(), is_local()),
+            .addresses = advertised_addresses(hub_->port(), is_local()),
             .token = token_};
   }
 
@@ -254,7 +253,7 @@ class Job {
 
   Signals signals_{SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
   JobOptions options_;
-  std::string token_ = control::random_text(2);
+  std::string token_ = random_text(2);
   std::unique_ptr<Hub> hub_;
   Console console_;
   JobDirectory directory_;

@@ -4,11 +4,11 @@
 #include <filesystem>
 
 #include "control/settings.h"
-#include "control/tcp.h"
 #include "launcher/agent/agent.h"
+#include "support/socket/tcp.h"
 #include "support/text.h"
-#include "topology/live/processors.h"
-#include "topology/run_program.h"
+#include "topology/discover/processors.h"
+#include "topology/probe/run_program.h"
 
 namespace weft::launcher {
 namespace {
@@ -25,9 +25,8 @@ bool is_this_host(const std::string& name) {
   const std::string own = to_lower(this_host_name());
   const std::string given = to_lower(name);
   const char* in_slurm = std::getenv("SLURMD_NODENAME");
-  return control::is_loopback(given) || given == own || own.starts_with(given + ".") ||
-         given.starts_with(own + ".") || name == agent_host_name() ||
-         (in_slurm != nullptr && name == in_slurm);
+  return is_loopback(given) || given == own || own.starts_with(given + ".") || given.starts_with(own + ".") ||
+         name == agent_host_name() || (in_slurm != nullptr && name == in_slurm);
 }
 
 std::string names_of(const std::vector<JobHost>& hosts) {

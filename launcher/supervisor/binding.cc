@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "topology/affinity.h"
+#include "topology/model/affinity.h"
 
 namespace weft::launcher {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "topology/hardware.h"
+#include "topology/model/hardware.h"
 
 namespace weft::launcher {
 

@@ -5,9 +5,7 @@
 
 #include <algorithm>
 
-#include "control/codec.h"
 #include "control/settings.h"
-#include "control/tcp.h"
 #include "launcher/agent/agent.h"
 #include "launcher/headroom.h"
 #include "launcher/job_directory.h"
@@ -17,10 +15,12 @@
 #include "launcher/supervisor/binding.h"
 #include "launcher/supervisor/line_reader.h"
 #include "launcher/wire/streams.h"
+#include "support/codec.h"
 #include "support/log.h"
+#include "support/socket/tcp.h"
 #include "support/text.h"
-#include "topology/live/discover.h"
-#include "topology/live/processors.h"
+#include "topology/discover/discover.h"
+#include "topology/discover/processors.h"
 
 namespace weft::launcher {
 namespace {
@@ -61,7 +61,7 @@ class Supervisor {
     line_->send(Hello{.host = host,
                       .nvlink_domain = host_.nvlink_fabric,
                       .switches = switches ? switches : "",
-                      .free_port = control::ReservedPort(false).number()});
+                      .free_port = ReservedPort(false).number()});
   }
 
   void run() {
@@ -112,8 +112,8 @@ class Supervisor {
     }
     wait_readable(fds, agent_.patience());
     for (Line::Arrival& arrival : line_->take()) {
-      std::visit(control::Match{[&](Downward& message) { obey(std::move(message)); },
-                                [&](Hangup& hangup) { lose_launcher(hangup.reason); }},
+      std::visit(Match{[&](Downward& message) { obey(std::move(message)); },
+                       [&](Hangup& hangup) { lose_launcher(hangup.reason); }},
                  arrival);
     }
     // Each in turn comes first, so that a rank that floods cannot use up all the credit.

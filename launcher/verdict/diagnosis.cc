@@ -70,28 +70,15 @@ std::vector<Wait> find_waits(const JobView& job, uint64_t id, const Group& group
 // one may replay a graph, which leaves no record, where another enqueues.
 std::optional<Finding> find_mismatch(const Group& group, const Wait& wait) {
   if (wait.side != Side::host) return std::nullopt;
-  std::map<uint64_t, std::vector<Finding::Party>> parties_by_call;
+  std::map<uint64_t, std::vector<control::Party>> parties_by_call;
   for (const auto& [rank, member] : group.members) {
     for (const Call& call : member.calls) {
       if (call.side != wait.side || call.sequence > wait.sequence) continue;
-      std::vector<Finding::Party>& parties = parties_by_call[call.sequence];
-      const auto same = std::ranges::find(parties, call.what, &Finding::Party::what);
-      (same != parties.end() ? *same : parties.emplace_back(Finding::Party{call.what}))
-          .processes.push_back(member.process);
+      join_party(parties_by_call[call.sequence], member.process, "called " + call.what);
     }
   }
   for (auto& [sequence, parties] : parties_by_call) {
-    if (parties.size() == 1) continue;
-    std::ranges::sort(parties, {}, [](const Finding::Party& party) {
-      return std::pair(-std::ssize(party.processes), party.processes.front());
-    });
-    Finding finding{.cause = Cause::mismatch, .at = wait, .parties = parties};
-    finding.at.sequence = sequence;
-    for (size_t odd = 1; odd < parties.size(); ++odd) {
-      finding.processes.insert(finding.processes.end(), parties[odd].processes.begin(),
-                               parties[odd].processes.end());
-    }
-    return finding;
+    if (parties.size() > 1) return Finding::of_mismatch({wait.communicator, wait.side, sequence}, parties);
   }
   return std::nullopt;
 }

@@ -3,57 +3,14 @@
 #include <map>
 #include <optional>
 
+#include "control/finding.h"
 #include "launcher/job_state.h"
 
 namespace weft::launcher {
 
-// A call that stands still.
-struct Wait {
-  uint64_t communicator = 0;
-  Side side = Side::host;
-  uint64_t sequence = 0;  // 0: there is no such call
-  std::string what;
-  int rank = -1;  // with `peer`, for a send or a receive
-  int peer = -1;
-  int64_t waited_ns = 0;
-};
-
-// Where several hold, the first is taken for the root cause.
-enum class Cause {
-  mismatch,
-  unreachable,
-  died,
-  reported,  // a rank's own words, such as a CUDA error
-  stopped,
-  aborted,
-  destroyed,
-  deadlock,
-  stream,
-  late,
-  silent,
-  link,   // between the hosts of two ranks that both wait
-  stuck,  // nobody is missing
-};
-
-struct Finding {
-  // Those who made the same call.
-  struct Party {
-    std::string what;
-    std::vector<int> processes;
-  };
-  // `process` is needed in `wait`, but is itself in the next step's.
-  struct Step {
-    Wait wait;
-    int process = 0;
-  };
-
-  Cause cause = Cause::stuck;
-  std::vector<int> processes;  // at fault
-  Wait at;                     // the call that they hold up directly
-  std::vector<Party> parties;  // of a mismatch, the largest first
-  std::vector<Step> cycle;     // of a deadlock
-  std::string text;            // where a rank's own words are kept
-};
+using control::Cause;
+using control::Finding;
+using control::Wait;
 
 // A communicator.
 struct Group {

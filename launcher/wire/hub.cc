@@ -2,11 +2,11 @@
 
 #include <thread>
 
-#include "control/tcp.h"
 #include "launcher/wire/grpc.h"
 #include "launcher/wire/inbox.h"
 #include "launcher/wire/pump.h"
 #include "proto/control.grpc.pb.h"
+#include "support/socket/tcp.h"
 
 namespace weft::launcher {
 namespace {
@@ -131,7 +131,7 @@ class GrpcHub final : public Hub {
       return is_proved ? attach(caller, greeting) : caller.context.TryCancel();
     }
     auto answer = std::make_shared<v1::Frame>();
-    answer->mutable_greeting()->set_challenge(caller.challenge = control::random_text(2));
+    answer->mutable_greeting()->set_challenge(caller.challenge = random_text(2));
     answer->mutable_greeting()->set_proof(key_.proof(kCoordinatorRole, greeting.challenge()));
     answer->mutable_greeting()->set_name(name_);
     caller.pump.send(std::move(answer));
@@ -173,7 +173,7 @@ class GrpcHub final : public Hub {
   }
 
   JobKey key_;
-  std::string name_ = control::random_text(2);
+  std::string name_ = random_text(2);
   int port_ = 0;
   Inbox<Arrival> inbox_;
   v1::Coordinator::AsyncService service_;

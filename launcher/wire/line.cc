@@ -6,11 +6,11 @@
 #include <thread>
 
 #include "control/settings.h"
-#include "control/tcp.h"
 #include "launcher/wire/grpc.h"
 #include "launcher/wire/inbox.h"
 #include "launcher/wire/pump.h"
 #include "proto/control.grpc.pb.h"
+#include "support/socket/tcp.h"
 
 namespace weft::launcher {
 namespace {
@@ -70,7 +70,7 @@ class GrpcLine final : public Line {
                }) {}
 
     std::string address;
-    std::string challenge = control::random_text(2);
+    std::string challenge = random_text(2);
     Deadline handshake{kHandshakeLimit};
     std::unique_ptr<v1::Coordinator::Stub> stub;
     grpc::ClientContext context;
@@ -108,11 +108,11 @@ class GrpcLine final : public Line {
     // A coordinator that is slow with its handshakes has thousands to make, and more calls would swamp it.
     const bool is_due = attempts_.empty() ? pause_.expired() : pause_.waited() >= heartbeat_period();
     if (!round_ && is_due && !is_out_of_patience()) begin_round();
-    const std::vector<control::Dialler::Answer> answers =
-        round_ ? round_->take(Seconds(0)) : std::vector<control::Dialler::Answer>();
+    const std::vector<Dialler::Answer> answers =
+        round_ ? round_->take(Seconds(0)) : std::vector<Dialler::Answer>();
     const std::scoped_lock lock(mutex_);
     if (ended_) return;
-    for (const control::Dialler::Answer& answer : answers) hear(answer);
+    for (const Dialler::Answer& answer : answers) hear(answer);
     if (round_ && (round_->is_over() || round_deadline_.expired())) {
       if (!home_has_answered_) refusals_.reset();
       round_.reset();
@@ -153,14 +153,14 @@ class GrpcLine final : public Line {
                        stranger_->first);
   }
 
-  void hear(const control::Dialler::Answer& answer) {
+  void hear(const Dialler::Answer& answer) {
     home_has_answered_ |= answer.address == home_;
     if (answer.socket) {
       // A coordinator that is suspended completes no handshake, but its host is not silent.
       if (answer.address == home_ && !refusals_) outage_ = Outage{};
       if (std::ranges::count(attempts_, answer.address, &Attempt::address) == 0) call(answer.address);
     } else if (answer.address == home_) {
-      control::is_own_address(home_) ? end(kCoordinatorHasEnded) : note_refusal();
+      is_own_address(home_) ? end(kCoordinatorHasEnded) : note_refusal();
     }
   }
 
@@ -250,7 +250,7 @@ class GrpcLine final : public Line {
   }
 
   Options options_;
-  std::string name_ = control::random_text(2);
+  std::string name_ = random_text(2);
   Inbox<Arrival> inbox_;
   grpc::CompletionQueue queue_;
 
@@ -261,7 +261,7 @@ class GrpcLine final : public Line {
   std::string home_;  // where the coordinator last answered
   std::string hub_name_;
   std::optional<std::pair<std::string, Deadline>> stranger_;  // the first that answered without the token
-  std::optional<control::Dialler> round_;
+  std::optional<Dialler> round_;
   Deadline round_deadline_{kRoundLimit};
   Deadline pause_{Seconds(0)};
   Deadline patience_{options_.patience};

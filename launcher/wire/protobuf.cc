@@ -2,32 +2,33 @@
 
 #include <google/protobuf/util/json_util.h>
 
-#include "control/codec.h"
 #include "proto/control.pb.h"
+#include "support/codec.h"
 #include "support/text.h"
 
 namespace weft::launcher {
 namespace {
 
-using control::HasFields;
-using control::kIsVariant;
-using control::kIsVector;
 using Field = google::protobuf::FieldDescriptor;
 using Proto = google::protobuf::Message;
 
 template <class T>
-constexpr bool kIsMessage = HasFields<T> || kIsVariant<T>;
+constexpr bool kIsMessage = HasFields<T> || kIs<T, std::variant>;
 
-// Calls `visit(field, member)` for each pair. Reflection itself refuses a pair whose types differ.
+// Calls `visit(field, member)` for each pair. Their names must be equal, and reflection itself refuses a pair
+// whose types differ.
 template <class T, class Visit>
 void for_each_field(const Proto& message, T& value, const Visit& visit) {
-  const auto members = std::remove_const_t<T>::fields(value);
   const google::protobuf::Descriptor& type = *message.GetDescriptor();
-  if (type.field_count() != std::tuple_size_v<decltype(members)>) {
-    fail(ErrorCode::internal, "{} and its namesake differ in their fields", std::string(type.name()));
-  }
+  static const bool is_namesake = [&] {
+    std::vector<std::string> names(type.field_count());
+    for (int index = 0; index < type.field_count(); ++index) names[index] = type.field(index)->name();
+    return join(names, ", ") == T::kFieldNames;
+  }();
+  if (!is_namesake || type.name() != T::kName)
+    fail(ErrorCode::internal, "{} differs from {} in control.proto", T::kName, std::string(type.name()));
   [[maybe_unused]] int index = 0;
-  std::apply([&](auto&... member) { (visit(type.field(index++), member), ...); }, members);
+  std::apply([&](auto&... member) { (visit(type.field(index++), member), ...); }, value.tied());
 }
 
 template <class T>
@@ -37,7 +38,7 @@ template <class T>
 void write_field(Proto& message, const Field* field, const T& value) {
   const google::protobuf::Reflection& access = *message.GetReflection();
   const bool append = field->is_repeated();
-  if constexpr (kIsVector<T>) {
+  if constexpr (kIs<T, std::vector>) {
     for (const auto& element : value) write_field(message, field, element);
   } else if constexpr (kIsMessage<T>) {
     write(value, *(append ? access.AddMessage(&message, field) : access.MutableMessage(&message, field)));
@@ -64,7 +65,7 @@ void write_field(Proto& message, const Field* field, const T& value) {
 
 template <class T>
 void write(const T& value, Proto& message) {
-  if constexpr (kIsVariant<T>) {
+  if constexpr (kIs<T, std::variant>) {
     const Field* field = message.GetDescriptor()->field(static_cast<int>(value.index()));
     std::visit([&](const auto& chosen) { write_field(message, field, chosen); }, value);
   } else {
@@ -80,7 +81,7 @@ void read(const Proto& message, T& value);
 template <class T>
 void read_field(const Proto& message, const Field* field, T& value, int index = -1) {
   const google::protobuf::Reflection& access = *message.GetReflection();
-  if constexpr (kIsVector<T>) {
+  if constexpr (kIs<T, std::vector>) {
     value.resize(access.FieldSize(message, field));
     for (int at = 0; at < std::ssize(value); ++at) read_field(message, field, value[at], at);
   } else if constexpr (kIsMessage<T>) {
@@ -111,10 +112,10 @@ void read_field(const Proto& message, const Field* field, T& value, int index = 
 
 template <class T>
 void read(const Proto& message, T& value) {
-  if constexpr (kIsVariant<T>) {
+  if constexpr (kIs<T, std::variant>) {
     const Field* field =
         message.GetReflection()->GetOneofFieldDescriptor(message, message.GetDescriptor()->oneof_decl(0));
-    control::select_alternative(value, field ? field->index() : std::variant_npos);
+    select_alternative(value, field ? field->index() : std::variant_npos);
     std::visit([&](auto& chosen) { read_field(message, field, chosen); }, value);
   } else {
     for_each_field(message, value,

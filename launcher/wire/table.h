@@ -1,4 +1,5 @@
-// An exchange's cards are padded and much alike, and every host gets all of them, so they travel compressed.
+// An exchange's entries are padded and much alike, and every host gets all of them, so they travel
+// compressed.
 #pragma once
 
 #include <string>

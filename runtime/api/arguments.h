@@ -6,8 +6,8 @@
 #include <span>
 
 #include "control/settings.h"
-#include "runtime/call.h"
-#include "topology/placement.h"
+#include "runtime/call/call.h"
+#include "topology/model/placement.h"
 
 namespace weft {
 

@@ -3,7 +3,7 @@
 
 #include <weft/weft.h>
 
-#include "runtime/communicator.h"
+#include "runtime/comm/communicator.h"
 
 struct weft_comm final : weft::runtime::Communicator {
   using Communicator::Communicator;

@@ -1,3 +1,4 @@
+// Shows a call in Nsight Systems. Without a profiler it costs three tests of a word.
 #pragma once
 
 #ifdef WEFT_HAS_NVTX
@@ -6,7 +7,6 @@
 
 namespace weft {
 
-// Shows a call in Nsight Systems. Without a profiler it costs three tests of a word.
 class NvtxRange {
  public:
 #ifdef WEFT_HAS_NVTX

@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "runtime/call.h"
-#include "runtime/transfer.h"
+#include "runtime/call/call.h"
+#include "runtime/call/transfer.h"
 
 namespace weft {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "control/codec.h"
 #include "runtime/bootstrap/agent_link.h"
 #include "runtime/bootstrap/bootstrap.h"
+#include "support/codec.h"
 
 namespace weft {
 namespace {
@@ -16,17 +16,17 @@ class AgentBootstrap final : public Bootstrap {
 
   AgentLink* agent() const override { return &link_; }
 
-  std::vector<std::string> exchange(const std::string& card, Seconds timeout) override {
-    link_.request(control::Card{scope_, rank(), size(), card});
+  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) override {
+    link_.request(control::Entry{scope_, rank(), size(), entry});
     Deadline deadline(timeout);
     bool asked = false;
     for (Seconds wait = std::min(timeout, Deadline::kWarningAfter);;) {
       std::optional<control::News> news = link_.await(
           [this](const control::News& any) { return is_mine(any); }, wait, [this] { throw_if_aborted(); });
-      if (const auto* table = news ? std::get_if<control::Cards>(&*news) : nullptr) {
-        auto cards = control::decoded<std::vector<std::string>>(table->table);
+      if (const auto* table = news ? std::get_if<control::Table>(&*news) : nullptr) {
+        auto entries = decoded<std::vector<std::string>>(table->table);
         // Otherwise it answers an earlier exchange, which this rank gave up.
-        if (cards.at(rank()) == card) return cards;
+        if (entries.at(rank()) == entry) return entries;
         continue;
       }
       if (const std::optional<std::string> loss = link_.loss()) fail(ErrorCode::system, "{}", *loss);
@@ -37,9 +37,9 @@ class AgentBootstrap final : public Bootstrap {
         throw Failure(ErrorCode::peer_lost, fmt::format("rank {} {}", culprit, missing.reason), culprit);
       }
       if (std::exchange(asked, !asked)) {
-        std::vector<std::string> cards(size(), "here");
-        for (const int peer : missing.ranks) cards.at(peer).clear();
-        check_start_up_deadline(deadline, cards);
+        std::vector<std::string> entries(size(), "here");
+        for (const int peer : missing.ranks) entries.at(peer).clear();
+        check_start_up_deadline(deadline, entries);
         wait = timeout - deadline.waited();
       } else {
         link_.request(control::WhoIsMissing{scope_, rank()});
@@ -50,9 +50,9 @@ class AgentBootstrap final : public Bootstrap {
 
  private:
   bool is_mine(const control::News& news) const {
-    return std::visit(control::Match{[&](const control::Cards& cards) { return cards.scope == scope_; },
-                                     [&](const control::Missing& missing) { return missing.scope == scope_; },
-                                     [](const auto&) { return false; }},
+    return std::visit(Match{[&](const control::Table& entries) { return entries.scope == scope_; },
+                            [&](const control::Missing& missing) { return missing.scope == scope_; },
+                            [](const auto&) { return false; }},
                       news);
   }
 

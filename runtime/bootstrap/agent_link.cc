@@ -7,9 +7,9 @@
 #include <atomic>
 #include <thread>
 
-#include "control/codec.h"
-#include "control/parcel.h"
+#include "support/codec.h"
 #include "support/log.h"
+#include "support/socket/large_message.h"
 
 namespace weft {
 namespace {
@@ -50,8 +50,8 @@ AgentLink& AgentLink::establish(const std::function<Connection()>& connect) {
 
 std::optional<std::string> AgentLink::attach(const LocalSocket& socket, const control::Attach& attach,
                                              Seconds limit) {
-  const Message parcel = control::wrap(control::encoded(control::ToAgent(attach)));
-  if (socket.send(parcel.bytes, parcel.file.get()) != Result::ok) return std::nullopt;
+  const Message wrapped = wrap_large(encoded(control::ToAgent(attach)));
+  if (socket.send(wrapped.bytes, wrapped.file.get()) != Result::ok) return std::nullopt;
   Message message;
   Result result{};
   for (const Deadline deadline(limit); (result = socket.receive(message)) == Result::later;) {
@@ -60,7 +60,7 @@ std::optional<std::string> AgentLink::attach(const LocalSocket& socket, const co
     wait_readable(std::array{socket.fd()}, 20 * kLook);
   }
   if (result == Result::closed) return std::nullopt;
-  const auto answer = control::decoded<control::FromAgent>(control::unwrap(message));
+  const auto answer = decoded<control::FromAgent>(unwrap_large(message));
   if (const auto* refusal = std::get_if<control::Detached>(&answer))
     fail(ErrorCode::system, "{}", refusal->reason);
   return std::get<control::Attached>(answer).job;
@@ -111,11 +111,11 @@ void AgentLink::forget(uint64_t communicator) {
 std::optional<control::Verdict> AgentLink::ask_for_verdict(const control::Trouble& trouble, Seconds limit) {
   {
     const std::scoped_lock lock(mutex_);
-    open_.insert(trouble.communicator);
+    open_.insert(trouble.seen.communicator);
   }
   request(trouble);
-  std::optional<control::Verdict> found = verdict(trouble.communicator, limit);
-  forget(trouble.communicator);
+  std::optional<control::Verdict> found = verdict(trouble.seen.communicator, limit);
+  forget(trouble.seen.communicator);
   return found;
 }
 
@@ -134,10 +134,10 @@ std::optional<control::Verdict> AgentLink::verdict(uint64_t communicator, Second
 }
 
 void AgentLink::send(const control::ToAgent& message, int file) {
-  const Message parcel = control::wrap(control::encoded(message));
+  const Message wrapped = wrap_large(encoded(message));
   for (const Deadline deadline(kSendLimit);; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
     const std::scoped_lock lock(mutex_);
-    if (loss_ || connection_.socket.send(parcel.bytes, std::max(file, parcel.file.get())) != Result::later)
+    if (loss_ || connection_.socket.send(wrapped.bytes, std::max(file, wrapped.file.get())) != Result::later)
       return;
     if (deadline.expired()) loss_ = "this host's agent does not answer";
   }
@@ -158,7 +158,7 @@ void AgentLink::read() {
     const Result result = connection_.socket.receive(message);
     if (result == Result::later) return;
     auto content = result == Result::closed ? control::Detached{"this host's agent has ended"}
-                                            : control::decoded<control::FromAgent>(control::unwrap(message));
+                                            : decoded<control::FromAgent>(unwrap_large(message));
     if (const auto* detached = std::get_if<control::Detached>(&content)) {
       loss_ = detached->reason;  // the socket stays open, or the agent would take this process for dead
       return;

@@ -1,3 +1,5 @@
+// This process's one connection to its host's agent. It is thread-safe and has no thread: whoever waits,
+// reads.
 #pragma once
 
 #include <deque>
@@ -9,7 +11,7 @@
 
 #include "control/messages.h"
 #include "support/deadline.h"
-#include "support/local_socket.h"
+#include "support/socket/local_socket.h"
 
 namespace weft {
 
@@ -19,8 +21,6 @@ inline constexpr const char* kWithoutAgents =
 // The coordinator itself waits two seconds for a host that does not answer.
 inline constexpr Seconds kVerdictLimit{3};
 
-// This process's one connection to its host's agent. It is thread-safe and has no thread: whoever waits,
-// reads.
 class AgentLink {
  public:
   struct Connection {

@@ -1,3 +1,4 @@
+// How ranks that know nothing of each other exchange their addresses.
 #pragma once
 
 #include <weft/weft.h>
@@ -17,7 +18,6 @@ namespace weft {
 
 class AgentLink;
 
-// How ranks that know nothing of each other exchange their addresses.
 class Bootstrap {
  public:
   Bootstrap(int rank, int size) : rank_(rank), size_(size) {}
@@ -28,12 +28,12 @@ class Bootstrap {
   int rank() const { return rank_; }
   int size() const { return size_; }
 
-  // Collective: every rank's card, in rank order. Cards are not empty and, unless a launcher carries them,
+  // Collective: every rank's entry, in rank order. Entries are not empty and, unless a launcher carries them,
   // equally long. A timeout lists the ranks that did not come. It can be repeated, also through a later
   // Bootstrap of the same launcher: each rank's nth exchange meets the others' nth.
-  virtual std::vector<std::string> exchange(const std::string& card, Seconds timeout) = 0;
+  virtual std::vector<std::string> exchange(const std::string& entry, Seconds timeout) = 0;
 
-  // Set if the cards travel through the agents.
+  // Set if the entries travel through the agents.
   virtual AgentLink* agent() const { return nullptr; }
 
   // Once this is set, from any thread, start-up gives up. It may be null.
@@ -74,11 +74,12 @@ std::unique_ptr<Bootstrap> pmix_bootstrap();
 std::unique_ptr<Bootstrap> launcher_bootstrap(const Settings& settings);
 bool is_under_weft_run(const Settings& settings);
 
-// For an exchange through a store. `get` gives a rank's card, or nothing if it is not there yet.
-std::vector<std::string> poll_for_cards(int size, Seconds timeout,
-                                        const std::function<std::string(int)>& get);
+// For an exchange through a store. `get` gives a rank's entry, or nothing if it is not there yet.
+std::vector<std::string> poll_for_entries(int size, Seconds timeout,
+                                          const std::function<std::string(int)>& get);
 
-// For a waiting exchange, in which the ranks with empty cards are missing: warns when due, throws at the end.
-void check_start_up_deadline(Deadline& deadline, std::span<const std::string> cards);
+// For a waiting exchange, in which the ranks with empty entries are missing: warns when due, throws at the
+// end.
+void check_start_up_deadline(Deadline& deadline, std::span<const std::string> entries);
 
 }  // namespace weft

@@ -11,9 +11,9 @@
 #include <filesystem>
 #include <thread>
 
-#include "control/tcp.h"
 #include "support/log.h"
-#include "topology/live/processors.h"
+#include "support/socket/tcp.h"
+#include "topology/discover/processors.h"
 
 namespace weft {
 namespace {
@@ -78,7 +78,7 @@ struct Charter {
 };
 
 uint64_t process_key() {
-  static const uint64_t drawn = control::random_number();
+  static const uint64_t drawn = random_number();
   return drawn + ::getpid();
 }
 
@@ -103,14 +103,14 @@ Standing own_standing(const Settings& settings) {
 AgentLink* found_job(Bootstrap& bootstrap, const Settings& settings, const std::vector<Standing>& all) {
   const bool one_host = std::ranges::count(all, all.front().host, &Standing::host) == std::ssize(all);
   Charter charter{};
-  std::optional<control::ReservedPort> port;
+  std::optional<ReservedPort> port;
   if (bootstrap.rank() == 0) {
-    std::string addresses = control::advertised_addresses(port.emplace(one_host).number(), one_host);
+    std::string addresses = advertised_addresses(port.emplace(one_host).number(), one_host);
     while (addresses.size() >= charter.addresses.size()) addresses.erase(addresses.rfind(','));
     addresses.copy(charter.addresses.data(), addresses.size());
-    control::random_text(2).copy(charter.token.data(), charter.token.size());
+    random_text(2).copy(charter.token.data(), charter.token.size());
   }
-  charter = from_bytes<Charter>(bootstrap.exchange(to_bytes(charter), settings.timeout).front());
+  charter = decoded<Charter>(bootstrap.exchange(encoded(charter), settings.timeout).front());
   charter.addresses.back() = '\0';
 
   // Ranks that are threads of one process share the lowest number among them.
@@ -119,7 +119,7 @@ AgentLink* found_job(Bootstrap& bootstrap, const Settings& settings, const std::
   control::Attach attach{
       .process = process,
       .processes = bootstrap.size(),
-      .job = fmt::format("{:016x}", digest(to_bytes(all.front()) + charter.addresses.data())),
+      .job = fmt::format("{:016x}", digest(encoded(all.front()) + charter.addresses.data())),
       .coordinator = charter.addresses.data(),
       // Whoever can read the store then still lacks the user's part.
       .token = std::string(charter.token.data(), charter.token.size()) + settings.token,
@@ -128,7 +128,7 @@ AgentLink* found_job(Bootstrap& bootstrap, const Settings& settings, const std::
   if (process == 0) {
     const std::string_view last =
         std::string_view(attach.coordinator).substr(attach.coordinator.rfind(',') + 1);
-    attach.listen = control::listen_address(control::parse_address(last).port, one_host);
+    attach.listen = listen_address(parse_address(last).port, one_host);
   }
   try {
     return &link_to_free_agent(std::move(attach), settings);
@@ -189,8 +189,8 @@ AgentLink* join_agents(Bootstrap& bootstrap, const Settings& settings) {
   if (bootstrap.size() == 1) return nullptr;
   const Standing own = own_standing(settings);
   std::vector<Standing> all;
-  for (const std::string& card : bootstrap.exchange(to_bytes(own), settings.timeout)) {
-    all.push_back(from_bytes<Standing>(card));
+  for (const std::string& entry : bootstrap.exchange(encoded(own), settings.timeout)) {
+    all.push_back(decoded<Standing>(entry));
   }
   const auto shared = [&](auto member) {
     return std::ranges::count(all, own.*member, member) == std::ssize(all);

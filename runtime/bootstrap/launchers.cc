@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "control/tcp.h"
 #include "runtime/bootstrap/find_agent.h"
 #include "support/log.h"
+#include "support/socket/tcp.h"
 #include "support/text.h"
-#include "topology/live/processors.h"
+#include "topology/discover/processors.h"
 
 namespace weft {
 namespace {
@@ -45,9 +45,7 @@ std::unique_ptr<Bootstrap> alone() { return caller_bootstrap({.size = 1}); }
 // The keys of a store, and the names of agents, outlast a restart.
 std::string attempt() { return text_of("TORCHELASTIC_RUN_ID") + "." + text_of("TORCHELASTIC_RESTART_COUNT"); }
 
-std::string master_address() {
-  return control::format_address(text_of("MASTER_ADDR"), number_in({"MASTER_PORT"}));
-}
+std::string master_address() { return format_address(text_of("MASTER_ADDR"), number_in({"MASTER_PORT"})); }
 
 std::unique_ptr<Bootstrap> through_agents(Place place, control::Attach attach, const Settings& settings) {
   if (place.size == 1) return alone();
@@ -66,10 +64,10 @@ std::unique_ptr<Bootstrap> at_given_coordinator(const Settings& settings) {
   }
   const Place place({kRankVariable, "RANK", "JOB_COMPLETION_INDEX", "SLURM_PROCID"},
                     {kSizeVariable, "WORLD_SIZE", "SLURM_STEP_NUM_TASKS"});
-  const auto [host, port] = control::parse_address(split(settings.coordinator, ",").at(0));
+  const auto [host, port] = parse_address(split(settings.coordinator, ",").at(0));
   // The agents stretch a short token, which makes guessing slow but not impossible.
   constexpr size_t kShortestSafeToken = 12;
-  if (place.rank == 0 && settings.token.size() < kShortestSafeToken && !control::is_loopback(host)) {
+  if (place.rank == 0 && settings.token.size() < kShortestSafeToken && !is_loopback(host)) {
     warn(
         "{} is short enough to be guessed by anyone who can reach {}. `openssl rand -hex 32` makes a good "
         "one",
@@ -79,7 +77,7 @@ std::unique_ptr<Bootstrap> at_given_coordinator(const Settings& settings) {
                         {.job = settings.coordinator + "/" + attempt(),
                          .coordinator = settings.coordinator,
                          .token = settings.token,
-                         .listen = control::listen_address(port, control::is_loopback(host))},
+                         .listen = listen_address(port, is_loopback(host))},
                         settings);
 }
 
@@ -87,7 +85,7 @@ std::unique_ptr<Bootstrap> at_given_coordinator(const Settings& settings) {
 // token.
 std::unique_ptr<Bootstrap> at_job_directory(Place place, const std::string& job, bool one_host,
                                             const Settings& settings) {
-  return through_agents(place, {.job = job, .listen = control::listen_address(0, one_host)}, settings);
+  return through_agents(place, {.job = job, .listen = listen_address(0, one_host)}, settings);
 }
 
 std::unique_ptr<Bootstrap> by_torch_variables(const Settings& settings) {
@@ -98,10 +96,10 @@ std::unique_ptr<Bootstrap> by_torch_variables(const Settings& settings) {
     return torch_store_bootstrap(address, attempt(), place.rank, place.size, settings.timeout);
   }
   const bool one_host =
-      text_of("LOCAL_WORLD_SIZE") == text_of("WORLD_SIZE") || control::is_loopback(text_of("MASTER_ADDR"));
+      text_of("LOCAL_WORLD_SIZE") == text_of("WORLD_SIZE") || is_loopback(text_of("MASTER_ADDR"));
   // Jobs on hosts that share a home may each be at localhost:29500.
   const std::string name =
-      address + attempt() + (control::is_loopback(text_of("MASTER_ADDR")) ? this_host_name() : "");
+      address + attempt() + (is_loopback(text_of("MASTER_ADDR")) ? this_host_name() : "");
   return at_job_directory(place, fmt::format("torch-{:016x}", std::hash<std::string>()(name)), one_host,
                           settings);
 }

@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/bootstrap/stream_socket.h"
+#include "support/socket/stream_socket.h"
 #include "support/text.h"
 
 namespace weft {
@@ -65,36 +65,36 @@ class PmiSession {
     }
   }
 
-  std::vector<std::string> exchange(int rank, int size, std::string_view card, Seconds timeout) {
+  std::vector<std::string> exchange(int rank, int size, std::string_view entry, Seconds timeout) {
     const std::scoped_lock lock(mutex_);
     if (abandoned_) fail(ErrorCode::system, "an earlier start-up under this launcher has timed out");
     const auto key = [round = ++round_](int peer, int piece) {
       return fmt::format("weft-{}-{}-{}", round, peer, piece);
     };
-    for (int piece = 0; !card.empty(); ++piece) {
-      const std::string value = to_hex(card.substr(0, kPieceBytes));
-      card.remove_prefix(value.size() / 2);
+    for (int piece = 0; !entry.empty(); ++piece) {
+      const std::string value = to_hex(entry.substr(0, kPieceBytes));
+      entry.remove_prefix(value.size() / 2);
       ask(fmt::format("cmd=put kvsname={} key={} value={}{}", space_, key(rank, piece), value,
-                      card.empty() ? "" : "+"));
+                      entry.empty() ? "" : "+"));
     }
 
     abandoned_ = true;
     socket_.write("cmd=barrier_in\n", timeout);
-    // The launcher shows no card before it has all, so it cannot say who is missing.
+    // The launcher shows no entry before it has all, so it cannot say who is missing.
     for (Deadline deadline(timeout); !socket_.await(POLLIN, Seconds(0));)
       check_start_up_deadline(deadline, {});
     socket_.read_line(timeout);
     abandoned_ = false;
 
-    std::vector<std::string> cards(size);
+    std::vector<std::string> entries(size);
     for (int peer = 0; peer < size; ++peer) {
       std::string value = "+";
       for (int piece = 0; value.ends_with('+'); ++piece) {
         value = word_of(ask(fmt::format("cmd=get kvsname={} key={}", space_, key(peer, piece))), "value");
-        cards[peer] += from_hex(value);
+        entries[peer] += from_hex(value);
       }
     }
-    return cards;
+    return entries;
   }
 
  private:
@@ -121,8 +121,8 @@ class PmiBootstrap final : public Bootstrap {
  public:
   PmiBootstrap(PmiSession& session, int rank, int size) : Bootstrap(rank, size), session_(session) {}
 
-  std::vector<std::string> exchange(const std::string& card, Seconds timeout) override {
-    return session_.exchange(rank(), size(), card, timeout);
+  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) override {
+    return session_.exchange(rank(), size(), entry, timeout);
   }
 
  private:

@@ -45,26 +45,26 @@ class PmixSession {
   int rank() const { return static_cast<int>(self_.rank); }
   int size() const { return size_; }
 
-  std::vector<std::string> exchange(const std::string& card, Seconds timeout) {
+  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) {
     const std::scoped_lock lock(mutex_);
-    const std::string key = fmt::format("weft.card.{}", ++round_);
+    const std::string key = fmt::format("weft.entry.{}", ++round_);
     pmix_value_t value{.type = PMIX_BYTE_OBJECT};
-    value.data.bo = {const_cast<char*>(card.data()), card.size()};
+    value.data.bo = {const_cast<char*>(entry.data()), entry.size()};
     check(put_(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
     check(commit_(), "PMIx_Commit");
 
     // Launchers differ in whether they honour PMIX_TIMEOUT, so the deadline is ours.
     std::future<pmix_status_t> fence = start_fence();
     Deadline deadline(timeout);
-    const pmix_status_t status = await(fence, deadline, [&] { return presumed_cards(key); });
+    const pmix_status_t status = await(fence, deadline, [&] { return presumed_entries(key); });
 
-    std::vector<std::string> cards = cards_so_far(key);
-    if (std::ranges::none_of(cards, &std::string::empty)) return cards;
-    const std::vector<std::string> presumed = presumed_cards(key);
+    std::vector<std::string> entries = entries_so_far(key);
+    if (std::ranges::none_of(entries, &std::string::empty)) return entries;
+    const std::vector<std::string> presumed = presumed_entries(key);
     if (status != PMIX_SUCCESS || std::ranges::any_of(presumed, &std::string::empty))
       fail_fence(status, presumed);
-    fetch_missing(cards, key, deadline);
-    return cards;
+    fetch_missing(entries, key, deadline);
+    return entries;
   }
 
  private:
@@ -93,82 +93,83 @@ class PmixSession {
     return future;
   }
 
-  std::vector<std::string> cards_so_far(const std::string& key) const {
-    std::vector<std::string> cards(size_);
+  std::vector<std::string> entries_so_far(const std::string& key) const {
+    std::vector<std::string> entries(size_);
     for (int peer = 0; peer < size_; ++peer) {
-      const Value card = get(peer, key.c_str());
-      if (card && card->type == PMIX_BYTE_OBJECT) cards[peer].assign(card->data.bo.bytes, card->data.bo.size);
+      const Value entry = get(peer, key.c_str());
+      if (entry && entry->type == PMIX_BYTE_OBJECT)
+        entries[peer].assign(entry->data.bo.bytes, entry->data.bo.size);
     }
-    return cards;
+    return entries;
   }
 
-  // Even after the fence, PMIx 5 gives other hosts' cards only to a request that may wait.
-  void fetch_missing(std::vector<std::string>& cards, const std::string& key, Deadline& deadline) {
+  // Even after the fence, PMIx 5 gives other hosts' entries only to a request that may wait.
+  void fetch_missing(std::vector<std::string>& entries, const std::string& key, Deadline& deadline) {
     std::vector<std::future<std::string>> requests(size_);
     for (int peer = 0; peer < size_; ++peer) {
-      if (cards[peer].empty()) requests[peer] = request_card(peer, key);
+      if (entries[peer].empty()) requests[peer] = request_entry(peer, key);
     }
     for (int peer = 0; peer < size_; ++peer) {
       if (!requests[peer].valid()) continue;
-      cards[peer] = await(requests[peer], deadline, [&] {
+      entries[peer] = await(requests[peer], deadline, [&] {
         std::vector<std::string> others(size_, "here");
         others[peer].clear();
         return others;
       });
-      if (cards[peer].empty())
+      if (entries[peer].empty())
         throw Failure(ErrorCode::peer_lost, fmt::format("rank {} did not reach weft_init", peer), peer);
     }
   }
 
-  // If the answer is late, the empty ones of `cards()` are those of the ranks to blame.
+  // If the answer is late, the empty ones of `entries()` are those of the ranks to blame.
   template <class T>
-  T await(std::future<T>& answer, Deadline& deadline, const auto& cards) {
+  T await(std::future<T>& answer, Deadline& deadline, const auto& entries) {
     abandoned_ = true;
     const auto time_left = [&] { return deadline.limit() - deadline.waited(); };
     for (Seconds wait = std::min(time_left(), Deadline::kWarningAfter);
          answer.wait_for(wait) != std::future_status::ready; wait = time_left()) {
-      check_start_up_deadline(deadline, cards());
+      check_start_up_deadline(deadline, entries());
     }
     abandoned_ = false;
     return answer.get();
   }
 
   // Empty if the launcher has none.
-  std::future<std::string> request_card(pmix_rank_t rank, const std::string& key) const {
+  std::future<std::string> request_entry(pmix_rank_t rank, const std::string& key) const {
     struct Request {
       pmix_proc_t owner;
       std::string key;
-      std::promise<std::string> card;
+      std::promise<std::string> entry;
     };
     const auto finish = [](pmix_status_t status, pmix_value_t* value, void* owned) {
       const bool found = status == PMIX_SUCCESS && value != nullptr && value->type == PMIX_BYTE_OBJECT;
       std::unique_ptr<Request>(static_cast<Request*>(owned))
-          ->card.set_value(found ? std::string(value->data.bo.bytes, value->data.bo.size) : "");
+          ->entry.set_value(found ? std::string(value->data.bo.bytes, value->data.bo.size) : "");
     };
     auto* request = new Request{self_, key, {}};  // PMIx reads it until the callback
     request->owner.rank = rank;
-    std::future<std::string> card = request->card.get_future();
+    std::future<std::string> entry = request->entry.get_future();
     const pmix_status_t status =
         get_later_(&request->owner, request->key.c_str(), nullptr, 0, finish, request);
     if (status != PMIX_SUCCESS) finish(status, nullptr, request);
-    return card;
+    return entry;
   }
 
-  // Other hosts' cards come only when the fence ends, so none of those ranks must count as missing.
-  std::vector<std::string> presumed_cards(const std::string& key) const {
-    std::vector<std::string> cards(size_, "elsewhere");
+  // Other hosts' entries come only when the fence ends, so none of those ranks must count as missing.
+  std::vector<std::string> presumed_entries(const std::string& key) const {
+    std::vector<std::string> entries(size_, "elsewhere");
     const Value peers = get(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS);
-    if (!peers || peers->type != PMIX_STRING) return cards;
+    if (!peers || peers->type != PMIX_STRING) return entries;
     std::istringstream list(peers->data.string);
     for (pmix_rank_t peer = 0; list >> peer; list.ignore()) {
-      if (!get(peer, key.c_str())) cards.at(peer).clear();
+      if (!get(peer, key.c_str())) entries.at(peer).clear();
     }
-    return cards;
+    return entries;
   }
 
-  [[noreturn]] void fail_fence(pmix_status_t status, const std::vector<std::string>& cards) const {
-    const auto missing = std::ranges::find_if(cards, &std::string::empty);
-    const int culprit = missing == cards.end() ? kNoCulprit : static_cast<int>(missing - cards.begin());
+  [[noreturn]] void fail_fence(pmix_status_t status, const std::vector<std::string>& entries) const {
+    const auto missing = std::ranges::find_if(entries, &std::string::empty);
+    const int culprit = missing == entries.end() ? kNoCulprit : static_cast<int>(missing - entries.begin());
     const std::string who =
         culprit == kNoCulprit ? "a rank on another host" : fmt::format("rank {}", culprit);
     const bool timed_out = status == PMIX_ERR_TIMEOUT;
@@ -216,9 +217,9 @@ class PmixBootstrap final : public Bootstrap {
   explicit PmixBootstrap(PmixSession& session)
       : Bootstrap(session.rank(), session.size()), session_(session) {}
 
-  std::vector<std::string> exchange(const std::string& card, Seconds timeout) override {
-    if (size() == 1) return {card};
-    return session_.exchange(card, timeout);
+  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) override {
+    if (size() == 1) return {entry};
+    return session_.exchange(entry, timeout);
   }
 
  private:

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <thread>
 
-#include "control/tcp.h"
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/bootstrap/stream_socket.h"
-#include "support/local_socket.h"
+#include "support/socket/local_socket.h"
+#include "support/socket/stream_socket.h"
+#include "support/socket/tcp.h"
 #include "support/units.h"
 
 namespace weft {
@@ -17,15 +17,14 @@ enum class Query : uint8_t { validate = 0, set = 1, get = 3, check = 5 };
 constexpr uint32_t kMagic = 0x3C85F7CE;
 constexpr char kReady = 0;
 
-constexpr size_t kLongestCard = 64 * kMiB;
+constexpr size_t kLongestEntry = 64 * kMiB;
 
-std::string sized(const std::string& bytes) { return to_bytes(uint64_t{bytes.size()}) + bytes; }
+std::string sized(const std::string& bytes) { return encoded(uint64_t{bytes.size()}) + bytes; }
 
 StreamSocket connect(const std::string& address, Seconds timeout) {
   const std::string peer = fmt::format("torchrun's store at {}", address);
   for (const Deadline deadline(timeout); !deadline.expired();) {
-    if (auto connection = control::connect_to_any(address, Seconds(2)))
-      return {std::move(connection->socket), peer};
+    if (auto connection = connect_to_any(address, Seconds(2))) return {std::move(connection->socket), peer};
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
   fail(ErrorCode::timeout, "{} has not answered in {:g} s (WEFT_TIMEOUT)", peer, timeout.count());
@@ -35,21 +34,21 @@ class TorchStoreBootstrap final : public Bootstrap {
  public:
   TorchStoreBootstrap(const std::string& address, std::string attempt, int rank, int size, Seconds timeout)
       : Bootstrap(rank, size), socket_(connect(address, timeout)), attempt_(std::move(attempt)) {
-    socket_.write(to_bytes(Query::validate) + to_bytes(kMagic), timeout);
+    socket_.write(encoded(Query::validate) + encoded(kMagic), timeout);
   }
 
-  std::vector<std::string> exchange(const std::string& card, Seconds timeout) override {
+  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) override {
     static std::atomic<int> rounds = 0;
     const auto key = [&, round = ++rounds](int peer) {
       return sized(fmt::format("/weft/{}/{}/{}", attempt_, round, peer));
     };
-    socket_.write(to_bytes(Query::set) + key(rank()) + sized(card), timeout);
-    return poll_for_cards(size(), timeout, [&](int peer) -> std::string {
-      socket_.write(to_bytes(Query::check) + to_bytes(uint64_t{1}) + key(peer), timeout);
+    socket_.write(encoded(Query::set) + key(rank()) + sized(entry), timeout);
+    return poll_for_entries(size(), timeout, [&](int peer) -> std::string {
+      socket_.write(encoded(Query::check) + encoded(uint64_t{1}) + key(peer), timeout);
       if (socket_.read(1, timeout).front() != kReady) return {};
-      socket_.write(to_bytes(Query::get) + key(peer), timeout);
-      const auto bytes = from_bytes<uint64_t>(socket_.read(sizeof(uint64_t), timeout));
-      if (bytes > kLongestCard) fail(ErrorCode::system, "MASTER_PORT is not the port of torchrun's store");
+      socket_.write(encoded(Query::get) + key(peer), timeout);
+      const auto bytes = decoded<uint64_t>(socket_.read(sizeof(uint64_t), timeout));
+      if (bytes > kLongestEntry) fail(ErrorCode::system, "MASTER_PORT is not the port of torchrun's store");
       return socket_.read(bytes, timeout);
     });
   }

@@ -1,43 +1,40 @@
+// A communicator's back ends on one GPU, and the plans that they follow.
 #pragma once
 
 #include "collectives/plan_cache.h"
-#include "runtime/cuda/block_budget.h"
-#include "runtime/cuda/call_tracker.h"
-#include "runtime/cuda/device_team.h"
-#include "runtime/cuda/direct_rail.h"
-#include "runtime/cuda/failure_relay.h"
-#include "runtime/cuda/nccl_backend.h"
-#include "runtime/cuda/nccl_watchdog.h"
-#include "runtime/cuda/staging.h"
+#include "runtime/bootstrap/planning.h"
+#include "runtime/cuda/backends/backend.h"
 
 namespace weft::cuda {
 
-// What weft_prepare builds: only what this job's plans can need. A single rank needs none of it.
-struct Backends {
-  // Collective, with `device` current. It falls back on slower ways where it must, and rank 0 says why.
-  Backends(const DeviceExecutor::Context& context, const SetUp& set_up, const Planning& planning, int device);
+class Backends {
+ public:
+  // Collective, with `device` current. It starts only those that this job's plans can need.
+  Backends(const DeviceContext& context, const SetUp& set_up, const Planning& planning, int device,
+           CallMonitor& monitor);
 
-  // Whether Weft's own kernels serve every call, and so compare its signature themselves.
-  bool are_all_kernels() const { return !nccl && !staging; }
+  const Planner& planner() const { return plans_->planner(); }
+  void set_planner(Planner planner) { plans_.emplace(std::move(planner)); }
+  const Plan& choose(const Collective& collective) { return plans_->choose(collective); }
+  std::byte* scratch() const { return scratch_.get(); }
 
-  StreamOrder order;
-  std::optional<PlanCache> plans;
-  std::optional<BlockBudget> budget;
-  PinnedMemory host_words;
-  DeviceMemory device_words;
-  DeviceMemory scratch;
-  TransferArguments common{};  // what all the launches of the present call share
-  std::unique_ptr<FailureRelay> relay;
-  std::unique_ptr<ReplayMarks> replays;
-  std::unique_ptr<DeviceTeam> team;
-  std::unique_ptr<Staging> staging;
-  std::unique_ptr<DirectRail> direct;
-  std::unique_ptr<NcclBackend> nccl;
-  std::unique_ptr<NcclWatchdog> nccl_watchdog;
-  // For a rail's phase, beside the kernels of other slices.
-  Stream side_stream;
-  std::array<Event, 3> side_events;
-  std::unique_ptr<CallTracker> tracker;  // only with an agent
+  bool has(BackendKind kind) const { return started_.contains(kind); }
+  // Throws if it was not started.
+  Backend& operator[](BackendKind kind) const;
+  void for_each(const auto& visit) const {
+    for (const auto& [kind, backend] : started_) visit(*backend);
+  }
+
+  // Enqueues each of the plan's launches on its back end.
+  void run(const Plan& plan, const Call& call, const StreamCall& on) const;
+
+ private:
+  int local_rank_ = 0;
+  std::optional<PlanCache> plans_;
+  DeviceMemory scratch_;
+  std::map<BackendKind, std::unique_ptr<Backend>> started_;
+  Stream beside_;
+  std::array<Event, Launch::kEvents> events_;
 };
 
 }  // namespace weft::cuda

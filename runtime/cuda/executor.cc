@@ -1,16 +1,19 @@
+#include "runtime/cuda/executor.h"
+
 #include <mutex>
 #include <thread>
 
-#include "runtime/cuda/launch.h"
-#include "runtime/cuda/plan_runner.h"
-#include "runtime/seen_addresses.h"
-#include "transport/registered_window.h"
+#include "runtime/call/seen_addresses.h"
+#include "runtime/cuda/backends.h"
+#include "runtime/cuda/kernels/launch.h"
+#include "transport/memory/device_window.h"
+#include "transport/memory/registered_window.h"
 
 namespace weft::cuda {
 namespace {
 
-// From a call until every rank has the audit's verdict on it.
-constexpr std::chrono::milliseconds kAuditTakes{600};
+// From a call until every rank has the SignatureCheck's verdict on it.
+constexpr std::chrono::milliseconds kCheckTakes{600};
 
 int count_devices() {
   int devices = 0;
@@ -44,63 +47,66 @@ void check_reachable(const void* address, int device) {
 class Executor final : public DeviceExecutor {
  public:
   // Collective, with `device` current.
-  Executor(const Context& context, const SetUp& set_up, const Planning& planning, int device)
+  Executor(const DeviceContext& context, const SetUp& set_up, const Planning& planning, int device,
+           std::unique_ptr<CallMonitor> monitor)
       : context_(context),
         health_(context.health),
         device_(device),
-        backends_(context, set_up, planning, device) {}
+        monitor_(std::move(monitor)),
+        relay_(monitor_->relay()),
+        backends_(context, set_up, planning, device, *monitor_),
+        carrier_(backend_for_transfers(backends_.planner().job())) {}
 
   int device() const override { return device_; }
-  const Planner& planner() const override { return backends_.plans->planner(); }
-  void set_planner(Planner planner) override { backends_.plans.emplace(std::move(planner)); }
+  const Planner& planner() const override { return backends_.planner(); }
+  void set_planner(Planner planner) override { backends_.set_planner(std::move(planner)); }
 
-  void enqueue(const Call& call, std::span<const Transfer> parts, void* handle) override {
-    auto* const stream = static_cast<cudaStream_t>(handle);
+  void enqueue(const Call& call, std::span<const Transfer> parts, void* stream) override {
+    const Collective& collective = call.collective;
     const Roster& roster = health_.roster();
     checked(call, parts, [&] {
-      const uint64_t sequence =
-          backends_.are_all_kernels() ? 0 : context_.inquiry.log(Channel::cuda_calls).add(call.collective);
-      const CallId id{sequence, call.collective, Channel::cuda_calls};
-      const bool is_kernel = is_one_kernel(call.collective);
-      in_order({id, (roster.rank + 1) % roster.size()}, is_kernel, stream, [&](bool captures) {
-        if (is_planned(call.collective.kind)) return run_plan(backends_, context_, call, id, stream);
-        if (backends_.team && !backends_.staging) backends_.team->meet(call.collective, stream);
-        if (call.collective.kind == CollectiveKind::all_to_all_v && backends_.relay) {
+      const CallId id{context_.recorder.add(Channel::cuda_calls, collective), collective,
+                      Channel::cuda_calls};
+      const HangDetector::Wait wait{id, (roster.rank + 1) % roster.size()};
+      if (is_planned(collective.kind)) {
+        const Plan& plan = backends_.choose(collective);
+        const bool is_kernel = plan.size == 1 && plan.front().backend == BackendKind::kernels;
+        return in_order(wait, is_kernel, stream,
+                        [&](const StreamCall& on) { backends_.run(plan, call, on); });
+      }
+      const bool is_kernel = carrier_ == BackendKind::kernels;
+      in_order(wait, is_kernel, stream, [&](const StreamCall& on) {
+        if (collective.kind == CollectiveKind::all_to_all_v && roster.size() > 1) {
           // Kernels let one rank replay what another enqueues. Elsewhere, all ranks capture alike.
-          context_.inquiry.transfer_audit(id.channel).add(parts, 0, captures && is_kernel);
-          backends_.relay->defer_to_audit_of_parts();
+          context_.detector.transfer_check(id.channel).add(parts, 0, on.captures && is_kernel);
+          relay_.defer_to_check_of_parts();
         }
-        run_transfers(backends_, roster, parts, true, stream);
+        backends_[carrier_].exchange(parts, on);
       });
     });
   }
 
-  void enqueue_exchange(std::span<const Transfer> transfers, void* handle) override {
-    auto* const stream = static_cast<cudaStream_t>(handle);
+  void enqueue_exchange(std::span<const Transfer> transfers, void* stream) override {
     checked({}, transfers, [&] {
-      if (!backends_.staging || transfers.empty()) {  // each pair of peers keeps its own order
-        if (backends_.relay) set_timeout(is_capturing(stream));
-        return run_transfers(backends_, health_.roster(), transfers, false, stream);
-      }
+      if (transfers.empty()) return;
       const Transfer& first = transfers.front();
       const CallId id{++exchanges_, first.collective, Channel::cuda_transfers};
+      const auto exchange = [&](const StreamCall& on) { backends_[carrier_].exchange(transfers, on); };
+      // There each pair of peers keeps its own order.
+      if (carrier_ == BackendKind::kernels)
+        return exchange(call_on(id, stream, is_capturing(static_cast<cudaStream_t>(stream))));
       const bool is_only_peer =
           std::ranges::count(transfers, first.peer(), &Transfer::peer) == std::ssize(transfers);
-      in_order({.call = id, .peer = first.peer(), .is_only_peer = is_only_peer}, false, stream,
-               [&](bool captures) {
-                 if (backends_.nccl)
-                   context_.inquiry.transfer_audit(id.channel).add(transfers, id.sequence, captures);
-                 run_transfers(backends_, health_.roster(), transfers, false, stream);
-               });
+      in_order({.call = id, .peer = first.peer(), .is_only_peer = is_only_peer}, false, stream, exchange);
     });
   }
 
   void drain() override {
     release_when_idle(device_, [&] {
       // NCCL may have completed a mismatched call, and nobody will ask after this.
-      if (backends_.nccl && backends_.relay->hold().lasts()) {
-        const bool has_replayed = backends_.replays->collectives_begun() > 0;
-        std::this_thread::sleep_until((has_replayed ? Clock::now() : last_call_) + kAuditTakes);
+      if (backends_.has(BackendKind::nccl) && relay_.hold().lasts()) {
+        const bool has_replayed = monitor_->replays().collectives_begun() > 0;
+        std::this_thread::sleep_until((has_replayed ? Clock::now() : monitor_->last_phases()) + kCheckTakes);
       }
       collect_failures();
     });
@@ -108,55 +114,48 @@ class Executor final : public DeviceExecutor {
 
   std::shared_ptr<Window> allocate(size_t bytes) override {
     const DeviceScope scope(device_);
-    if (!backends_.team) return allocate_unshared(health_.group(), bytes);
-    return std::make_shared<DeviceWindow>(health_.group(), device_, bytes);
+    const Domain& host = health_.host();
+    if (host.size() == 1 || !planner().job().options.peer_access) return allocate_unshared(host, bytes);
+    return std::make_shared<DeviceWindow>(host, device_, bytes);
   }
 
   std::shared_ptr<Window> share(std::byte* buffer, size_t bytes) override {
     const DeviceScope scope(device_);
-    if (!backends_.team && health_.group().size() > 1)
-      return std::make_shared<UnsharedWindow>(health_.group(), buffer);
-    return std::make_shared<RegisteredWindow>(health_.group(), device_, buffer, bytes);
+    const Domain& host = health_.host();
+    if (!planner().job().options.peer_access) return std::make_shared<UnsharedWindow>(host, buffer);
+    return std::make_shared<RegisteredWindow>(host, device_, buffer, bytes);
   }
 
   void watch() override {
-    if (!backends_.relay) return;
-    context_.inquiry.set_replays_begun(backends_.replays->collectives_begun());
-    if (backends_.nccl) backends_.replays->log_ended(context_.inquiry.log(Channel::cuda_replays));
-    backends_.relay->watch();
+    context_.detector.set_replays_begun(monitor_->replays().collectives_begun());
+    backends_.for_each([](Backend& backend) { backend.watch(); });
+    relay_.watch();
   }
 
-  void relay_failures() override {
-    if (backends_.relay) backends_.relay->relay();
-  }
-
-  void let_streams_go_on() override {
-    if (backends_.relay) backends_.relay->hold().waive();
-  }
+  void relay_failures() override { relay_.relay(); }
+  void let_streams_go_on() override { relay_.hold().waive(); }
 
   void collect_failures() override {
     try {
       const DeviceScope scope(device_);  // a caller's watchdog thread would otherwise get a context on GPU 0
-      if (backends_.tracker) backends_.tracker->sample();  // what the caller confirms counts in a shrink
-      if (backends_.relay) backends_.relay->collect();
-      check(backends_.order.context_error(), "a query");
+      monitor_->collect();
     } catch (const Failure& failure) {
       record_mine({ErrorCode::cuda, fmt::format("its CUDA context has failed: {}", failure.what())});
     }
-    if (backends_.relay) backends_.relay->hold().await_handler();
+    relay_.hold().await_handler();
   }
 
  private:
   // For GPUs that no peer can map.
   struct UnsharedWindow final : Window {
-    UnsharedWindow(const LocalGroup& group, std::byte* mine) { parts_.assign(group.size(), mine); }
+    UnsharedWindow(const Domain& host, std::byte* mine) { parts_.assign(host.size(), mine); }
     DeviceMemory owned;
   };
 
-  static std::shared_ptr<Window> allocate_unshared(const LocalGroup& group, size_t bytes) {
+  static std::shared_ptr<Window> allocate_unshared(const Domain& host, size_t bytes) {
     DeviceMemory memory;
-    group.agree([&] { memory = allocate_on_device(std::max<size_t>(bytes, 1)); });
-    auto window = std::make_shared<UnsharedWindow>(group, memory.get());
+    host.agree([&] { memory = allocate_on_device(std::max<size_t>(bytes, 1)); });
+    auto window = std::make_shared<UnsharedWindow>(host, memory.get());
     window->owned = std::move(memory);
     return window;
   }
@@ -165,7 +164,7 @@ class Executor final : public DeviceExecutor {
   void checked(const Call& call, std::span<const Transfer> transfers, const Enqueue& enqueue) {
     const std::scoped_lock lock(mutex_);
     try {
-      if (backends_.relay) backends_.relay->collect();
+      relay_.collect();
       health_.throw_if_failed();
       const DeviceScope scope(device_);
       seen_.check_once(call, transfers, [&](const void* address) { check_reachable(address, device_); });
@@ -177,47 +176,33 @@ class Executor final : public DeviceExecutor {
   }
 
   Failure fail_enqueued_call(const Failure& failure) {
-    // NCCL also fails when a peer has died, whom the Inquiry can name.
-    for (const Deadline patience(Seconds(backends_.nccl ? 1 : 0)); !health_.failed() && !patience.expired();)
+    // NCCL also fails when a peer has died, whom the HangDetector can name.
+    for (const Deadline patience(Seconds(backends_.has(BackendKind::nccl) ? 1 : 0));
+         !health_.failed() && !patience.expired();)
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     Failure first = record_mine(failure);  // the peers would wait for a kernel that never comes
-    if (!backends_.relay) return first;
-    backends_.relay->hold().note_failed_call();
-    backends_.relay->hold().await_handler();
+    relay_.hold().note_failed_call();
+    relay_.hold().await_handler();
     return first;
   }
 
-  // Such a call has its own deadline, and says when it waits.
-  bool is_one_kernel(const Collective& collective) {
-    if (backends_.are_all_kernels()) return true;
-    if (!is_planned(collective.kind)) return !backends_.staging;
-    const Plan& plan = backends_.plans->choose(collective);
-    return plan.size == 1 && plan.front().backend == Backend::kernel;
+  StreamCall call_on(const CallId& id, void* stream, bool captures) const {
+    return {id,
+            static_cast<cudaStream_t>(stream),
+            captures,
+            captures ? kPresentTimeout : relay_.kernel_timeout_ns(),
+            backends_.scratch(),
+            *monitor_};
   }
 
   template <class Enqueue>
-  void in_order(const Inquiry::Wait& wait, bool is_kernel, cudaStream_t stream, const Enqueue& enqueue) {
-    StreamOrder& order = backends_.order;
-    CallTracker* const tracker = backends_.tracker.get();
-    const bool captures = order.join(stream);
-    if (backends_.relay) set_timeout(captures);
-    if (tracker && !captures && carries_calls(wait.call.channel)) tracker->enter(wait.call.collective);
-    const uint64_t call = tracker ? tracker->entered() : 0;
-    if (!is_kernel)
-      captures ? backends_.replays->begin(wait, order.graphs(), stream) : order.mark_start(stream, call);
-
-    NcclWatchdog* const watchdog = backends_.nccl_watchdog.get();
-    if (watchdog) watchdog->enter(wait, captures ? 0 : order.next_turn());
-    enqueue(captures);
-    if (watchdog) watchdog->leave();
-
-    if (!is_kernel && captures) backends_.replays->end(wait, order.graphs(), stream);
-    if (!is_kernel) last_call_ = Clock::now();
-    order.record(stream, call);
-  }
-
-  void set_timeout(bool captures) {
-    backends_.common.timeout_ns = captures ? kPresentTimeout : backends_.relay->kernel_timeout_ns();
+  void in_order(const HangDetector::Wait& wait, bool is_kernel, void* stream, const Enqueue& enqueue) {
+    const StreamCall on =
+        call_on(wait.call, stream, monitor_->begin(wait, is_kernel, static_cast<cudaStream_t>(stream)));
+    backends_.for_each([&](Backend& backend) { backend.enter(wait, on); });
+    enqueue(on);
+    backends_.for_each([](Backend& backend) { backend.leave(); });
+    monitor_->end(wait, is_kernel, on.stream);
   }
 
   Failure record_mine(const Failure& failure) {
@@ -225,14 +210,16 @@ class Executor final : public DeviceExecutor {
     return health_.record({failure.code(), fmt::format("{}: {}", me.describe(), failure.what()), me.rank});
   }
 
-  Context context_;
+  DeviceContext context_;
   Health& health_;
   int device_;
+  std::unique_ptr<CallMonitor> monitor_;
+  FailureRelay& relay_;
   Backends backends_;
+  BackendKind carrier_;  // of sends and receives
   std::mutex mutex_;
   SeenAddresses seen_;
   uint64_t exchanges_ = 0;
-  Clock::time_point last_call_;  // that was more than one kernel
 };
 
 }  // namespace
@@ -240,17 +227,18 @@ class Executor final : public DeviceExecutor {
 
 namespace weft {
 
-std::unique_ptr<DeviceExecutor> make_cuda_executor(const DeviceExecutor::Context& context,
-                                                   const SetUp& set_up, const Planning& planning,
-                                                   int device) {
+std::unique_ptr<DeviceExecutor> make_cuda_executor(const DeviceContext& context, const SetUp& set_up,
+                                                   const Planning& planning, int device) {
   std::optional<cuda::DeviceScope> scope;
+  std::unique_ptr<cuda::CallMonitor> monitor;
   set_up.agree([&] {
     if (const int devices = cuda::count_devices(); device < 0 || device >= devices) {
       fail(ErrorCode::invalid_argument, "there is no CUDA device {}; this process sees {}", device, devices);
     }
     scope.emplace(device);
+    monitor = std::make_unique<cuda::CallMonitor>(context, device);
   });
-  return std::make_unique<cuda::Executor>(context, set_up, planning, device);
+  return std::make_unique<cuda::Executor>(context, set_up, planning, device, std::move(monitor));
 }
 
 int cuda_device_to_prepare(void* stream) {

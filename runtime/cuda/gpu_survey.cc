@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
-#include "runtime/job_topology.h"
-#include "runtime/join.h"
+#include "runtime/bootstrap/job_topology.h"
 #include "support/text.h"
-#include "topology/affinity.h"
-#include "topology/live/discover.h"
-#include "topology/notation.h"
-#include "transport/cuda_calls.h"
+#include "topology/discover/discover.h"
+#include "topology/model/affinity.h"
+#include "topology/model/notation.h"
+#include "transport/memory/cuda_calls.h"
 
 namespace weft::cuda {
 namespace {
@@ -20,14 +19,14 @@ const Host& host_with_gpus() {
 }
 
 // NVML takes a while to start, and has nothing to add about a single GPU. It may also be missing.
-Host describe_host(const Roster& roster, std::span<const GpuCard> cards) {
+Host describe_host(const Roster& roster, std::span<const GpuInfo> by_rank) {
   std::vector<Gpu> gpus;
   for (const RankIdentity& peer : roster.identities) {
-    const GpuCard& card = cards[peer.rank];
+    const GpuInfo& info = by_rank[peer.rank];
     const Gpu gpu{.index = static_cast<int>(gpus.size()),
-                  .pci = {.bus_id = normal_bus_id(card.bus_id.str())},
-                  .compute_capability = card.compute_capability,
-                  .memory_gbyte_per_s = card.memory_gbyte_per_s};
+                  .pci = {.bus_id = normal_bus_id(info.bus_id.str())},
+                  .compute_capability = info.compute_capability,
+                  .memory_gbyte_per_s = info.memory_gbyte_per_s};
     const auto is_same = [&](const Gpu& other) { return other.pci == gpu.pci; };
     if (roster.is_local(peer.rank) && std::ranges::none_of(gpus, is_same)) gpus.push_back(gpu);
   }
@@ -42,26 +41,12 @@ Host describe_host(const Roster& roster, std::span<const GpuCard> cards) {
 
 }  // namespace
 
-GpuCard GpuCard::of(int device) {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
-  int kilohertz = 0;
-  check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, device), "cudaDeviceGetAttribute");
-  std::array<char, 20> bus_id{};
-  check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), device), "cudaDeviceGetPCIBusId");
-  return {.uuid = std::to_array(properties.uuid.bytes),
-          .bus_id = {bus_id.data()},
-          .multiprocessors = properties.multiProcessorCount,
-          .compute_capability = 10 * properties.major + properties.minor,
-          .memory_gbyte_per_s = 2.0 * kilohertz * properties.memoryBusWidth / 8 / 1e6};  // double data rate
-}
-
-Tiers survey_gpus(const SetUp& set_up, std::span<const GpuCard> cards) {
+Tiers survey_gpus(const SetUp& set_up, std::span<const GpuInfo> by_rank) {
   const Roster& roster = set_up.roster();
-  const Topology topology = gather_topology(set_up, describe_host(roster, cards));
+  const Topology topology = gather_topology(set_up, describe_host(roster, by_rank));
   Placement placement = placement_of(roster);
   for (int rank = 0; rank < roster.size(); ++rank)
-    placement[rank].gpu = find_gpu(topology.host(placement[rank].host), cards[rank].bus_id.str());
+    placement[rank].gpu = find_gpu(topology.host(placement[rank].host), by_rank[rank].bus_id.str());
   return {topology, MemoryKind::gpu, placement};
 }
 

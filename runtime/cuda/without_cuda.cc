@@ -1,5 +1,5 @@
 // Takes the place of this folder where nvcc is missing.
-#include "runtime/device_executor.h"
+#include "runtime/cuda/executor.h"
 
 namespace weft {
 namespace {
@@ -12,8 +12,8 @@ namespace {
 
 }  // namespace
 
-std::unique_ptr<DeviceExecutor> make_cuda_executor(const DeviceExecutor::Context&, const SetUp& set_up,
-                                                   const Planning&, int) {
+std::unique_ptr<DeviceExecutor> make_cuda_executor(const DeviceContext&, const SetUp& set_up, const Planning&,
+                                                   int) {
   set_up.agree(fail_without_cuda);
   return nullptr;
 }

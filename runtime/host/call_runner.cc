@@ -3,8 +3,8 @@
 #include <cstring>
 #include <thread>
 
+#include "runtime/bootstrap/job_topology.h"
 #include "runtime/host/simd_fold.h"
-#include "runtime/job_topology.h"
 
 namespace weft::host {
 namespace {
@@ -28,25 +28,25 @@ JobModel plain_model(const Roster& roster) {
 
 }  // namespace
 
-CallRunner::CallRunner(Health& health, Mesh& mesh, Inquiry& inquiry, const SharedBuffers& buffers)
+CallRunner::CallRunner(Health& health, PeerLinks& links, HangDetector& detector, const SharedBuffers& buffers)
     : health_(health),
       roster_(health.roster()),
-      mesh_(mesh),
-      inquiry_(inquiry),
+      links_(links),
+      detector_(detector),
       buffers_(buffers),
-      status_(health.page()[health.group().index()]),
+      status_(health.page()[health.host().local_rank()]),
       records_(health.recorder().page().host),
-      memory_(health.group(),
+      memory_(health.host(),
               roster_.rank == 0 && roster_.is_one_host() ? roster_.size() * sizeof(Workspace) : 0,
               HostWindow::Pages::huge),
       team_({reinterpret_cast<Workspace*>(memory_.parts().front()),
              roster_.is_one_host() ? memory_.parts().size() : 0},
             roster_.rank),
       plain_job_(plain_model(roster_)),
-      steps_(mesh, inquiry, roster_.hosts, Team::all(roster_.size()), roster_.rank) {}
+      steps_(links, detector, roster_.hosts, Team::all(roster_.size()), roster_.rank) {}
 
 void CallRunner::set_planner(Planner planner) {
-  barrier_ = plans_.emplace(std::move(planner)).choose({}).front().schedule;
+  barrier_ = plans_.emplace(std::move(planner)).choose({}).front().schedule.value_or(Schedule{});
 }
 
 void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
@@ -54,11 +54,10 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   call_ = call;
   id_ = {id_.sequence + 1, collective};
   status_.calls_entered.store(id_.sequence, std::memory_order_relaxed);
-  records_.enter(control::Side::host, id_.sequence, Recorder::signature_of(collective));
-  if (!roster_.is_one_host()) inquiry_.log(Channel::host_calls).add(collective);
+  records_.enter(control::Side::host, id_.sequence, collective);
 
   parts_.clear();
-  for (const Transfer& part : parts) parts_.emplace_back(roster_, mesh_, inquiry_, part, id_);
+  for (const Transfer& part : parts) parts_.emplace_back(roster_, links_, detector_, part, id_);
   if (!is_planned(collective.kind)) call_.collective = {};
   phase_ = &plans_->choose(call_.collective).front();
 
@@ -68,14 +67,14 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
     steps_.start(barrier_, {}, id_);
   } else if (roster_.size() == 1) {
     stage_ = parts.empty() ? Stage::alone : Stage::parts;
-  } else if (phase_->backend != Backend::kernel || !is_planned(collective.kind)) {
+  } else if (!phase_->kernel || !is_planned(collective.kind)) {
     stage_ = Stage::mailboxes;
     team_.announce(call, {});
-  } else if (stage_ = Stage::kernel; phase_->kernel.kernel == Kernel::one_shot) {
+  } else if (stage_ = Stage::kernel; phase_->kernel->kernel == Kernel::one_shot) {
     kernel_.emplace<OneShot>(team_, call);
   } else {
     const CallPlacement placement = buffers_.locate(call, team_.size(), MemoryKind::host);
-    const SliceShape shape{phase_->kernel.max_share, phase_->kernel.stream_output};
+    const SliceShape shape{phase_->kernel->max_share, phase_->kernel->stream_output};
     if (collective.kind == CollectiveKind::all_reduce) {
       sliced_ = &kernel_.emplace<TwoShot>(team_, call, placement, shape);
     } else {
@@ -87,19 +86,14 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
 void CallRunner::resume(const Call& call) {
   call_ = call;
   stage_ = roster_.size() == 1 ? Stage::alone : Stage::steps;
-  if (stage_ == Stage::steps) steps_.start(plain_schedule(call.collective), call, id_);
-}
-
-Schedule CallRunner::plain_schedule(const Collective& collective) const {
-  BestPlan best({});
-  offer_schedules(plain_job_, Scope::job, collective, best);
-  return best.plan().front().schedule;
+  if (stage_ == Stage::steps)
+    steps_.start(*best_schedule(plain_job_, Scope::job, call.collective).schedule, call, id_);
 }
 
 void CallRunner::begin_body() {
   // A set-up call on one host has no parts, and so nothing more to do.
-  stage_ = phase_->backend == Backend::schedule && parts_.empty() ? Stage::steps : Stage::parts;
-  if (stage_ == Stage::steps) steps_.start(phase_->schedule, call_, id_);
+  stage_ = phase_->schedule && parts_.empty() ? Stage::steps : Stage::parts;
+  if (stage_ == Stage::steps) steps_.start(*phase_->schedule, call_, id_);
 }
 
 Progress CallRunner::advance() {
@@ -136,9 +130,9 @@ Progress CallRunner::advance_kernel() {
   if (OneShot* const one_shot = std::get_if<OneShot>(&kernel_)) return one_shot->advance();
   const Progress progress = sliced_->advance();
   // A peer that gave up may have reused its buffer while we were still reading it.
-  if (progress == Progress::done && sliced_->direct()) {
+  if (progress == Progress::done && sliced_->zero_copy()) {
     health_.throw_if_failed();
-    throw_if_a_member_left();
+    throw_if_a_peer_left();
   }
   return progress;
 }
@@ -160,10 +154,10 @@ void CallRunner::abandon() const {
 
 Progress CallRunner::advance_parts() {
   bool moved = false;
-  for (Conveyor& part : parts_) moved |= !part.done() && part.advance();
-  return std::ranges::all_of(parts_, &Conveyor::done) ? Progress::done
-         : moved                                      ? Progress::moved
-                                                      : Progress::stalled;
+  for (TransferCursor& part : parts_) moved |= !part.done() && part.advance();
+  return std::ranges::all_of(parts_, &TransferCursor::done) ? Progress::done
+         : moved                                            ? Progress::moved
+                                                            : Progress::stalled;
 }
 
 void CallRunner::examine(Deadline& stall) {
@@ -171,13 +165,13 @@ void CallRunner::examine(Deadline& stall) {
   // Start-up has no number by which the status page could tell who has completed it.
   if (roster_.is_one_host() && id_.sequence > 0) return examine_host(stall);
   if (stage_ != Stage::parts) return steps_.examine(stall);
-  for (const Conveyor& part : parts_) {
+  for (const TransferCursor& part : parts_) {
     if (!part.done()) part.examine(stall);
   }
 }
 
 void CallRunner::examine_host(Deadline& stall) const {
-  throw_if_a_member_left();
+  throw_if_a_peer_left();
   const bool expired = stall.expired();
   if (!expired && !stall.warning_due()) return;
 
@@ -191,7 +185,7 @@ void CallRunner::examine_host(Deadline& stall) const {
 }
 
 // A peer may leave as soon as its own last call is complete, while ours is still running.
-void CallRunner::throw_if_a_member_left() const {
+void CallRunner::throw_if_a_peer_left() const {
   // A death may have made others leave, so it is the likelier cause.
   for (const Presence how : {Presence::ended, Presence::aborted, Presence::destroyed}) {
     for (int peer = 0; peer < team_.size(); ++peer) {

@@ -1,25 +1,25 @@
+// Runs a communicator's collectives on host memory, one at a time: by a fused kernel, by a schedule, or for
+// the uneven ones by a transfer to and from each peer.
 #pragma once
 
 #include <optional>
 #include <variant>
 
 #include "collectives/plan_cache.h"
-#include "runtime/host/conveyor.h"
+#include "runtime/call/shared_buffers.h"
 #include "runtime/host/one_shot.h"
 #include "runtime/host/pipeline.h"
 #include "runtime/host/step_runner.h"
+#include "runtime/host/transfer_cursor.h"
 #include "runtime/host/two_shot.h"
-#include "runtime/shared_buffers.h"
-#include "transport/host_window.h"
+#include "transport/memory/host_window.h"
 
 namespace weft::host {
 
-// Runs a communicator's collectives on host memory, one at a time: by a fused kernel, by a schedule, or for
-// the uneven ones by a transfer to and from each peer.
 class CallRunner {
  public:
   // Collective on each host.
-  CallRunner(Health& health, Mesh& mesh, Inquiry& inquiry, const SharedBuffers& buffers);
+  CallRunner(Health& health, PeerLinks& links, HangDetector& detector, const SharedBuffers& buffers);
 
   // Comes before the first begin().
   void set_planner(Planner planner);
@@ -52,17 +52,16 @@ class CallRunner {
   void begin_body();
   Progress advance_parts();
   void examine_host(Deadline& stall) const;
-  void throw_if_a_member_left() const;
+  void throw_if_a_peer_left() const;
   [[noreturn]] void fail_mismatch() const;
-  Schedule plain_schedule(const Collective& collective) const;
 
   Health& health_;
   const Roster& roster_;
-  Mesh& mesh_;
-  Inquiry& inquiry_;
+  PeerLinks& links_;
+  HangDetector& detector_;
   const SharedBuffers& buffers_;
   RankStatus& status_;
-  control::CallRing& records_;
+  control::ShownCalls& records_;
   HostWindow memory_;
   SharedTeam team_;
   JobModel plain_job_;
@@ -76,7 +75,7 @@ class CallRunner {
   std::variant<std::monostate, OneShot, TwoShot, Pipeline> kernel_;
   SlicedCall* sliced_ = nullptr;  // kernel_, unless that is a OneShot
   StepRunner steps_;
-  std::vector<Conveyor> parts_;
+  std::vector<TransferCursor> parts_;
 };
 
 }  // namespace weft::host

@@ -8,7 +8,7 @@ void Exchange::line_up() {
     TransferDesk::Peer& peer = desk_.peers[transfer.peer()];
     TransferDesk::Line& line = peer.lines[transfer.sends()];
     const CallId id{++line.started, transfer.collective, Channel::host_transfers};
-    tickets_.push_back({{desk_.roster, desk_.mesh, desk_.inquiry, transfer, id}, *this, peer, line});
+    tickets_.push_back({{desk_.roster, desk_.links, desk_.detector, transfer, id}, *this, peer, line});
     if (line.is_abandoned) continue;
     Ticket& ticket = tickets_.back();
     Ticket* const previous = std::exchange(line.last, &ticket);
@@ -23,10 +23,9 @@ void Exchange::give_turn(Ticket& ticket) {
 }
 
 void Exchange::record(Ticket& ticket) const {
-  const Transfer& transfer = ticket.conveyor.transfer();
+  const Transfer& transfer = ticket.cursor.transfer();
   ticket.record = desk_.records.enter(transfer.sends() ? control::Side::send : control::Side::receive,
-                                      ticket.conveyor.call().sequence,
-                                      Recorder::signature_of(transfer.collective), transfer.peer());
+                                      ticket.cursor.call().sequence, transfer.collective, transfer.peer());
 }
 
 Progress Exchange::advance() {
@@ -34,11 +33,11 @@ Progress Exchange::advance() {
   bool moved = false;
   for (size_t index = 0; index < first_in_line_.size();) {
     Ticket& ticket = *first_in_line_[index];
-    if (ticket.conveyor.advance()) {
+    if (ticket.cursor.advance()) {
       moved = true;
       ++ticket.peer.moves;
     }
-    if (!ticket.conveyor.done()) {
+    if (!ticket.cursor.done()) {
       ++index;
       continue;
     }
@@ -61,12 +60,12 @@ Progress Exchange::advance() {
 void Exchange::examine(Deadline& stall) {
   if (last_in_line_.empty()) {
     for (Ticket& ticket : tickets_) {
-      if (!ticket.conveyor.done() && (ticket.next == nullptr || &ticket.next->owner != this))
+      if (!ticket.cursor.done() && (ticket.next == nullptr || &ticket.next->owner != this))
         last_in_line_.push_back(&ticket);
     }
   }
   std::erase_if(last_in_line_,
-                [](const Ticket* last) { return last->conveyor.done() || last->line.is_abandoned; });
+                [](const Ticket* last) { return last->cursor.done() || last->line.is_abandoned; });
   uint64_t moves = 0;
   for (const Ticket* const last : last_in_line_) moves += last->peer.moves;
   if (std::exchange(moves_seen_, moves) != moves) stall = Deadline(stall.limit());
@@ -76,7 +75,7 @@ void Exchange::examine(Deadline& stall) {
 void Exchange::examine(Ticket& first, Deadline& stall) const {
   if (!desk_.records.holds(first.record)) record(first);  // other peers' transfers have pushed it out
   desk_.records.note_wait(first.record, stall.waited());
-  first.conveyor.examine(stall);
+  first.cursor.examine(stall);
 }
 
 void Exchange::end_wait() {
@@ -88,7 +87,7 @@ void Exchange::end_wait() {
 bool Exchange::examine_at_shutdown(Deadline& stall) {
   bool is_needed = false;
   for (Ticket* const ticket : first_in_line_) {
-    if (!ticket->conveyor.transfer().sends() && ticket->conveyor.moved() == 0) continue;
+    if (!ticket->cursor.transfer().sends() && ticket->cursor.moved() == 0) continue;
     is_needed = true;
     examine(*ticket, stall);
   }

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/engine/engine.h"
-#include "runtime/host/conveyor.h"
+#include "runtime/host/transfer_cursor.h"
+#include "runtime/progress/engine.h"
 
 namespace weft::host {
 
@@ -27,7 +27,7 @@ struct TransferDesk {
     uint64_t moves = 0;
   };
   struct Ticket {
-    Conveyor conveyor;
+    TransferCursor cursor;
     Exchange& owner;
     Peer& peer;
     Line& line;
@@ -36,10 +36,10 @@ struct TransferDesk {
   };
 
   const Roster& roster;
-  Mesh& mesh;
-  Inquiry& inquiry;
+  PeerLinks& links;
+  HangDetector& detector;
   Engine& engine;
-  control::CallRing& records;
+  control::ShownCalls& records;
   std::unordered_map<int, Peer> peers;
 };
 

@@ -57,11 +57,12 @@ class CallInTurn final : public Operation {
 
 }  // namespace
 
-Executor::Executor(Health& health, Mesh& mesh, Inquiry& inquiry, Engine& engine, const SharedBuffers& buffers)
+Executor::Executor(Health& health, PeerLinks& links, HangDetector& detector, Engine& engine,
+                   const SharedBuffers& buffers)
     : health_(health),
       engine_(engine),
-      runner_(health, mesh, inquiry, buffers),
-      desk_{health.roster(), mesh, inquiry, engine, health.recorder().page().pairs} {}
+      runner_(health, links, detector, buffers),
+      desk_{health.roster(), links, detector, engine, health.recorder().page().pairs} {}
 
 void Executor::run(const Call& call) {
   check_buffers(call, {});
@@ -83,7 +84,7 @@ void Executor::run_set_up(CollectiveKind kind, const std::function<void(SetUp&)>
   const std::scoped_lock lock(set_up_mutex_);
   const Seconds timeout = health_.timeout();
   if (kind != CollectiveKind::init) run({.collective = {.kind = kind}});
-  SetUp set_up(health_.roster(), health_.group(), [&](const Call& call) {
+  SetUp set_up(health_.roster(), health_.host(), [&](const Call& call) {
     CallInTurn operation(runner_, call, {}, CallInTurn::Place::inside_last_call);
     operation.set_timeout(timeout);
     engine_.run(operation);

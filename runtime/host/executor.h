@@ -1,21 +1,22 @@
+// Turns a communicator's calls on host memory into operations. Thread-safe.
 #pragma once
 
 #include <functional>
 #include <mutex>
 
-#include "runtime/engine/engine.h"
+#include "runtime/bootstrap/set_up.h"
+#include "runtime/call/seen_addresses.h"
 #include "runtime/host/call_runner.h"
 #include "runtime/host/exchange.h"
-#include "runtime/seen_addresses.h"
-#include "runtime/set_up.h"
+#include "runtime/progress/engine.h"
 
 namespace weft::host {
 
-// Turns a communicator's calls on host memory into operations. Thread-safe.
 class Executor {
  public:
   // Collective.
-  Executor(Health& health, Mesh& mesh, Inquiry& inquiry, Engine& engine, const SharedBuffers& buffers);
+  Executor(Health& health, PeerLinks& links, HangDetector& detector, Engine& engine,
+           const SharedBuffers& buffers);
 
   void set_planner(Planner planner) { runner_.set_planner(std::move(planner)); }
   const Planner& planner() const { return runner_.planner(); }

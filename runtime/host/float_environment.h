@@ -1,3 +1,4 @@
+// Keeps the caller's floating-point modes out of a fold.
 #pragma once
 
 #include <cstdint>

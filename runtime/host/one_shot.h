@@ -1,11 +1,11 @@
+// Small calls in one exchange: each rank's whole input travels in its mailbox, and each takes what it needs.
 #pragma once
 
-#include "runtime/call.h"
+#include "runtime/call/call.h"
 #include "runtime/host/shared_team.h"
 
 namespace weft::host {
 
-// Small calls in one exchange: each rank's whole input travels in its mailbox, and each takes what it needs.
 class OneShot {
  public:
   OneShot(SharedTeam& team, const Call& call);

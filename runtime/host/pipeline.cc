@@ -15,12 +15,12 @@ Pipeline::Pipeline(SharedTeam& team, const Call& call, const CallPlacement& plac
 }
 
 Progress Pipeline::advance_slices() {
-  if (direct() && published_ == 0) publish_in_place();
+  if (zero_copy() && published_ == 0) publish_in_place();
   bool moved = publish();
   if (consumed_ < published_) moved |= folds_ ? fold() : collect();
 
   // Peers must have done with my own buffers.
-  if (consumed_ < slicing_.slices() || (direct() && !staging_.all_consumed(staging_.published())))
+  if (consumed_ < slicing_.slices() || (zero_copy() && !staging_.all_consumed(staging_.published())))
     return moved ? Progress::moved : Progress::stalled;
   if (stream_output_) finish_streaming();
   return Progress::done;
@@ -93,7 +93,7 @@ std::byte* Pipeline::slot(int rank, size_t slice, int owner) const {
 
 // Where this rank finds what `rank` has of the share that `owner` owns.
 const std::byte* Pipeline::source(int rank, size_t slice, int owner) const {
-  if (rank != team_.rank() && !direct()) return slot(rank, slice, owner);
+  if (rank != team_.rank() && !zero_copy()) return slot(rank, slice, owner);
   const std::byte* const input = rank == team_.rank() ? call_.in : input_of(rank);
   return input + (folds_ ? slicing_.share(slice, owner).offset : slicing_.offset_in_part(slice));
 }

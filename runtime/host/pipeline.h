@@ -1,3 +1,10 @@
+// Large calls in one shot, slice by slice, through two stages that overlap:
+//
+//              reduce-scatter                                all-gather, broadcast
+//   publish    copy the shares that peers own into my ring   copy my share into my ring
+//   consume    fold my share into the output                 copy every owner's share to the output
+//
+// If all ranks use shared buffers, the call is zero-copy: peers read those in place of the rings.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +13,6 @@
 
 namespace weft::host {
 
-// Large calls in one shot, slice by slice, through two stages that overlap:
-//
-//              reduce-scatter                                all-gather, broadcast
-//   publish    copy the shares that peers own into my ring   copy my share into my ring
-//   consume    fold my share into the output                 copy every owner's share to the output
-//
-// If all ranks use shared buffers, the call is direct: peers read those in place of the rings.
 class Pipeline final : public SlicedCall {
  public:
   Pipeline(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape);

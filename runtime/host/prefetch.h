@@ -1,3 +1,4 @@
+// Fetches cache lines ahead of their use.
 #pragma once
 
 #include <cstddef>

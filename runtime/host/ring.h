@@ -1,3 +1,6 @@
+// Flow control for one kind of ring, which every rank has: each publishes slices in order, and consumes a
+// slice of all its peers at once. What is known of the peers' counters is remembered, since reading one costs
+// a miss.
 #pragma once
 
 #include <algorithm>
@@ -9,9 +12,6 @@
 
 namespace weft::host {
 
-// Flow control for one kind of ring, which every rank has: each publishes slices in order, and consumes a
-// slice of all its peers at once. What is known of the peers' counters is remembered, since reading one costs
-// a miss.
 class Ring {
  public:
   Ring(std::span<Workspace> team, int rank, RingCounters Workspace::* counters)

@@ -1,14 +1,17 @@
+// One rank's view of the workspaces of a host's ranks, and the exchange with which every call begins.
+//
+// A rank does not read back what it has written there: a peer's read takes the line out of its cache.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "runtime/call.h"
+#include "runtime/call/call.h"
 #include "runtime/host/ring.h"
 #include "runtime/host/simd_fold.h"
 #include "runtime/host/workspace.h"
-#include "runtime/progress.h"
+#include "runtime/progress/progress.h"
 
 namespace weft::host {
 
@@ -17,9 +20,6 @@ struct Route {
   std::byte* to;
 };
 
-// One rank's view of the workspaces of a host's ranks, and the exchange with which every call begins.
-//
-// A rank does not read back what it has written there: a peer's read takes the line out of its cache.
 class SharedTeam {
  public:
   SharedTeam(std::span<Workspace> workspaces, int rank);

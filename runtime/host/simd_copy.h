@@ -1,3 +1,4 @@
+// Copies on host memory, with SIMD.
 #pragma once
 
 #include <cstddef>

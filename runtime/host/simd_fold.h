@@ -1,3 +1,4 @@
+// The fold on host memory, with SIMD.
 #pragma once
 
 #include <cstddef>

@@ -12,11 +12,11 @@ SlicedCall::SlicedCall(SharedTeam& team, const Call& call, const CallPlacement& 
       stream_output_(shape.stream_output),
       staging_(staging),
       placement_(placement),
-      offer_(placement.offer(call.collective.kind)) {}
+      match_(placement.match(call.collective.kind)) {}
 
 void SlicedCall::announce(size_t staged_slices) {
-  offer_.staged_slices = staged_slices;
-  team_.announce(call_, std::as_bytes(std::span(&offer_, 1)));
+  match_.staged_slices = staged_slices;
+  team_.announce(call_, std::as_bytes(std::span(&match_, 1)));
 }
 
 Progress SlicedCall::advance() {
@@ -24,23 +24,23 @@ Progress SlicedCall::advance() {
     const Progress meeting = team_.meet();
     if (meeting != Progress::done) return meeting;
     met_ = true;
-    settle_offers();
+    compare_buffers();
   }
   return advance_slices();
 }
 
-Offer SlicedCall::offer_of(int rank) const {
-  Offer offer = offer_;
-  if (rank != team_.rank()) std::memcpy(&offer, team_.mailbox(rank).payload, sizeof offer);
-  return offer;
+BufferMatch SlicedCall::match_of(int rank) const {
+  BufferMatch match = match_;
+  if (rank != team_.rank()) std::memcpy(&match, team_.mailbox(rank).payload, sizeof match);
+  return match;
 }
 
-void SlicedCall::settle_offers() {
-  direct_ = true;
+void SlicedCall::compare_buffers() {
+  zero_copy_ = true;
   for (int rank = 0; rank < team_.size(); ++rank) {
-    const Offer offer = offer_of(rank);
-    direct_ &= offer.matches(offer_);
-    staging_.note_published(rank, staging_.consumed() + offer.staged_slices);
+    const BufferMatch match = match_of(rank);
+    zero_copy_ &= match.agrees_with(match_);
+    staging_.note_published(rank, staging_.consumed() + match.staged_slices);
   }
 }
 

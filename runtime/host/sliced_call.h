@@ -1,3 +1,5 @@
+// A large call. As it begins, the ranks compare their buffers. If all have the same shared ones it
+// is zero-copy, and otherwise its slices are staged in the workspaces.
 #pragma once
 
 #include "collectives/slicing.h"
@@ -10,8 +12,6 @@ struct SliceShape {
   bool stream_output;  // write past the caches
 };
 
-// A large call. As it begins, the ranks offer each other their buffers. If all have the same shared ones it
-// is direct, and otherwise its slices are staged in the workspaces.
 class SlicedCall {
  public:
   SlicedCall(const SlicedCall&) = delete;
@@ -21,7 +21,7 @@ class SlicedCall {
   Progress advance();
 
   // Whether the result came from the peers' own buffers.
-  bool direct() const { return direct_; }
+  bool zero_copy() const { return zero_copy_; }
   // Whether peers may use this rank's buffers, which they can begin to do before it knows.
   bool offers_buffers() const { return !is_staged_anyway(); }
 
@@ -29,14 +29,14 @@ class SlicedCall {
   SlicedCall(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape,
              Ring& staging);
 
-  // Without shared buffers here the call is staged whatever the peers offer. Then its first slice need not
+  // Without shared buffers here the call is staged whatever the peers have. Then its first slice need not
   // wait for them, and the mailbox's flag can stand for that slice's.
-  bool is_staged_anyway() const { return offer_.in_buffer == 0; }
+  bool is_staged_anyway() const { return match_.in_buffer == 0; }
   void announce(size_t staged_slices);
 
-  // Only in a direct call.
-  const std::byte* input_of(int rank) const { return placement_.in.bases[rank] + offer_of(rank).in_offset; }
-  std::byte* output_of(int rank) const { return placement_.out.bases[rank] + offer_of(rank).out_offset; }
+  // Only in a zero-copy call.
+  const std::byte* input_of(int rank) const { return placement_.in.bases[rank] + match_of(rank).in_offset; }
+  std::byte* output_of(int rank) const { return placement_.out.bases[rank] + match_of(rank).out_offset; }
 
   SharedTeam& team_;
   const Call call_;
@@ -48,13 +48,13 @@ class SlicedCall {
   // Called once the ranks have met.
   virtual Progress advance_slices() = 0;
 
-  Offer offer_of(int rank) const;
-  void settle_offers();
+  BufferMatch match_of(int rank) const;
+  void compare_buffers();
 
   CallPlacement placement_;
-  Offer offer_;
+  BufferMatch match_;
   bool met_ = false;
-  bool direct_ = false;
+  bool zero_copy_ = false;
 };
 
 }  // namespace weft::host

@@ -12,9 +12,9 @@ constexpr int kStepsAtOnce = 16;
 
 }  // namespace
 
-StepRunner::StepRunner(Mesh& mesh, Inquiry& inquiry, const Grouping& hosts, Team ranks, int index)
-    : mesh_(mesh),
-      inquiry_(inquiry),
+StepRunner::StepRunner(PeerLinks& links, HangDetector& detector, const Grouping& hosts, Team ranks, int index)
+    : links_(links),
+      detector_(detector),
       ranks_(std::move(ranks)),
       cursor_(hosts, index),
       scratch_(std::make_unique_for_overwrite<std::byte[]>(ScheduleLimits{}.scratch_bytes)) {}
@@ -43,7 +43,7 @@ Progress StepRunner::advance() {
 }
 
 void StepRunner::examine(Deadline& stall) const {
-  if (awaited_ != kNoCulprit) inquiry_.examine({id_, awaited_}, stall);
+  if (awaited_ != kNoCulprit) detector_.examine({id_, awaited_}, stall);
 }
 
 bool StepRunner::find_sources(const Step& step) {
@@ -58,11 +58,11 @@ bool StepRunner::find_sources(const Step& step) {
       CallId theirs;
       std::memcpy(&theirs, message.data(), sizeof theirs);
       if (theirs != id_) {
-        inquiry_.report_mismatch(id_, awaited_, theirs);
+        detector_.report_mismatch(id_, awaited_, theirs);
         return false;
       }
       if (message.size() != sizeof theirs + step.count * source.element_bytes(buffers_.call.collective.type))
-        fail(ErrorCode::internal, "rank {} follows another plan for {}", awaited_, id_.describe());
+        fail(ErrorCode::internal, "rank {} follows another plan for {}", awaited_, describe(id_.collective));
       read_links_.push_back(&link);
       data = message.data() + sizeof theirs;
     }

@@ -1,20 +1,21 @@
+// Runs this rank's steps of a schedule, folding straight from some links into others.
 #pragma once
 
 #include <memory>
 #include <vector>
 
 #include "collectives/schedule/cursor.h"
-#include "runtime/inquiry/inquiry.h"
-#include "runtime/progress.h"
-#include "runtime/step_buffers.h"
+#include "runtime/call/step_buffers.h"
+#include "runtime/monitor/hang_detector.h"
+#include "runtime/progress/peer_links.h"
+#include "runtime/progress/progress.h"
 
 namespace weft::host {
 
-// Runs this rank's steps of a schedule, folding straight from some links into others.
 class StepRunner {
  public:
   // The schedules' rank i is the communicator's ranks[i], and this one is `index`.
-  StepRunner(Mesh& mesh, Inquiry& inquiry, const Grouping& hosts, Team ranks, int index);
+  StepRunner(PeerLinks& links, HangDetector& detector, const Grouping& hosts, Team ranks, int index);
 
   // `id` heads every message, and must head those that arrive.
   void start(const Schedule& schedule, const Call& call, const CallId& id);
@@ -25,10 +26,10 @@ class StepRunner {
   bool find_sources(const Step& step);
   bool find_destinations(const Step& step);
   void compute(const Step& step);
-  Link& link_of(const Operand& operand) const { return mesh_.link(ranks_[operand.peer], id_.channel); }
+  Link& link_of(const Operand& operand) const { return links_.link(ranks_[operand.peer], id_.channel); }
 
-  Mesh& mesh_;
-  Inquiry& inquiry_;
+  PeerLinks& links_;
+  HangDetector& detector_;
   Team ranks_;
   ScheduleCursor cursor_;
   std::unique_ptr<std::byte[]> scratch_;

@@ -9,7 +9,7 @@ TwoShot::TwoShot(SharedTeam& team, const Call& call, const CallPlacement& placem
   announce(is_staged_anyway() && turn_cells() ? 1 : 0);
 }
 
-Progress TwoShot::advance_slices() { return direct() ? advance_direct() : advance_staged(); }
+Progress TwoShot::advance_slices() { return zero_copy() ? advance_direct() : advance_staged(); }
 
 Progress TwoShot::advance_staged() {
   bool moved = turn_cells();

@@ -1,14 +1,14 @@
+// A large all-reduce, slice by slice. A rank puts each peer's share into a cell of its own. That peer folds
+// it, and returns the result in the same cell. The rank takes it out as it puts a later share in. So a line
+// only ever goes back and forth between two cores, which is quicker than one that all cores read.
+//
+// If all ranks use shared buffers, the call is zero-copy: each folds from all inputs into all outputs.
 #pragma once
 
 #include "runtime/host/sliced_call.h"
 
 namespace weft::host {
 
-// A large all-reduce, slice by slice. A rank puts each peer's share into a cell of its own. That peer folds
-// it, and returns the result in the same cell. The rank takes it out as it puts a later share in. So a line
-// only ever goes back and forth between two cores, which is quicker than one that all cores read.
-//
-// If all ranks use shared buffers, the call is direct: each folds from all inputs into all outputs.
 class TwoShot final : public SlicedCall {
  public:
   TwoShot(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape);

@@ -1,3 +1,4 @@
+// What one rank writes and its peers read, but for the cells and `outputs_closed`. All zero at the start.
 #pragma once
 
 #include <atomic>
@@ -34,7 +35,6 @@ struct RingCounters {
 inline constexpr size_t kRingSlots = 4;
 inline constexpr size_t kCellSets = 2;  // one is folded while the other is filled
 
-// What one rank writes and its peers read, but for the cells and `outputs_closed`. All zero at the start.
 struct Workspace {
   // By the parity of the sequence number. A rank cannot be two calls ahead, because every call reads every
   // peer's mailbox.

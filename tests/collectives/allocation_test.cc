@@ -53,10 +53,10 @@ TEST(Allocation, NeitherChoosingNorSteppingAllocates) {
 
         for (const Plan& plan : planner.candidates(call)) {
           ASSERT_GT(allocations, before) << "the count does not work";
-          if (!has_schedule(plan.front().backend)) continue;
-          ScheduleCursor cursor(planner.grouping_for(plan.front()), 0);
+          if (!plan.front().schedule) continue;
+          ScheduleCursor cursor(planner.job().grouping_for(plan.front()), 0);
           const size_t constructed = allocations;
-          cursor.start(plan.front().schedule, plan.front().collective);
+          cursor.start(*plan.front().schedule, plan.front().scheduled());
           while (cursor.next() != nullptr) {
           }
           ASSERT_EQ(allocations, constructed) << plan.name << ' ' << describe(call);

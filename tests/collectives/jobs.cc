@@ -46,7 +46,7 @@ std::vector<ScheduleRequest> all_requests(bool exact) {
   for (const Spread spread : {Spread::flat, Spread::leaders, Spread::rails}) {
     for (int pattern = 0; pattern <= static_cast<int>(Pattern::chain); ++pattern)
       requests.push_back({static_cast<Pattern>(pattern), spread, exact});
-    requests.push_back({Pattern::direct, spread, exact, true});
+    requests.push_back({Pattern::all_pairs, spread, exact, true});
   }
   return requests;
 }

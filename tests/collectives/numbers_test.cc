@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <queue>
 #include <random>
@@ -96,28 +97,39 @@ class Job {
     }
   }
 
-  // Takes each phase to do what its collective is defined to do.
-  void run(const Plan& plan, const Grouping& hosts) {
-    for (const Phase& phase : plan.phases()) {
-      for (int repeat = 0; repeat < phase.repeats; ++repeat) {
-        const auto at = [&](const Location& location, int rank, size_t bytes) {
-          Bytes& buffer = buffers_[rank][static_cast<size_t>(location.place)];
-          const size_t offset = location.offset_for(hosts.place_of(rank), repeat);
-          if (offset + bytes > buffer.size()) throw std::out_of_range("a phase leaves its buffer");
-          return buffer.data() + offset;
-        };
-        std::vector<Bytes> outputs;
-        for (int rank = 0; rank < ranks_; ++rank) {
-          const Team team = team_of(phase.scope, hosts, rank);
-          std::vector<const std::byte*> inputs;
-          for (const int member : team.ranks())
-            inputs.push_back(at(phase.from, member, phase.collective.input_bytes(team.size())));
-          outputs.push_back(by_definition(phase.collective, inputs, team, team.index_of(rank).value_or(0)));
-        }
-        for (int rank = 0; rank < ranks_; ++rank)
-          std::ranges::copy(outputs[rank], at(phase.to, rank, outputs[rank].size()));
+  // Takes each phase to do what its collective is defined to do. With `lags`, the stream beside the caller's
+  // runs only what the caller's has to wait for.
+  void run(const Plan& plan, const Grouping& domains, bool lags = false) {
+    std::deque<Launch> beside;
+    plan.for_each_launch([&](const Launch& launch) {
+      if (lags && launch.is_beside) return beside.push_back(launch);
+      while (launch.awaits != Launch::kNoEvent &&
+             std::ranges::count(beside, launch.awaits, &Launch::records) > 0) {
+        run(beside.front(), domains);
+        beside.pop_front();
       }
+      run(launch, domains);
+    });
+  }
+
+  void run(const Launch& launch, const Grouping& domains) {
+    const Phase& phase = launch.phase;
+    const auto at = [&](const Location& location, int rank, size_t bytes) {
+      Bytes& buffer = buffers_[rank][static_cast<size_t>(location.place)];
+      const size_t offset = location.offset_for(domains.local_rank_of(rank), launch.repeat);
+      if (offset + bytes > buffer.size()) throw std::out_of_range("a phase leaves its buffer");
+      return buffer.data() + offset;
+    };
+    std::vector<Bytes> outputs;
+    for (int rank = 0; rank < ranks_; ++rank) {
+      const Team team = team_of(phase.scope, domains, rank);
+      std::vector<const std::byte*> inputs;
+      for (const int member : team.ranks())
+        inputs.push_back(at(phase.from, member, phase.collective.input_bytes(team.size())));
+      outputs.push_back(by_definition(phase.collective, inputs, team, team.index_of(rank).value_or(0)));
     }
+    for (int rank = 0; rank < ranks_; ++rank)
+      std::ranges::copy(outputs[rank], at(phase.to, rank, outputs[rank].size()));
   }
 
   float largest_error() const {
@@ -142,10 +154,10 @@ class Job {
  private:
   static Team team_of(Scope scope, const Grouping& hosts, int rank) {
     if (scope == Scope::job) return Team::all(hosts.ranks());
-    std::vector<int> ranks(scope == Scope::host ? hosts.sizes().max : hosts.groups());
+    std::vector<int> ranks(scope == Scope::domain ? hosts.sizes().max : hosts.groups());
     for (int index = 0; index < std::ssize(ranks); ++index)
-      ranks[index] = scope == Scope::host ? hosts.rank_at(hosts.group_of(rank), index)
-                                          : hosts.rank_at(index, hosts.place_of(rank));
+      ranks[index] = scope == Scope::domain ? hosts.rank_at(hosts.group_of(rank), index)
+                                            : hosts.rank_at(index, hosts.local_rank_of(rank));
     return Team(ranks);
   }
 
@@ -256,8 +268,8 @@ TEST(Numbers, ThePhasesOfGpuPlansAddUpToTheCall) {
         for (const size_t count : {1, 24, 31}) {
           const Collective call{.count = count, .kind = kind, .type = DataType::float32, .op = op};
           for (const Plan& plan : planner.candidates(call)) {
-            Job<float> job(call, planner.hosts().ranks(), reproducible);
-            job.run(plan, planner.hosts());
+            Job<float> job(call, planner.job().hosts.ranks(), reproducible);
+            job.run(plan, planner.job().hosts);
             EXPECT_LE(job.largest_error(), reproducible ? 0 : 1e-4) << plan.name << ' ' << describe(call);
             composed += plan.size > 1;
           }
@@ -266,6 +278,33 @@ TEST(Numbers, ThePhasesOfGpuPlansAddUpToTheCall) {
     }
   }
   EXPECT_GT(composed, 40);
+}
+
+// The plan for a long call, with all its counts and offsets divided by the slices' granule.
+TEST(Numbers, OverlappedSlicesAddUpToTheCallWhicheverStreamIsAhead) {
+  constexpr size_t kScale = 512;
+  const Planner planner(plain_tiers(in_order({2, 2}), MemoryKind::gpu),
+                        {.algorithm = "rail-nccl", .nccl = true});
+  for (const size_t count : {16'384, 24'577}) {
+    Collective call{.count = count * kScale, .kind = all_reduce, .type = DataType::float32};
+    Plan plan = planner.choose(call);
+    ASSERT_TRUE(plan.overlaps);
+    double one_after_the_other = 0;
+    for (Phase& phase : plan.storage) {
+      one_after_the_other += phase.predicted_us;
+      phase.collective.count /= kScale;
+      for (Location* at : {&phase.from, &phase.to})
+        *at = {at->place, at->offset / kScale, at->rank_stride / kScale, at->repeat_stride / kScale};
+    }
+    EXPECT_LT(plan.predicted_us, one_after_the_other);
+    EXPECT_GT(plan.predicted_us, plan.storage[1].predicted_us);
+    call.count = count;
+    for (const bool lags : {false, true}) {
+      Job<float> job(call, 4, false);
+      job.run(plan, planner.job().domains, lags);
+      EXPECT_LE(job.largest_error(), 1e-4) << count << ' ' << lags;
+    }
+  }
 }
 
 }  // namespace

@@ -39,7 +39,9 @@ TEST(PlanCommand, ListsCandidatesWithPhasesAndBytesPerTier) {
   EXPECT_GT(rails["predicted_us"], plan["candidates"][0]["predicted_us"]);
   EXPECT_EQ(rails["nics_used"], 32);
   EXPECT_EQ(rails["phases"][1]["scope"], "rail");
-  EXPECT_EQ(rails["phases"][1]["bytes"], kGiB / 8);
+  EXPECT_EQ(rails["phases"][1]["bytes"], kGiB / 8 / 8);
+  EXPECT_EQ(rails["phases"][1]["repeats"], 8);
+  EXPECT_EQ(rails["overlapped_slices"], 8);
   EXPECT_EQ(rails["traffic"][0]["bytes_per_rank"], kGiB * 2 * 7 / 8);
   EXPECT_EQ(rails["traffic"][1]["bytes_per_rank"], kGiB / 8 * 2 * 3 / 4);
 
@@ -144,7 +146,7 @@ TEST(PlanCommand, RefusesBadUsageWithTheCause) {
         {"all-reduce --preset dgx-h100 --bytes lots", "lots"},
         {"all-reduce --preset dgx-h100 --ranks 0", "--ranks"},
         {"all-reduce --preset dgx-h100 --hosts 1 --ranks 9", "do not fit"},
-        {"all-reduce --preset dgx-h100 --ranks-per-host 65", "at most 64"},
+        {"all-reduce --preset dgx-h100 --ranks-per-host 577", "at most 576"},
         {"all-reduce --preset dgx-h100 -o bxor", "integer type"},
         {"all-reduce --preset dgx-h100 --bytes 1G --simulate", "--device cpu"}}) {
     const Outcome outcome = run_weft(std::string("plan ") + words);

@@ -67,12 +67,11 @@ TEST(Planner, EveryCallHasAPlanAndTheChoiceIsTheFastestCandidate) {
           ASSERT_EQ(std::set(names.begin(), names.end()).size(), names.size());
           ASSERT_TRUE(std::isfinite(plan.predicted_us) && (plan.predicted_us > 0 || tiers.ranks() == 1));
           for (const Phase& phase : plan.phases()) {
-            ASSERT_EQ(phase.backend == Backend::copy, tiers.ranks() == 1);
-            const bool uses_nccl = phase.backend == Backend::nccl || phase.backend == Backend::nccl_rounds;
+            ASSERT_EQ(phase.backend == BackendKind::kernels && !phase.kernel, tiers.ranks() == 1);
+            const bool uses_nccl = phase.backend == BackendKind::nccl;
             ASSERT_TRUE(!uses_nccl || (phase.scope == Scope::rail ? needs.rails : needs.job));
             if (!planner.job().options.reproducible || !reduces(kind) || count == 0) continue;
-            ASSERT_NE(phase.backend, Backend::nccl);
-            ASSERT_TRUE(!has_schedule(phase.backend) || phase.schedule.exact);
+            ASSERT_TRUE(phase.schedule ? phase.schedule->exact : !uses_nccl);
           }
         }
       }
@@ -94,7 +93,7 @@ class Leads {
         const double lead = plans.size() > 1 ? plans[1].predicted_us / plans[0].predicted_us
                                              : std::numeric_limits<double>::infinity();
         if (Lead& best = best_[{kind, plans[0].name}]; lead > best.factor)
-          best = {lead, bytes, ranks, planner.hosts().groups()};
+          best = {lead, bytes, ranks, planner.job().hosts.groups()};
       }
     }
   }
@@ -209,7 +208,7 @@ TEST(Planner, TwoNvl72RacksLoadEveryNicAlike) {
   const Planner planner(tiers, {.reproducible = true, .nccl = true});
   const Plan plan = planner.choose(call);
   ASSERT_EQ(plan.name, "nccl-fold");
-  const StepStreams streams = streams_of(plan.front().schedule, call, planner.domains());
+  const StepStreams streams = streams_of(*plan.front().schedule, call, planner.job().nvlink_domains);
   for (int rank = 0; rank < 144; ++rank) {
     double bytes = 0;
     while (const Step* const step = streams(rank)) {
@@ -278,7 +277,7 @@ TEST(Grouping, FindsTheSubtreesThatLieInsideHosts) {
   EXPECT_EQ(subtree(in_order({4, 8, 3})), 4);
   EXPECT_EQ(subtree(in_order({5, 3})), 1);
   EXPECT_EQ(subtree(round_robin(8, 4)), 1);
-  EXPECT_EQ(Grouping::domains(preset_tiers("gb200-nvl72", 81)).sizes(), (Extent{9, 72}));
+  EXPECT_EQ(Grouping::nvlink_domains(preset_tiers("gb200-nvl72", 81)).sizes(), (Extent{9, 72}));
   EXPECT_EQ(Grouping::hosts(preset_tiers("gb200-nvl72", 81)).sizes(), (Extent{1, 4}));
 }
 

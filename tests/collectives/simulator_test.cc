@@ -22,7 +22,7 @@ Simulation simulate_named(std::string_view name, const Collective& call, const s
   const Planner planner(plain_tiers(hosts), {.algorithm = std::string(name)});
   const Plan plan = planner.choose(call);
   EXPECT_EQ(plan.name, name);
-  return simulate(plan.front().schedule, call, planner.hosts(), links, 8);
+  return simulate(*plan.front().schedule, call, planner.job().hosts, links, 8);
 }
 
 TEST(Simulator, OneMessageTakesBothProcessorsTheWireAndTheLatency) {
@@ -67,9 +67,9 @@ TEST(Simulator, OversubscribedUplinksSlowADirectExchangeButNotARing) {
                 0.1 * slowdown)
         << name;
     const Planner planner(plain_tiers(hosts), {.algorithm = name});
-    EXPECT_NEAR(
-        predict_schedule_us(planner.choose(call).front().schedule, call, planner.hosts(), thin) / time_us, 1,
-        0.15)
+    EXPECT_NEAR(predict_schedule_us(*planner.choose(call).front().schedule, call, planner.job().hosts, thin) /
+                    time_us,
+                1, 0.15)
         << name;
   }
 }
@@ -81,9 +81,9 @@ struct Comparison {
   void add(const Planner& planner, const HostLinks& links, const Collective& call) {
     std::vector<std::pair<double, double>> times;
     for (const Plan& plan : planner.candidates(call)) {
-      const Schedule& schedule = plan.front().schedule;
-      const double predicted = predict_schedule_us(schedule, call, planner.hosts(), links);
-      const double simulated = simulate(schedule, call, planner.hosts(), links, 8).time_us;
+      const Schedule& schedule = *plan.front().schedule;
+      const double predicted = predict_schedule_us(schedule, call, planner.job().hosts, links);
+      const double simulated = simulate(schedule, call, planner.job().hosts, links, 8).time_us;
       errors.push_back(std::abs(predicted / simulated - 1));
       times.emplace_back(predicted, simulated);
     }
@@ -109,7 +109,7 @@ Comparison compare_on(std::initializer_list<HostLinks> beds) {
         if (reproducible && !reduces(kind)) continue;
         for (size_t bytes = 8; bytes <= (kind == barrier ? 8 : 32 * kMiB); bytes *= 8) {
           for (const HostLinks& links : beds)
-            comparison.add(planner, links, call_of(kind, bytes, planner.hosts().ranks()));
+            comparison.add(planner, links, call_of(kind, bytes, planner.job().hosts.ranks()));
         }
       }
     }
@@ -142,17 +142,17 @@ TEST(Simulator, CountsTheBytesThatThePlanShows) {
        {in_order({2, 2, 2, 2}), in_order({5, 3}), round_robin(8, 4), round_robin(7, 7)}) {
     const Planner planner(plain_tiers(hosts), {});
     for (const CollectiveKind kind : all_kinds()) {
-      const Collective call = call_of(kind, 4 * kMiB, planner.hosts().ranks());
+      const Collective call = call_of(kind, 4 * kMiB, planner.job().hosts.ranks());
       for (const Plan& plan : planner.candidates(call)) {
-        const Schedule& schedule = plan.front().schedule;
-        const Simulation run = simulate(schedule, call, planner.hosts(), planner.job().links, 8);
+        const Schedule& schedule = *plan.front().schedule;
+        const Simulation run = simulate(schedule, call, planner.job().hosts, planner.job().links, 8);
         std::array<double, 2> shown{};
         for (const Traffic& traffic : traffic_of(planner, plan))
           shown.at(traffic.uses_network) += traffic.bytes;
         const auto all = static_cast<double>(run.local_bytes + run.network_bytes);
         EXPECT_NEAR(shown[0] + shown[1], all, all * 1e-3) << plan.name << ' ' << describe(call);
         // Where ranks of one host talk through the pattern, the split is an estimate.
-        if (schedule.spread == Spread::flat && planner.hosts().sizes().max > 1) continue;
+        if (schedule.spread == Spread::flat && planner.job().hosts.sizes().max > 1) continue;
         EXPECT_NEAR(shown[1], static_cast<double>(run.network_bytes), all * 1e-3)
             << plan.name << ' ' << describe(call);
       }

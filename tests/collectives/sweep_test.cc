@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <random>
 
-#include "collectives/verify/verifier.h"
 #include "tests/collectives/jobs.h"
+#include "tests/collectives/verify/verifier.h"
 #include "topology/read/read.h"
 
 namespace weft {
@@ -120,10 +120,15 @@ TEST(Sweep, RaggedAndRoundRobinHosts) {
 void expect_sound_candidates(const Planner& planner, const Collective& call, bool in_place) {
   for (const Plan& plan : planner.candidates(call)) {
     for (const Phase& phase : plan.phases()) {
-      if (!has_schedule(phase.backend)) continue;
+      if (!phase.schedule) continue;
       ScheduleLimits limits = planner.job().limits;
-      if (has_rounds(phase.backend)) limits.scratch_bytes = planner.job().options.gpu_scratch_bytes;
-      expect_sound(phase.schedule, phase.collective, planner.grouping_for(phase), limits, in_place);
+      if (phase.schedule->in_rounds) limits.scratch_bytes = planner.job().options.gpu_scratch_bytes;
+      const Grouping& groups = planner.job().grouping_for(phase);
+      Collective part = phase.scheduled();
+      expect_sound(*phase.schedule, part, groups, limits, in_place);
+      if (!phase.chunks || phase.chunks->count == 1) continue;
+      part.count = phase.collective.count - (phase.chunks->count - 1) * part.count;
+      expect_sound(phase.chunks->last, part, groups, limits, in_place);
     }
   }
 }
@@ -134,7 +139,8 @@ TEST(Sweep, CandidatesForLargeCallsOnSmallClusters) {
     for (const bool reproducible : {false, true}) {
       const Planner planner(plain_tiers(hosts), {.reproducible = reproducible});
       for (const CollectiveKind kind : all_kinds()) {
-        const Collective call = call_of(kind, 16 * kMiB + 100, planner.hosts().ranks(), DataType::bfloat16);
+        const Collective call =
+            call_of(kind, 16 * kMiB + 100, planner.job().hosts.ranks(), DataType::bfloat16);
         expect_sound_candidates(planner, call, reproducible);
       }
     }

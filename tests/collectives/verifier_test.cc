@@ -1,5 +1,5 @@
 // The verifier is given sound schedules with one thing broken, and must say what kind of thing.
-#include "collectives/verify/verifier.h"
+#include "tests/collectives/verify/verifier.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -69,7 +69,7 @@ Collective sum_of(size_t count, DataType type = DataType::float32, ReduceOp op =
 }
 
 const std::vector<int> kFourHosts{0, 1, 2, 3};
-constexpr ScheduleRequest kExactDirect{Pattern::direct, Spread::flat, true};
+constexpr ScheduleRequest kExactDirect{Pattern::all_pairs, Spread::flat, true};
 
 TEST(Verifier, RejectsAContributionThatIsMissingOrCountedTwice) {
   Script script(kExactDirect, sum_of(64), kFourHosts);
@@ -98,9 +98,9 @@ TEST(Verifier, RejectsFalseClaimsOfTheTree) {
   for (Script script :
        {Script({Pattern::ring, Spread::flat}, sum_of(64), kFourHosts),
         Script({Pattern::doubling, Spread::flat}, sum_of(64), {0, 1, 2, 3, 4}),
-        Script({Pattern::direct, Spread::rails}, sum_of(64), in_order({5, 3})),
+        Script({Pattern::all_pairs, Spread::rails}, sum_of(64), in_order({5, 3})),
         // The right order, but rounded on the way.
-        Script({Pattern::direct, Spread::rails}, sum_of(999, DataType::bfloat16), in_order({2, 2}))}) {
+        Script({Pattern::all_pairs, Spread::rails}, sum_of(999, DataType::bfloat16), in_order({2, 2}))}) {
     script.claim.exact = true;
     script.expect(order, "not the contract's tree");
   }
@@ -141,7 +141,7 @@ TEST(Verifier, RejectsAPipelineThatNeedsDeeperLinks) {
 }
 
 TEST(Verifier, RejectsWhatIsRightOnlyOutOfPlace) {
-  Script script({Pattern::direct, Spread::flat}, {.count = 8, .kind = all_to_all}, {0, 1});
+  Script script({Pattern::all_pairs, Spread::flat}, {.count = 8, .kind = all_to_all}, {0, 1});
   std::swap(script.steps[0].front(), script.steps[0].back());  // receive, then send
   EXPECT_FALSE(script.check());
   script.claim.in_place = true;
@@ -149,7 +149,7 @@ TEST(Verifier, RejectsWhatIsRightOnlyOutOfPlace) {
 }
 
 TEST(Verifier, RejectsWhatOutgrowsItsLimits) {
-  const Script sound({Pattern::direct, Spread::rails, true}, sum_of(999, DataType::bfloat16),
+  const Script sound({Pattern::all_pairs, Spread::rails, true}, sum_of(999, DataType::bfloat16),
                      in_order({2, 2}));
   Script script = sound;
   script.claim.limits.scratch_bytes = 256;
@@ -166,7 +166,7 @@ TEST(Verifier, RejectsABarrierThatARankCanLeaveEarly) {
 }
 
 TEST(Verifier, RejectsRoundsWhoseTransfersRace) {
-  const Script sound({Pattern::direct, Spread::flat, true, true}, sum_of(64), kFourHosts);
+  const Script sound({Pattern::all_pairs, Spread::flat, true, true}, sum_of(64), kFourHosts);
   Script script = sound;
   script.steps[0][4].destinations = script.steps[0][3].destinations;
   script.expect(malformed, "collides with another transfer");
@@ -180,7 +180,7 @@ TEST(Verifier, RejectsEveryStepDroppedShortenedOrSentElsewhere) {
   for (const CollectiveKind kind : {all_reduce, reduce_scatter, all_gather, broadcast, reduce}) {
     const std::vector<int> hosts = in_order({3, 2, 2});
     const Collective call{.count = 150, .kind = kind, .type = DataType::float32};
-    const Script sound({has_root(kind) ? Pattern::chain : Pattern::direct, Spread::rails}, call, hosts);
+    const Script sound({has_root(kind) ? Pattern::chain : Pattern::all_pairs, Spread::rails}, call, hosts);
     const int rank = 3;
     for (size_t index = 0; index < sound.steps[rank].size(); ++index, ++damaged) {
       std::vector<Script> scripts(3, sound);

@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #ifdef WEFT_HAS_CUDA
-#include "transport/cuda_calls.h"
+#include "transport/memory/cuda_calls.h"
 #endif
 
 namespace weft::testing {

@@ -47,6 +47,8 @@ class Device {
 
 // Asks in a child, because a process that has used CUDA cannot fork ranks.
 bool has_gpu();
+// Whether the GPUs are those of tests/simulator.
+inline bool is_simulated() { return std::getenv("SIMULATED_GPUS") != nullptr; }
 // Whether the UCX that a rank would load has its CUDA module.
 bool ucx_has_cuda();
 inline constexpr const char* kNoCudaInUcx = "this needs a UCX with CUDA support on the library path";

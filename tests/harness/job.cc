@@ -10,7 +10,13 @@
 #include <atomic>
 #include <csignal>
 #include <cstring>
+#include <set>
 #include <span>
+
+#include "tests/harness/forced_algorithm.h"
+
+// Only in a build for coverage, whose counts _exit() would lose.
+extern "C" [[gnu::weak]] void __gcov_dump();  // NOLINT
 
 namespace weft::testing {
 
@@ -88,6 +94,7 @@ void Rank::meet(const std::string& event, int absent) const {
 
 static void set_environment(JobShape& shape, int rank) {
   for (std::string& entry : shape.environment) ::putenv(entry.data());
+  if (!shape.agents) ::setenv("WEFT_AGENT", "off", 1);
   if (shape.hosts.empty()) return;
   ::setenv("WEFT_HOST_ID", std::to_string(shape.hosts.at(rank)).c_str(), 1);
   ::setenv("UCX_NET_DEVICES", "lo", 0);
@@ -100,7 +107,6 @@ Job::Job(JobShape shape, const std::function<void(Rank&)>& body)
     : shape_(std::move(shape)),
       board_(static_cast<Board*>(
           ::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {
-  ::setenv("WEFT_AGENT", "off", 0);  // these jobs test what the runtime finds out by itself
   std::fflush(nullptr);
   for (int index = 0; index < shape_.ranks; ++index) {
     if (shape_.as == RanksAs::threads) {
@@ -112,6 +118,7 @@ Job::Job(JobShape shape, const std::function<void(Rank&)>& body)
       set_environment(shape_, index);
       run_rank(index, body);
       std::fflush(nullptr);
+      if (__gcov_dump != nullptr) __gcov_dump();
       ::_exit(::testing::Test::HasFailure());
     }
   }
@@ -124,6 +131,9 @@ Job::~Job() {
     int status = -1;
     ::waitpid(pids_[index], &status, 0);
     EXPECT_EQ(status, 0) << "the wait status of rank " << index;
+  }
+  if (board_->get("a plan ran", nullptr, 0)) {
+    EXPECT_TRUE(board_->get("the forced plan ran", nullptr, 0)) << "no call followed " << shape_.algorithm;
   }
   ::munmap(board_, sizeof(Board));
 }
@@ -138,6 +148,12 @@ void Job::signal(int rank, int number) {
 
 void Job::run_rank(int index, const std::function<void(Rank&)>& body) {
   SCOPED_TRACE(fmt::format("rank {} of {}", index, shape_.ranks));
+  if (!shape_.algorithm.empty()) {
+    observe_plans = [this, said = std::set<bool>()](std::string_view name) mutable {
+      const bool is_forced = name == shape_.algorithm;
+      if (said.insert(is_forced).second) post(is_forced ? "the forced plan ran" : "a plan ran");
+    };
+  }
   try {
     Rank rank(index, shape_, *board_);
     body(rank);

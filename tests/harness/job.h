@@ -20,9 +20,10 @@ struct JobShape {
   int ranks = 2;
   RanksAs as = RanksAs::processes;
   double timeout_seconds = 60;
-  std::string algorithm;
+  std::string algorithm;  // if the job makes collectives, some must follow it
   bool reproducible = false;
   int max_blocks = 0;
+  bool agents = true;                    // for processes; without, the ranks find culprits by themselves
   std::vector<int> hosts;                // a pretend host for each rank; empty for one host
   std::vector<std::string> environment;  // NAME=VALUE, for processes
 };

@@ -1,11 +1,12 @@
 # These tests are about processes, which ThreadSanitizer does not follow.
 if(WEFT_SANITIZE STREQUAL thread)
-  set_target_properties(weft_proto weft_launcher weft_command PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(weft_proto weft_launcher weft_subcommands weft_command PROPERTIES EXCLUDE_FROM_ALL ON)
   return()
 endif()
 
 add_executable(scenario scenario.cc)
 target_link_libraries(scenario PRIVATE weft_test_job)
+set_target_properties(scenario PROPERTIES WEFT_CUDART CUDA::cudart)
 
 weft_test(launcher_test SOURCES diagnosis_test.cc helpers.cc placement_test.cc status_test.cc streams_test.cc
                         trust_test.cc waits_test.cc USES weft_launcher)
@@ -14,6 +15,7 @@ if(NOT WEFT_SANITIZE) # these mostly wait, for deadlines and for other launchers
                                        soak_test.cc)
 endif()
 add_dependencies(launcher_test deadlock scenario stand_in_nvml survive_a_loss weft_command)
+weft_on_simulated_gpus(launcher_test *GpuHangs.*)
 target_compile_definitions(launcher_test PRIVATE STAND_IN_NVML="$<TARGET_FILE:stand_in_nvml>")
 
 if(WEFT_NVTX_INCLUDE_DIR)

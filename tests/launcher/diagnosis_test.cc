@@ -7,7 +7,7 @@
 
 #include "launcher/agent/xid_watch.h"
 #include "launcher/verdict/lateness.h"
-#include "launcher/verdict/wording.h"
+#include "launcher/verdict/naming.h"
 #include "tests/launcher/helpers.h"
 
 namespace weft::launcher {
@@ -158,7 +158,6 @@ TEST_F(Invented, ARankThatGaveUpItsStartUpIsNotTheOneLost) {
   EXPECT_THAT(Diagnosis(job).loss_in_start_up(1).value_or(Finding{}).processes, ElementsAre(1));
 }
 
-// Field case 22.
 TEST_F(Invented, ALateRankIsToldFromASlowLinkWhateverTheClocksSay) {
   for (const int64_t lateness : {4 * kMs, int64_t{0}}) {
     form(1, "", {0, 1, 2, 3});

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <sstream>
 
-#include "control/tcp.h"
+#include "support/socket/tcp.h"
 #include "tests/launcher/helpers.h"
 
 namespace weft::testing {
@@ -64,21 +64,18 @@ class Hangs : public JobTest, public ::testing::WithParamInterface<int> {
 };
 INSTANTIATE_TEST_SUITE_P(Hosts, Hangs, ::testing::Values(1, 2), ::testing::PrintToStringParamName());
 
-// Field case 5.
 TEST_P(Hangs, ARankThatNeverComesIsAliveButNotInTheCall) {
   expect_verdict(
       play({"loop", "fault=sleep", "victim=5", "timeout=3"}), 7,
       "rank 5 .pid [0-9]+ on .* is alive but has not entered host call 6, .* of communicator 'data'");
 }
 
-// Field case 6.
 TEST_P(Hangs, AStoppedRankIsTheOneRootCauseInAGrid) {
   const Outcome outcome = play({"grid", "fault=stop", "victim=6", "timeout=3"});
   expect_verdict(outcome, 7, "(rank|process) 6[ ,][^;]* is stopped");
   EXPECT_THAT(outcome.out + outcome.err, Not(HasSubstr("is alive")));
 }
 
-// Field case 7.
 TEST_P(Hangs, AKilledRankIsNamedWithItsSignal) {
   const Outcome outcome = play({"loop", "fault=kill", "victim=6", "count=100000", "after_us=200"});
   expect_verdict(outcome, 7, "rank 6 .pid [0-9]+ on .* was killed by signal 9");
@@ -86,7 +83,6 @@ TEST_P(Hangs, AKilledRankIsNamedWithItsSignal) {
   EXPECT_EQ(outcome.status, 128 + SIGKILL);
 }
 
-// Field case 8.
 TEST_P(Hangs, ARankThatNeverStartsIsListed) {
   const auto without_rank_6 = [&](const std::string& instead) {
     return job_of({"sh", "-c", "[ $RANK = 6 ] && " + instead + "; exec \"$0\" sums", kScenario});
@@ -96,13 +92,12 @@ TEST_P(Hangs, ARankThatNeverStartsIsListed) {
   EXPECT_EQ(count_of(outcome.err, "1 of 8 ranks did not reach weft_init: rank 6"), 7) << outcome.err;
 }
 
-// Field case 9. The deadline is beyond the test's own.
+// The deadline is beyond the test's own.
 TEST_P(Hangs, AbortNeedsNoPeer) {
   const Outcome outcome = play({"abort", "fault=kill", "victim=2", "timeout=1000"}, {"--keep-going"});
   EXPECT_EQ(count_of(outcome.out, "both calls have ended"), 7) << outcome.out << outcome.err;
 }
 
-// Field cases 15 and 22.
 TEST_P(Hangs, ARankThatIsAlwaysLateIsNamedAndAKilledJobLeavesNothing) {
   Process job(job_of({kScenario, "loop", "victim=5", "late_ms=4"}));
   ASSERT_TRUE(has_printed(job, "running", 8));
@@ -124,7 +119,6 @@ TEST_P(Hangs, AMismatchIsSaidOnce) {
   expect_verdict(play({"loop", "fault=mismatch", "victim=4"}), 8, "rank 4 .* called all_reduce.count=5");
 }
 
-// Field case 10.
 TEST_P(Hangs, SurvivorsGoOnWithoutRankZeroAndThenWithoutAnother) {
   expect_survivors(
       play({"loop", "fault=kill", "victim=0", "second=5", "second_us=2000", "survivors=6"}, {"--keep-going"}),
@@ -223,7 +217,7 @@ TEST_P(GpuHangs, AMismatchIsSaidOnce) {
                  "rank 1 .* called all_reduce.count=100001.* uses GPU ");
 }
 
-// Field case 7: the survivors' streams drain, and their CUDA contexts serve the next communicator.
+// The survivors' streams drain, and their CUDA contexts serve the next communicator.
 TEST_P(GpuHangs, SurvivorsOfAKilledRankGoOn) {
   const Outcome outcome = play(
       {"loop", "fault=kill", "victim=0", "count=1000000", "after_us=5000", "survivors=3"}, {"--keep-going"});
@@ -235,8 +229,7 @@ class Agents : public JobTest {
  protected:
   // As an indexed job: nothing but the agent watches these ranks.
   void start(int ranks, const Command& scenario) {
-    const std::string coordinator =
-        fmt::format("WEFT_COORDINATOR=localhost:{}", control::ReservedPort(true).number());
+    const std::string coordinator = fmt::format("WEFT_COORDINATOR=localhost:{}", ReservedPort(true).number());
     for (int rank = 0; rank < ranks; ++rank) {
       started.push_back(
           std::make_unique<Process>(Command{kScenario} + scenario,

@@ -71,7 +71,7 @@ void signal_all(const std::vector<int>& pids, int signal);
 // Unset if the process is still there after a minute.
 std::optional<Outcome> outcome_of(Process& process);
 
-// Gives a test's jobs a folder of their own, and checks that no process of theirs is left (field case 15).
+// Gives a test's jobs a folder of their own, and checks that no process of theirs is left.
 class JobTest : public ::testing::Test {
  protected:
   void SetUp() override;

@@ -3,10 +3,10 @@
 
 #include <list>
 
-#include "control/tcp.h"
 #include "launcher/job_directory.h"
 #include "launcher/wire/streams.h"
 #include "support/error.h"
+#include "support/socket/tcp.h"
 #include "tests/launcher/helpers.h"
 
 namespace weft::testing {
@@ -36,7 +36,7 @@ class Launchers : public JobTest {
     return all;
   }
 
-  static std::string free_port() { return std::to_string(control::ReservedPort(true).number()); }
+  static std::string free_port() { return std::to_string(ReservedPort(true).number()); }
 
   void expect_sums_in_slurm(const Command& launcher) const {
     if (!is_installed("slurmctld")) GTEST_SKIP() << "Slurm is not installed; `./dev test slurm` does that";
@@ -135,16 +135,15 @@ class Doors : public JobTest {
   }
 };
 
-// Field case 20.
 TEST_F(Doors, StrayClientsAndWrongTokensChangeNothing) {
   Process job(waiting_job());
   ASSERT_TRUE(has_printed(job, "up", 2));
   EXPECT_EQ(std::filesystem::status(job_directory()).permissions(), std::filesystem::perms::owner_all);
   launcher::Contact door = contact();
   ASSERT_THAT(door.addresses, ::testing::StartsWith("127.0.0.1:"));
-  std::vector<control::Connection> strays;
+  std::vector<Connection> strays;
   for (const std::string bytes : {"GET / HTTP/1.1\r\nHost: x\r\n\r\n", "abc", ""}) {
-    strays.push_back(control::connect_to_any(door.addresses, Seconds(10)).value_or(control::Connection{}));
+    strays.push_back(connect_to_any(door.addresses, Seconds(10)).value_or(Connection{}));
     ASSERT_EQ(::send(strays.back().socket.get(), bytes.data(), bytes.size(), 0), std::ssize(bytes));
   }
   EXPECT_EQ(refusal_of(door), "");

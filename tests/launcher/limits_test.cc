@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "control/tcp.h"
+#include "support/socket/tcp.h"
 #include "tests/launcher/helpers.h"
 
 namespace weft::testing {
@@ -109,7 +109,7 @@ TEST_F(Limits, ClosedInputAndStandardErrorAreHarmless) {
 
   const Command job =
       warned + Command{"WEFT_TOKEN=t", "WEFT_SIZE=2",
-                       fmt::format("WEFT_COORDINATOR=localhost:{}", control::ReservedPort(true).number())};
+                       fmt::format("WEFT_COORDINATOR=localhost:{}", ReservedPort(true).number())};
   Process second(after("exec <&- 2>&-", {kScenario, "sums"}), job + Command{"WEFT_RANK=1"});
   EXPECT_THAT(run(after("exec <&- 2>&-", {kScenario, "sums"}), job + Command{"WEFT_RANK=0"}).out,
               HasSubstr("right sums"));

@@ -8,8 +8,8 @@
 #include <list>
 #include <mutex>
 
-#include "control/tcp.h"
-#include "support/local_socket.h"
+#include "support/socket/local_socket.h"
+#include "support/socket/tcp.h"
 #include "tests/launcher/helpers.h"
 
 namespace weft::testing {
@@ -20,7 +20,7 @@ using launcher::Line;
 
 constexpr const char* kJobToken = "0123456789abcdef-the-job's-token";
 
-std::string loopback(int port) { return control::listen_address(port, true); }
+std::string loopback(int port) { return listen_address(port, true); }
 
 // Without a target, it accepts connections and says nothing.
 class Relay {
@@ -62,7 +62,7 @@ class Relay {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     const std::scoped_lock lock(mutex_);
     if (FileDescriptor near(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)); near) {
-      auto far = target_ ? control::connect_to_any(loopback(target_), Seconds(10)) : std::nullopt;
+      auto far = target_ ? connect_to_any(loopback(target_), Seconds(10)) : std::nullopt;
       ends_.push_back({{std::move(near), far ? std::move(far->socket) : FileDescriptor()}});
     }
     ends_.remove_if([&](Ends& ends) { return !copy(ends, 0) || !copy(ends, 1); });

@@ -38,7 +38,7 @@ TEST_F(CallPages, ACallThatMovesOnAnyRankIsNoLongWait) {
 }
 
 TEST_F(CallPages, ATransferCountsOnlyWhileItIsWaitedFor) {
-  control::CallRing& pairs = page(0).pairs;
+  control::ShownCalls& pairs = page(0).pairs;
   pairs.enter(Side::send, 1, {}, 1);
   const uint64_t receive = pairs.enter(Side::receive, 1, {}, 1);
   EXPECT_THAT(waits_of_at_least(Seconds(0)), IsEmpty());

@@ -4,13 +4,17 @@ weft_test(threads_test THREADS SOURCES threads_test.cc arguments_test.cc USES we
 # Its ranks are forked, so the parent itself must call neither Weft nor CUDA.
 weft_test(runtime_test
   SOURCES collectives_test.cc failure_test.cc life_cycle_test.cc limits_test.cc scale_out_test.cc
-          start_up_test.cc timeouts_test.cc transfer_audit_test.cc transfers_test.cc cuda/peer_access_test.cc
+          start_up_test.cc timeouts_test.cc transfer_check_test.cc transfers_test.cc
   USES weft_test_job weft_runtime)
 add_dependencies(runtime_test weft_command)
+weft_on_simulated_gpus(runtime_test ${weft_gpu_tests})
 if(WEFT_HAS_CUDA)
   target_sources(runtime_test PRIVATE cuda/buffers_test.cc cuda/deadlines_test.cc cuda/graph_order_test.cc
                                       cuda/held_streams_test.cc cuda/nccl_test.cc cuda/streams_test.cc
-                                      cuda/uneven_test.cc)
+                                      cuda/uneven_test.cc ${PROJECT_SOURCE_DIR}/runtime/cuda/backends/batches.cc)
+  add_executable(every_kernel cuda/every_kernel.cc)
+  target_link_libraries(every_kernel PRIVATE weft_test_main weft_test_job)
+  set_target_properties(every_kernel PROPERTIES WEFT_CUDART CUDA::cudart)
 endif()
 
 find_package(MPI QUIET COMPONENTS C)

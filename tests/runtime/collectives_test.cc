@@ -16,7 +16,7 @@ using ::testing::Each;
 class Collectives : public OnEachDevice {};
 WEFT_ON_EACH_DEVICE(Collectives);
 
-// Field case 13 too: with fewer GPUs than ranks, they share.
+// With fewer GPUs than ranks, they share.
 TEST_P(Collectives, RandomCallsMatchTheReference) {
   for (const int ranks : {1, 2, 3, 4, 8, 11}) {
     run_job({.ranks = ranks}, [&](Rank& rank) {
@@ -29,6 +29,7 @@ TEST_P(Collectives, RandomCallsMatchTheReference) {
 
 TEST_P(Collectives, EachAlgorithmMatchesTheReference) {
   for (const std::string algorithm : {"one-shot", "two-shot-packet", "two-shot", "pipeline"}) {
+    if (algorithm == "two-shot-packet" && GetParam() == WEFT_MEMORY_HOST) continue;  // only GPUs have it
     // With few blocks, each takes several slices.
     run_job({.ranks = 3, .algorithm = algorithm, .max_blocks = 2}, [&](Rank& rank) {
       Communicator comm = rank.connect();
@@ -106,7 +107,7 @@ TEST_P(Collectives, CountsBeyondTwoToThe31) {
   });
 }
 
-// Field case 11.
+// A request's result must not depend on the batch that it is in.
 TEST_P(Collectives, RowsGiveTheSameBitsAloneAndInsideALargerTensor) {
   run_job({.ranks = 6, .reproducible = true}, [&](Rank& rank) {
     Communicator comm = rank.connect();
@@ -126,7 +127,7 @@ TEST_P(Collectives, RowsGiveTheSameBitsAloneAndInsideALargerTensor) {
   });
 }
 
-// Field case 12.
+// In bfloat16, 256 + 1 is 256.
 TEST_P(Collectives, Bfloat16AccumulatesInFloat32) {
   run_job({.ranks = 17}, [&](Rank& rank) {
     Communicator comm = rank.connect();

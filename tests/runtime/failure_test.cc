@@ -59,6 +59,7 @@ struct Bed {
   weft_memory memory;
   bool spans_hosts = false;
   const char* algorithm = "";
+  bool agents = true;
 
   friend void PrintTo(const Bed& bed, std::ostream* out) { *out << bed.name; }  // NOLINT: GoogleTest's name
 };
@@ -75,9 +76,13 @@ class Failures : public ::testing::TestWithParam<Bed> {
   static bool uses_nccl() { return std::string_view(GetParam().algorithm).ends_with("nccl"); }
 
   static JobShape on_bed(JobShape shape) {
+    const bool is_ucx = std::string_view(GetParam().algorithm) == "rail-ucx";
     for (int rank = 0; GetParam().spans_hosts && rank < shape.ranks; ++rank)
-      shape.hosts.push_back(shape.ranks == 2 ? rank : rank / 2);
+      shape.hosts.push_back(shape.ranks == 2 || (shape.ranks == 3 && is_ucx) ? rank : rank / 2);
     shape.algorithm = GetParam().algorithm;
+    if (shape.algorithm.starts_with("rail-") && shape.ranks < 4 && !is_ucx)
+      shape.algorithm.erase(0, 5);  // it has no rails
+    shape.agents = GetParam().agents;
     if (!shape.algorithm.empty() && !uses_nccl()) shape.environment = {"WEFT_NCCL=0"};
     return shape;
   }
@@ -93,16 +98,19 @@ class Failures : public ::testing::TestWithParam<Bed> {
     });
   }
 };
-INSTANTIATE_TEST_SUITE_P(, Failures,
-                         ::testing::Values(Bed{"host", WEFT_MEMORY_HOST},
-                                           Bed{"hosts", WEFT_MEMORY_HOST, true},
-                                           Bed{"cuda", WEFT_MEMORY_CUDA},
-                                           Bed{"nccl", WEFT_MEMORY_CUDA, true, "rail-nccl"},
-                                           Bed{"staged", WEFT_MEMORY_CUDA, true, "rail-staged"},
-                                           Bed{"ucx", WEFT_MEMORY_CUDA, true, "rail-ucx"}),
-                         [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(
+    , Failures,
+    ::testing::Values(Bed{"host", WEFT_MEMORY_HOST}, Bed{"hosts", WEFT_MEMORY_HOST, true},
+                      Bed{"cuda", WEFT_MEMORY_CUDA}, Bed{"nccl", WEFT_MEMORY_CUDA, true, "rail-nccl"},
+                      Bed{"staged", WEFT_MEMORY_CUDA, true, "rail-staged"},
+                      Bed{"ucx", WEFT_MEMORY_CUDA, true, "rail-ucx"},
+                      Bed{"host_without_agents", WEFT_MEMORY_HOST, false, "", false},
+                      Bed{"hosts_without_agents", WEFT_MEMORY_HOST, true, "", false},
+                      Bed{"cuda_without_agents", WEFT_MEMORY_CUDA, false, "", false},
+                      Bed{"nccl_without_agents", WEFT_MEMORY_CUDA, true, "rail-nccl", false}),
+    [](const auto& test) { return test.param.name; });
 
-// Field cases 1 and 2.
+// As when the last batch is shorter on one rank, or only one rank casts its gradients.
 TEST_P(Failures, DifferentCounts) { expect_mismatch(0, sum_of(409'600), sum_of(409'598)); }
 TEST_P(Failures, DifferentTypes) { expect_mismatch(2, sum_of(64), sum_of(64, DataType::bfloat16)); }
 
@@ -117,7 +125,7 @@ TEST_P(Failures, DifferentOperators) {
   expect_mismatch(1, maximum, sum_of(8));
 }
 
-// Field case 3.
+// A program passes each rank's own number as the root.
 TEST_P(Failures, EachNamesItselfRoot) {
   run_job(on_bed({.ranks = 2}), [](Rank& rank) {
     const Error error =
@@ -130,7 +138,7 @@ TEST_P(Failures, EachNamesItselfRoot) {
   });
 }
 
-// Field case 4.
+// As when only the rank that writes a checkpoint calls a barrier.
 TEST_P(Failures, AnExtraCallIsReportedWhereItDiverges) {
   run_job(on_bed({.ranks = 3}), [](Rank& rank) {
     Caller caller(rank, memory());
@@ -142,11 +150,11 @@ TEST_P(Failures, AnExtraCallIsReportedWhereItDiverges) {
       caller.comm.barrier();
     });
     expect_verdict(error, WEFT_ERROR_MISMATCH, 1,
-                   AllOf(HasSubstr("call 39:"), HasSubstr("barrier"), HasSubstr("all_reduce")));
+                   AllOf(HasSubstr("call 39 of"), HasSubstr("barrier"), HasSubstr("all_reduce")));
   });
 }
 
-// Field case 5.
+// As when one rank's data loader is stuck.
 TEST_P(Failures, ASleeperIsNamedAtTheDeadline) {
   run_job(on_bed({.ranks = 6, .timeout_seconds = memory() == WEFT_MEMORY_HOST ? 2.0 : 6.0}), [](Rank& rank) {
     rank.meet("started");
@@ -178,7 +186,7 @@ TEST_P(Failures, AStoppedRankIsToldFromASleeper) {
   job.signal(1, SIGKILL);
 }
 
-// Field case 7. The timeout is far away, so only the death can end the call.
+// The timeout is far away, so only the death can end the call.
 TEST_P(Failures, AKillInMidCallIsNamed) {
   if (std::getenv("CUDA_MPS_PIPE_DIRECTORY") != nullptr && memory() == WEFT_MEMORY_CUDA) {
     GTEST_SKIP() << "under MPS, a kill disturbs the other clients";

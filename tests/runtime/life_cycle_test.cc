@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "runtime/seen_addresses.h"
+#include "runtime/call/seen_addresses.h"
 #include "support/units.h"
 #include "tests/harness/checked_call.h"
 #include "tests/harness/job.h"
@@ -43,7 +43,7 @@ long bytes_in(const char* file, std::string_view name) {
 // Shared pages count in part.
 long resident_bytes() { return bytes_in("/proc/self/smaps_rollup", "Pss:"); }
 
-// Field case 23.
+// Frameworks make a group of one rank for every dimension that a job does not use.
 TEST(LifeCycle, ACommunicatorOfOneRankTakesAlmostNothing) {
   if (!kMemoryIsMeasurable) GTEST_SKIP() << "AddressSanitizer distorts memory figures";
   run_job({.ranks = 1}, [](Rank& rank) {
@@ -69,7 +69,7 @@ TEST(LifeCycle, ManyBusyCommunicatorsStayWithinTheirBudget) {
   });
 }
 
-// Field case 24.
+// A long job makes and destroys groups all the time.
 TEST(LifeCycle, AThousandCommunicatorsLeaveNothingBehind) {
   run_job({.ranks = 3}, [](Rank& rank) {
     const auto cycle = [&] {
@@ -160,7 +160,7 @@ class InAContainer : public ::testing::Test {
   }
 };
 
-// Field case 14.
+// Docker's default /dev/shm has 64 MiB.
 TEST_F(InAContainer, ATinyDevShmIsEnough) {
   run_inside([] {
     run_job({.ranks = 4}, [](Rank& rank) {
@@ -174,7 +174,7 @@ TEST_F(InAContainer, ATinyDevShmIsEnough) {
   });
 }
 
-// Field case 15.
+// Killed jobs must not fill a host with their shared memory.
 TEST_F(InAContainer, FiftyKillsLeaveNothing) {
   run_inside([] {
     for (int cycle = 0; cycle < 50; ++cycle) {

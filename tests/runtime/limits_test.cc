@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "runtime/comm/join.h"
 #include "runtime/host/exchange.h"
-#include "runtime/join.h"
 #include "support/log.h"
 #include "support/units.h"
 #include "tests/harness/job.h"
@@ -205,13 +205,13 @@ class CountedExchange final : public host::Exchange {
 TEST(Limits, OutstandingTransfersCostLinearWork) {
   run_job({.ranks = 1}, [](Rank& rank) {
     constexpr size_t kTransfers = 40'000;
-    const Membership job = join_job(*caller_bootstrap(rank.options()), {}, nullptr);
-    const Recorder recorder(nullptr, job.roster, "");
-    Health health(job.roster, job.group, recorder, "", Seconds(60));
-    Mesh mesh(health, nullptr);
-    Inquiry inquiry(health, mesh);
-    Engine engine(health, mesh, inquiry, {});
-    host::TransferDesk desk{job.roster, mesh, inquiry, engine, recorder.page().pairs};
+    const Membership job = join_job(*caller_bootstrap(rank.options()), "", {}, nullptr);
+    const Recorder recorder(nullptr, job.roster);
+    Health health(job.roster, job.host, recorder, Seconds(60));
+    PeerLinks links(health, nullptr);
+    HangDetector detector(health, links);
+    Engine engine(health, links, detector, {});
+    host::TransferDesk desk{job.roster, links, detector, engine, recorder.page().pairs};
 
     std::vector<std::byte> sent(kTransfers, std::byte{7});
     std::vector<std::byte> received(kTransfers);

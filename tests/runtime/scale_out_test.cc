@@ -234,7 +234,7 @@ TEST_F(InNamespaces, FourHostsOfTwo) { expect_bytes_to_cross(4, {"-H", "host0:2,
 TEST_F(InNamespaces, FiveAndThree) { expect_bytes_to_cross(2, {"-H", "host0:5,host1:3"}); }
 TEST_F(InNamespaces, SixteenHostsOfOne) { expect_bytes_to_cross(16, {"-n", "16"}); }
 
-// Field case 18, both ways round.
+// Containers can give two hosts one name or, in the next test, one host many.
 TEST_F(InNamespaces, TwoHostsWithOneName) {
   expect_bytes_to_cross(
       2, {"-H", "host0:2,host1:2"},

@@ -47,7 +47,6 @@ TEST_F(UnderMpirun, BesideMpiAndFromItsCommunicators) {
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
 }
 
-// Field case 8, for each way to start.
 TEST_F(UnderMpirun, AMissingRankIsListed) {
   std::vector<std::string> arguments = with_bench({"-n", "7"});
   arguments.insert(arguments.end(), {":", "-n", "1", "sleep", "60"});

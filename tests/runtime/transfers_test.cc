@@ -208,8 +208,8 @@ TEST_P(Transfers, AReceiveThatNobodyMatchesEndsAtTheDeadline) {
         comm.recv(std::span(data.get(), 8), 1, device.stream());
         device.finish();
       });
-      EXPECT_THAT(error.what(),
-                  AllOf(HasSubstr("rank 1 "), HasSubstr("has not matched"), HasSubstr("recv(count=8")));
+      EXPECT_THAT(error.what(), AllOf(HasSubstr("rank 1 "), HasSubstr("has not entered its side"),
+                                      HasSubstr("receive of 8 int32")));
     }
     rank.meet("failed");
   });

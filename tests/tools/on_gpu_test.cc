@@ -11,10 +11,11 @@ namespace {
 using ::testing::IsSupersetOf;
 
 nlohmann::json report_of_two_hosts(const std::vector<std::string>& arguments) {
-  std::vector<std::string> command{
-      kWeft, "run", "-n", "2",
-      "--",  "sh",  "-c", R"(WEFT_HOST_ID=$RANK NCCL_HOSTID=$RANK exec "$@" --format json)",
-      "sh",  kWeft};
+  std::vector<std::string> command{kWeft, "run",
+                                   "-n",  "2",
+                                   "--",  "sh",
+                                   "-c",  R"(WEFT_HOST_ID=$RANK NCCL_HOSTID=$RANK exec "$@" --format json)",
+                                   "sh",  is_simulated() ? "weft" : kWeft};
   command.insert(command.end(), arguments.begin(), arguments.end());
   const Outcome outcome = run(command, {"NCCL_SOCKET_IFNAME=lo", "UCX_NET_DEVICES=lo"});
   EXPECT_THAT(outcome.out, ::testing::StartsWith("{")) << outcome.err;

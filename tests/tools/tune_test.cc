@@ -79,7 +79,6 @@ TEST_F(Tune, FillsAnEmptyFileThroughALink) {
   std::filesystem::remove(target);
 }
 
-// Field case 26.
 TEST_F(Tune, WithoutATableTheRuntimePicksWhatWeftPlanShows) {
   const Outcome outcome =
       weft_on(4, {"bench", "all-reduce", "-e", "1M", "-f", "16", "-n", "1", "--format", "json"});

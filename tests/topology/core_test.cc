@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "support/error.h"
-#include "topology/live/processors.h"
-#include "topology/tiers.h"
+#include "topology/discover/processors.h"
+#include "topology/model/tiers.h"
 
 namespace weft {
 namespace {

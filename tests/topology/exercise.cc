@@ -2,7 +2,7 @@
 
 #include "support/error.h"
 #include "topology/json.h"
-#include "topology/tiers.h"
+#include "topology/model/tiers.h"
 #include "topology/write/writers.h"
 
 namespace weft::testing {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "topology/inventory.h"
+#include "topology/model/inventory.h"
 
 namespace weft::testing {
 

@@ -9,9 +9,9 @@
 
 #include "tests/harness/process.h"
 #include "tests/topology/helpers.h"
-#include "topology/affinity.h"
+#include "topology/discover/discover.h"
 #include "topology/json.h"
-#include "topology/live/discover.h"
+#include "topology/model/affinity.h"
 #include "topology/probe/probe.h"
 
 namespace weft::testing {

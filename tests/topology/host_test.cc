@@ -4,13 +4,15 @@
 
 #include <cstdlib>
 
+#include "support/codec.h"
 #include "tests/topology/helpers.h"
-#include "topology/affinity.h"
 #include "topology/catalogue/presets.h"
+#include "topology/discover/discover.h"
+#include "topology/discover/network.h"
 #include "topology/json.h"
-#include "topology/live/discover.h"
-#include "topology/live/network.h"
-#include "topology/tiers.h"
+#include "topology/model/affinity.h"
+#include "topology/model/fields.h"
+#include "topology/model/tiers.h"
 
 namespace weft::testing {
 namespace {
@@ -156,22 +158,11 @@ TEST(Affinity, RailsAreAllOnOneNetwork) {
               ElementsAre(0, 2));
 }
 
-TEST(StartUp, PackedHostsJoinInOrderWhateverTheirNames) {
-  std::vector<Host> hosts = make_preset("gb200-nvl72", {.hosts = 36}).inventory().hosts;
-  std::vector<std::string> packed;
-  for (Host& host : hosts) {
-    host.name = "localhost\n\n";
-    packed.push_back(pack_host(host));
+TEST(StartUp, HardwareTravelsWhole) {
+  for (const char* preset : {"gb200-nvl72", "dgx-1"}) {
+    const Hardware hardware = *make_preset(preset).host(0).hardware;
+    EXPECT_EQ(decoded<Hardware>(encoded(hardware)), hardware) << preset;
   }
-  const Topology joined = join_hosts(packed);
-  EXPECT_EQ(joined.inventory().hosts, hosts);
-  const Tiers tiers(joined, MemoryKind::gpu, fill_hosts(joined, 144));
-  ASSERT_EQ(tiers.size(), 3);
-  EXPECT_EQ(tiers[1].ranks.max, 72);
-  EXPECT_EQ(tiers[2].link, LinkKind::infiniband);
-
-  packed[7] = replace_first(packed[7], "weft-host 1", "weft-host 2");
-  EXPECT_THAT(refusal([&] { join_hosts(packed); }), HasSubstr("host 7 describes itself in another format"));
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 #include "tests/harness/process.h"
 #include "tests/topology/helpers.h"
+#include "topology/discover/nvml_abi.h"
 #include "topology/json.h"
-#include "topology/live/nvml_abi.h"
 
 namespace weft::testing {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "support/error.h"
 #include "topology/catalogue/presets.h"
-#include "topology/tiers.h"
+#include "topology/model/tiers.h"
 
 namespace weft {
 namespace {

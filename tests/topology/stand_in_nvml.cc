@@ -13,7 +13,7 @@
 #include <cstring>
 #include <utility>
 
-#include "topology/live/nvml_abi.h"
+#include "topology/discover/nvml_abi.h"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "topology/warnings.h"
+#include "topology/check/warnings.h"
 
 #include <functional>
 

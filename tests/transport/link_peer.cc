@@ -9,7 +9,7 @@
 #include <cstring>
 #include <map>
 
-#include "support/local_socket.h"
+#include "support/socket/local_socket.h"
 #include "tests/transport/rank.h"
 
 namespace weft::testing {
@@ -114,12 +114,12 @@ std::map<std::string, std::string> process_state() {
   for (int signal = 1; signal < SIGRTMIN - 2; ++signal) {
     struct sigaction action{};
     ::sigaction(signal, nullptr, &action);
-    state[fmt::format("SIG{}", ::sigabbrev_np(signal))] = to_bytes(action.sa_handler);
+    state[fmt::format("SIG{}", ::sigabbrev_np(signal))] = encoded(action.sa_handler);
   }
   for (char** entry = environ; *entry != nullptr; ++entry) state["environment"] += *entry;
   stack_t stack{};
   ::sigaltstack(nullptr, &stack);
-  state["signal stack"] = to_bytes(stack.ss_sp);
+  state["signal stack"] = encoded(stack.ss_sp);
   for (const char* function : {"mmap", "munmap", "brk", "sbrk", "madvise", "malloc", "free"})
     state[function] = std::string(static_cast<const char*>(::dlsym(RTLD_NEXT, function)), 16);
   return state;

@@ -42,7 +42,7 @@ class NetworkTest : public ::testing::Test {
 };
 
 TEST_F(NetworkTest, NoticesPassAFullLinkAndReachStrangers) {
-  const std::string longest(NetworkLinks::kMaxNoticeBytes, 'x');
+  const std::string longest(NetworkLinks::kMaxControlBytes, 'x');
   on_ranks(3, [&](NetworkRank& self) {
     if (self.rank() == 0) {
       while (self.try_send(1, kMax, 0)) {
@@ -51,7 +51,7 @@ TEST_F(NetworkTest, NoticesPassAFullLinkAndReachStrangers) {
       EXPECT_THROW(self.network->notify(1, longest + 'x'), Failure);
     } else {
       const NetworkEvent notice = self.await_event();
-      EXPECT_EQ(notice.kind, Kind::notice);
+      EXPECT_EQ(notice.kind, Kind::control);
       EXPECT_EQ(notice.peer, 0);
       EXPECT_EQ(notice.text, longest);
       EXPECT_EQ(self.await_event().kind, Kind::left);
@@ -212,7 +212,7 @@ TEST_F(NetworkTest, ADamagedAddressIsRefused) {
   board.post("1", address.substr(0, address.size() - 1));
   board.post("2", "GET / HTTP/1.1");
   EXPECT_THAT([&] { self.link(1); },
-              ThrowsMessage<Failure>(HasSubstr("rank 1: its network address is cut short")));
+              ThrowsMessage<Failure>(HasSubstr("rank 1: a message from a peer is cut short")));
   EXPECT_THAT([&] { self.link(2); }, ThrowsMessage<Failure>(HasSubstr("not from this version")));
 }
 

@@ -9,7 +9,8 @@
 #include <sstream>
 #include <thread>
 
-#include "transport/shared_links.h"
+#include "transport/shm/host_domain.h"
+#include "transport/shm/shared_links.h"
 
 namespace weft::testing {
 namespace {
@@ -38,7 +39,7 @@ class SharedRank final : public Rank {
   bool has_ended(int peer) override { return std::ranges::count(group_.hung_up(), peer) != 0; }
 
  private:
-  static LocalGroup meet(int rank, int size, const Board& board) {
+  static HostDomain meet(int rank, int size, const Board& board) {
     const LocalListener listener;
     board.post(std::to_string(rank), listener.name());
     std::vector<RankIdentity> members;
@@ -50,7 +51,7 @@ class SharedRank final : public Rank {
 
   void pause() override { std::this_thread::yield(); }
 
-  LocalGroup group_;
+  HostDomain group_;
   SharedLinks links_;
 };
 
@@ -121,7 +122,7 @@ NetworkRank::NetworkRank(const NetworkOptions& options, const Board& board)
 
 bool NetworkRank::has_ended(int peer) {
   const std::optional<NetworkEvent> event = network->next_event();
-  return event && event->peer == peer && event->kind != NetworkEvent::Kind::notice;
+  return event && event->peer == peer && event->kind != NetworkEvent::Kind::control;
 }
 
 void NetworkRank::drain() {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "transport/network_links.h"
+#include "transport/network/network_links.h"
 
 namespace weft::testing {
 

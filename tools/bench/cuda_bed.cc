@@ -1,7 +1,7 @@
 #include "support/error.h"
 #include "support/units.h"
 #include "tools/bench/bed.h"
-#include "transport/cuda_calls.h"
+#include "transport/memory/cuda_calls.h"
 
 namespace weft::bench {
 namespace {

@@ -1,7 +1,7 @@
 #include "tools/bench/nccl.h"
 
 #include "support/error.h"
-#include "transport/nccl_library.h"
+#include "transport/nccl/library.h"
 
 namespace weft::bench {
 namespace {

@@ -5,7 +5,7 @@
 #include "support/text.h"
 #include "tools/check/judge/judge.h"
 #include "tools/html/charts.h"
-#include "topology/warnings.h"
+#include "topology/check/warnings.h"
 
 namespace weft::bench {
 namespace {

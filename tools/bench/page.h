@@ -2,7 +2,7 @@
 
 #include "tools/bench/pairs.h"
 #include "tools/bench/report.h"
-#include "topology/topology.h"
+#include "topology/model/topology.h"
 
 namespace weft::bench {
 

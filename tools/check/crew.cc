@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "tools/check/packing.h"
+#include "support/codec.h"
 
 namespace weft::checking {
 namespace {
@@ -15,23 +15,24 @@ constexpr Seconds kSilenceForEachRank{0.005};  // thousands connect to rank 0 at
 constexpr Seconds kGoodbye{2};
 constexpr size_t kPieceBytes = 64 * kKiB;
 
-// An order is the round's number and its tasks; one with neither is the dismissal. An answer has three parts
-// for each task; one with none is a heartbeat.
-std::string carry_out(Worker& worker, const std::string& order) {
-  const std::vector<std::string> parts = unpack(order);
+// One without tasks is the dismissal.
+struct Order {
+  uint32_t round = 0;
   std::vector<Task> tasks;
-  for (size_t index = 1; index < parts.size(); ++index) tasks.push_back(from_bytes<Task>(parts[index]));
-  std::vector<std::string> answer;
-  for (const Outcome& outcome : worker.run(from_bytes<uint32_t>(parts.front()), tasks))
-    answer.insert(answer.end(), {to_bytes<Measured>(outcome), outcome.text, outcome.error});
-  return pack(answer);
+
+  WEFT_FIELDS(Order, round, tasks)
+};
+
+// One without outcomes is a heartbeat.
+using Answer = std::vector<Outcome>;
+
+void file_answer(const Answer& answer, const std::vector<size_t>& places, std::vector<Outcome>& outcomes) {
+  for (size_t task = 0; task < places.size(); ++task) outcomes[places[task]] = answer.at(task);
 }
 
-void read_answer(const std::vector<std::string>& parts, const std::vector<size_t>& places,
-                 std::vector<Outcome>& outcomes) {
-  for (size_t task = 0; task < places.size(); ++task)
-    outcomes[places[task]] = {from_bytes<Measured>(parts.at(3 * task)), parts.at(3 * task + 1),
-                              parts.at(3 * task + 2)};
+std::future<Answer> carry_out(Worker& worker, Order order) {
+  return std::async(std::launch::async,
+                    [&worker, order = std::move(order)] { return worker.run(order.round, order.tasks); });
 }
 
 }  // namespace
@@ -78,20 +79,20 @@ std::vector<Outcome> Crew::run(const std::vector<Task>& tasks) {
   std::map<int, std::vector<size_t>> places;
   for (size_t index = 0; index < tasks.size(); ++index) places[tasks[index].rank].push_back(index);
   ++round_;
-  std::future<std::string> own;
+  std::future<Answer> own;
   for (const auto& [rank, its] : places) {
-    std::vector<std::string> order{to_bytes(round_)};
-    for (const size_t index : its) order.push_back(to_bytes(tasks[index]));
+    Order order{round_};
+    for (const size_t index : its) order.tasks.push_back(tasks[index]);
     if (rank == 0) {
-      own = std::async(std::launch::async, carry_out, std::ref(worker_), pack(order));
+      own = carry_out(worker_, order);
     } else if (contacts_[rank].end.empty()) {
-      send(rank, pack(order));
+      send(rank, encoded(order));
     }
   }
   std::vector<Outcome> outcomes(tasks.size());
   const auto own_places = places.extract(0);
   collect(std::move(places), outcomes);
-  if (own_places) read_answer(unpack(own.get()), own_places.mapped(), outcomes);
+  if (own_places) file_answer(own.get(), own_places.mapped(), outcomes);
   return outcomes;
 }
 
@@ -105,8 +106,8 @@ void Crew::collect(std::map<int, std::vector<size_t>> awaited, std::vector<Outco
     for (; end.empty(); silence = Deadline(limit)) {
       const std::optional<std::string> letter = receive(rank);
       if (!letter) break;
-      if (const std::vector<std::string> parts = unpack(*letter); !parts.empty()) {
-        read_answer(parts, places, outcomes);
+      if (const auto answer = decoded<Answer>(*letter); !answer.empty()) {
+        file_answer(answer, places, outcomes);
         return true;
       }
     }
@@ -124,24 +125,24 @@ void Crew::collect(std::map<int, std::vector<size_t>> awaited, std::vector<Outco
 
 void Crew::dismiss() {
   if (!links_) return;
-  for (int rank = 1; rank < size_; ++rank) send(rank, pack({}));
+  for (int rank = 1; rank < size_; ++rank) send(rank, encoded(Order{}));
   pump(0ms);
   links_->close(kGoodbye);
 }
 
 std::string Crew::work_on(const std::string& order) {
-  std::future<std::string> answer = std::async(std::launch::async, carry_out, std::ref(worker_), order);
+  std::future<Answer> answer = carry_out(worker_, decoded<Order>(order));
   while (answer.wait_for(kHeartbeat) != std::future_status::ready) {
-    send(0, pack({}));
+    send(0, encoded(Answer{}));
     pump(0ms);
   }
-  return answer.get();
+  return encoded(answer.get());
 }
 
 void Crew::serve(Seconds patience) {
   for (Deadline silence(patience);;) {
     if (const std::optional<std::string> order = receive(0)) {
-      if (unpack(*order).empty()) break;
+      if (decoded<Order>(*order).tasks.empty()) break;
       send(0, work_on(*order));
       silence = Deadline(patience);
     } else if (!contacts_[0].end.empty() || silence.expired()) {

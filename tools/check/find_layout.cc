@@ -4,9 +4,9 @@
 #include <map>
 
 #include "support/text.h"
-#include "topology/affinity.h"
-#include "topology/commonest.h"
-#include "transport/network_links.h"
+#include "topology/model/affinity.h"
+#include "topology/model/commonest.h"
+#include "transport/network/network_links.h"
 
 namespace weft::checking {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "tools/check/layout.h"
-#include "topology/topology.h"
+#include "topology/model/topology.h"
 
 namespace weft::checking {
 

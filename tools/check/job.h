@@ -3,7 +3,7 @@
 #include "runtime/bootstrap/bootstrap.h"
 #include "tools/check/crew.h"
 #include "tools/check/layout.h"
-#include "topology/topology.h"
+#include "topology/model/topology.h"
 
 namespace weft::checking {
 
@@ -29,9 +29,8 @@ class Job {
   std::vector<std::string> notes;
 
  private:
-  std::vector<std::string> share_out(const JobOptions& options);
-  void open_links(const std::vector<std::string>& duties);
-  std::vector<std::string> exchange(const std::vector<std::string>& parts);
+  std::string share_out(const JobOptions& options);
+  void open_links(const std::string& duties);
 
   Bootstrap& bootstrap_;
   Worker worker_;

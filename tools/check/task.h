@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "support/codec.h"
+
 namespace weft::checking {
 
 enum class Probe : int32_t {
@@ -56,6 +58,8 @@ struct Outcome : Measured {
   std::string text;
   std::string error;
   bool lost = false;  // the rank did not answer, and will not be asked again
+
+  WEFT_FIELDS(Outcome, gbyte_per_s, time_us, busy, wrong_bytes, text, error)
 };
 
 // One round: runs the tasks at once, and gives their outcomes in the same order.

@@ -20,8 +20,6 @@ constexpr size_t kLargestSweptBytes = 16 * kGiB;
 constexpr int kMaxSimulatedRanks = 1024;
 constexpr size_t kMaxSimulatedBytes = 64 * kGiB;  // over all ranks
 
-constexpr std::array kBackendNames{"copy", "kernel",      "exchange-kernel", "schedule", "staged-schedule",
-                                   "nccl", "nccl-rounds", "ucx-rounds",      "ucx-parts"};
 constexpr std::array kScopeNames{"job", "host", "rail"};
 constexpr std::array kReasonNames{"predicted", "tuned", "forced"};
 
@@ -50,23 +48,33 @@ Json describe_job(const Planner& planner, const Collective& call) {
           {"tiers", tiers}};
 }
 
+const char* backend_name(const JobModel& job, const Phase& phase) {
+  switch (phase.backend) {
+    case BackendKind::kernels:
+      return !phase.kernel ? "copy" : has_kernels(phase.collective.kind) ? "kernel" : "exchange-kernel";
+    case BackendKind::nccl: return phase.schedule ? "nccl-rounds" : "nccl";
+    case BackendKind::links: break;
+  }
+  if (job.memory == MemoryKind::host) return "schedule";
+  return phase.chunks ? "staged-schedule" : phase.schedule ? "ucx-rounds" : "ucx-parts";
+}
+
 Json describe_phase(const Planner& planner, const Phase& phase) {
-  const Grouping& hosts = planner.hosts();
-  const int ranks =
-      std::array{hosts.ranks(), hosts.sizes().max, hosts.groups()}[static_cast<size_t>(phase.scope)];
+  const int ranks = planner.job().ranks_in(phase.scope);
   Json json{{"collective", command_name(phase.collective.kind)},
             {"bytes", phase.collective.whole_bytes(ranks)},
             {"scope", kScopeNames[static_cast<size_t>(phase.scope)]},
             {"ranks", ranks},
-            {"backend", kBackendNames[static_cast<size_t>(phase.backend)]},
+            {"backend", backend_name(planner.job(), phase)},
             {"repeats", phase.repeats},
             {"predicted_us", phase.predicted_us}};
-  if (phase.backend == Backend::kernel)
-    json["algorithm"] = name_of(phase.kernel.kernel, phase.collective.kind);
-  if (has_schedule(phase.backend)) {
-    const Schedule& schedule = phase.schedule;
+  if (phase.kernel && has_kernels(phase.collective.kind))
+    json["algorithm"] = name_of(phase.kernel->kernel, phase.collective.kind);
+  if (phase.chunks) json["chunks"] = phase.chunks->count;
+  if (phase.schedule) {
+    const Schedule& schedule = *phase.schedule;
     json["algorithm"] = name_of(schedule.pattern, schedule.spread);
-    json["groups"] = schedule.groups(planner.grouping_for(phase)).groups();
+    json["groups"] = schedule.groups(planner.job().grouping_for(phase)).groups();
     json["slices"] = schedule.slices;
     json["fp32_partial_sums"] = schedule.wide;
   }
@@ -83,6 +91,7 @@ Json describe_plan(const Planner& planner, const Plan& plan) {
   return {{"name", plan.name},
           {"predicted_us", plan.predicted_us},
           {"on_standby", plan.on_standby},
+          {"overlapped_slices", plan.overlaps ? plan.front().repeats : 0},
           {"phases", phases},
           {"traffic", traffic},
           {"nics_used", nics_used(planner, plan)}};
@@ -126,9 +135,9 @@ Json report_call(const Planner& planner, const Collective& call, bool simulates)
   const std::vector<Plan> plans = planner.candidates(call);
   for (const Plan& plan : plans) {
     Json candidate = describe_plan(planner, plan);
-    if (simulates && plan.front().backend == Backend::schedule)
+    if (simulates && plan.front().schedule)
       candidate["simulated_us"] =
-          simulate(plan.front().schedule, call, job.hosts, job.links, job.limits.depth).time_us;
+          simulate(*plan.front().schedule, call, job.hosts, job.links, job.limits.depth).time_us;
     report[list_for(plan, plans.front(), chosen)].push_back(candidate);
   }
   return report;

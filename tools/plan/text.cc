@@ -54,6 +54,7 @@ std::string phase_line(const Json& phase) {
     text += fmt::format(" {} each {}", phase["scope"] == "host" ? "in" : "along", text_of(phase["scope"]));
   text += ": " + text_of(phase["backend"]);
   if (phase.contains("algorithm")) text += " " + text_of(phase["algorithm"]);
+  if (phase.value("chunks", 1) > 1) text += fmt::format(" in {} chunks, each", text_of(phase["chunks"]));
   if (phase.contains("slices")) {
     text +=
         fmt::format(" among {}, {}{}", count_of(phase["groups"], "group"), count_of(phase["slices"], "slice"),
@@ -78,6 +79,8 @@ std::string candidate_text(const Json& candidate, bool is_chosen) {
   if (candidate["nics_used"] > 0) text += "; " + count_of(candidate["nics_used"], "NIC") + " in use";
   text += '\n';
   for (const Json& phase : candidate["phases"]) text += phase_line(phase);
+  if (candidate["overlapped_slices"] > 0)
+    text += fmt::format("{:40}the rails carry each slice while the kernels work on its neighbours\n", "");
   return text;
 }
 

@@ -5,12 +5,12 @@
 #include "control/settings.h"
 #include "launcher/job_directory.h"
 #include "launcher/wire/streams.h"
-#include "support/local_socket.h"
 #include "support/log.h"
+#include "support/socket/local_socket.h"
 #include "support/text.h"
 #include "tools/output_file.h"
 #include "tools/status/report.h"
-#include "topology/live/processors.h"
+#include "topology/discover/processors.h"
 
 namespace weft::tools {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "launcher/verdict/lateness.h"
-#include "launcher/verdict/wording.h"
+#include "launcher/verdict/naming.h"
 #include "tools/status/report.h"
 
 namespace weft::tools {

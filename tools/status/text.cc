@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "launcher/verdict/lateness.h"
-#include "launcher/verdict/wording.h"
+#include "launcher/verdict/naming.h"
 #include "tools/status/report.h"
 #include "topology/host_list.h"
-#include "topology/names.h"
-#include "topology/notation.h"
+#include "topology/model/notation.h"
+#include "topology/read/names.h"
 
 namespace weft::tools {
 namespace {

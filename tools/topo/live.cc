@@ -7,13 +7,13 @@
 
 #include "runtime/bootstrap/bootstrap.h"
 #include "support/text.h"
+#include "topology/discover/discover.h"
+#include "topology/discover/processors.h"
+#include "topology/discover/sysfs.h"
 #include "topology/host_list.h"
 #include "topology/json.h"
-#include "topology/live/discover.h"
-#include "topology/live/processors.h"
-#include "topology/live/sysfs.h"
-#include "topology/merge.h"
 #include "topology/probe/probe.h"
+#include "topology/read/merge.h"
 
 namespace weft::tools {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "runtime/bootstrap/bootstrap.h"
-#include "topology/topology.h"
+#include "topology/model/topology.h"
 
 namespace weft::tools {
 

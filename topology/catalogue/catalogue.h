@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "topology/hardware.h"
+#include "topology/model/hardware.h"
 
 namespace weft {
 

@@ -1,8 +1,8 @@
 // Reads and checks a catalogue file.
 
+#include "support/json/json_codec.h"
 #include "topology/catalogue/catalogue.h"
-#include "topology/json_codec.h"
-#include "topology/validate.h"
+#include "topology/model/validate.h"
 
 namespace weft {
 

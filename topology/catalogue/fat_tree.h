@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "topology/catalogue/catalogue.h"
-#include "topology/inventory.h"
+#include "topology/model/inventory.h"
 
 namespace weft {
 

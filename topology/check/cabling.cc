@@ -2,9 +2,9 @@
 
 #include "support/text.h"
 #include "topology/check/checks.h"
-#include "topology/commonest.h"
 #include "topology/leaf_groups.h"
-#include "topology/names.h"
+#include "topology/model/commonest.h"
+#include "topology/read/names.h"
 
 namespace weft {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "topology/warnings.h"
+#include "topology/check/warnings.h"
 
 namespace weft {
 

@@ -4,7 +4,7 @@
 #include "topology/catalogue/catalogue.h"
 #include "topology/check/checks.h"
 #include "topology/host_list.h"
-#include "topology/names.h"
+#include "topology/read/names.h"
 
 namespace weft {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "support/text.h"
 #include "topology/check/checks.h"
-#include "topology/commonest.h"
-#include "topology/names.h"
+#include "topology/model/commonest.h"
+#include "topology/read/names.h"
 
 namespace weft {
 namespace {

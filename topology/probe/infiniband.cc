@@ -8,9 +8,9 @@
 
 #include "support/shared_library.h"
 #include "support/text.h"
-#include "topology/infiniband_builder.h"
-#include "topology/live/sysfs.h"
+#include "topology/discover/sysfs.h"
 #include "topology/probe/probe.h"
+#include "topology/read/infiniband_builder.h"
 
 namespace weft {
 namespace {

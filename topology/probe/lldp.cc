@@ -2,10 +2,10 @@
 #include <map>
 
 #include "support/text.h"
-#include "topology/live/sysfs.h"
+#include "topology/discover/sysfs.h"
 #include "topology/probe/probe.h"
+#include "topology/probe/run_program.h"
 #include "topology/read/xml.h"
-#include "topology/run_program.h"
 
 namespace weft {
 namespace {

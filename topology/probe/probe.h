@@ -2,7 +2,7 @@
 
 // Live sources that look beyond the host. Neither throws: what fails becomes a note.
 
-#include "topology/inventory.h"
+#include "topology/model/inventory.h"
 
 namespace weft {
 

@@ -7,11 +7,11 @@
 
 #include "support/text.h"
 #include "topology/catalogue/catalogue.h"
-#include "topology/hwloc_object.h"
-#include "topology/notation.h"
+#include "topology/discover/hwloc_object.h"
+#include "topology/model/notation.h"
+#include "topology/model/validate.h"
 #include "topology/read/readers.h"
 #include "topology/read/xml.h"
-#include "topology/validate.h"
 
 namespace weft {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "support/text.h"
-#include "topology/infiniband_builder.h"
+#include "topology/read/infiniband_builder.h"
 #include "topology/read/paste.h"
 #include "topology/read/readers.h"
 

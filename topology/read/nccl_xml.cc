@@ -5,10 +5,10 @@
 #include <set>
 
 #include "support/text.h"
-#include "topology/notation.h"
+#include "topology/model/notation.h"
+#include "topology/model/validate.h"
 #include "topology/read/readers.h"
 #include "topology/read/xml.h"
-#include "topology/validate.h"
 
 namespace weft {
 namespace {

@@ -4,10 +4,10 @@
 #include <map>
 
 #include "support/text.h"
-#include "topology/notation.h"
+#include "topology/model/notation.h"
+#include "topology/model/validate.h"
 #include "topology/read/paste.h"
 #include "topology/read/readers.h"
-#include "topology/validate.h"
 
 namespace weft {
 namespace {

@@ -5,13 +5,13 @@
 
 #include "support/text.h"
 #include "topology/catalogue/catalogue.h"
+#include "topology/discover/sysfs.h"
 #include "topology/host_list.h"
 #include "topology/json.h"
-#include "topology/live/sysfs.h"
-#include "topology/merge.h"
+#include "topology/model/validate.h"
+#include "topology/read/merge.h"
 #include "topology/read/paste.h"
 #include "topology/read/readers.h"
-#include "topology/validate.h"
 
 namespace weft {
 namespace {

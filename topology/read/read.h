@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "topology/topology.h"
+#include "topology/model/topology.h"
 
 namespace weft {
 

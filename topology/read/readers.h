@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "topology/inventory.h"
+#include "topology/model/inventory.h"
 
 namespace weft {
 

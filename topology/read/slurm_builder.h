@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "topology/inventory.h"
+#include "topology/model/inventory.h"
 
 namespace weft {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "support/text.h"
-#include "topology/notation.h"
+#include "topology/model/notation.h"
 
 namespace weft {
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "support/text.h"
-#include "topology/names.h"
+#include "topology/read/names.h"
 
 namespace weft {
 

@@ -7,8 +7,8 @@
 
 #include "support/text.h"
 #include "topology/host_list.h"
-#include "topology/names.h"
-#include "topology/notation.h"
+#include "topology/model/notation.h"
+#include "topology/read/names.h"
 #include "topology/write/describe.h"
 #include "topology/write/graph.h"
 

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "support/text.h"
-#include "topology/names.h"
-#include "topology/run_program.h"
+#include "topology/probe/run_program.h"
+#include "topology/read/names.h"
 #include "topology/write/describe.h"
 #include "topology/write/writers.h"
 

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "topology/host_type.h"
-#include "topology/topology.h"
+#include "topology/model/host_type.h"
+#include "topology/model/topology.h"
 
 namespace weft {
 

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "support/text.h"
-#include "topology/names.h"
-#include "topology/notation.h"
+#include "topology/model/notation.h"
+#include "topology/read/names.h"
 #include "topology/write/describe.h"
 
 namespace weft {

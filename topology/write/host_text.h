@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "topology/host_type.h"
+#include "topology/model/host_type.h"
 
 namespace weft {
 

@@ -5,7 +5,7 @@
 #include "support/text.h"
 #include "topology/host_list.h"
 #include "topology/leaf_groups.h"
-#include "topology/names.h"
+#include "topology/read/names.h"
 #include "topology/write/describe.h"
 #include "topology/write/host_text.h"
 #include "topology/write/writers.h"

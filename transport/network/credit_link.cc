@@ -1,6 +1,6 @@
 #include "transport/network/credit_link.h"
 
-#include "transport/network/peer.h"
+#include "transport/network/ucx/peer.h"
 
 namespace weft::network {
 namespace {

@@ -1,15 +1,15 @@
+// One channel to one peer. A sender may be a fixed window of bytes ahead of what it knows to be released, so
+// the receiver takes each message off the wire at once, and a full link never holds up another.
 #pragma once
 
 #include <algorithm>
 
-#include "transport/network/message_pool.h"
+#include "transport/network/ucx/message_pool.h"
 
 namespace weft::network {
 
 class Peer;
 
-// One channel to one peer. A sender may be a fixed window of bytes ahead of what it knows to be released, so
-// the receiver takes each message off the wire at once, and a full link never holds up another.
 class CreditLink final : public Link {
  public:
   CreditLink(Peer& peer, MessagePool& pool, uint8_t channel) : peer_(peer), pool_(pool), channel_(channel) {}

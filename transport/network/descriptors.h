@@ -1,3 +1,4 @@
+// Finds the sockets that a library has opened.
 #pragma once
 
 // UCX does not tell which sockets are its own, so they are looked up in /proc.

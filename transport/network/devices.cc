@@ -11,7 +11,7 @@
 #include <fstream>
 
 #include "support/text.h"
-#include "topology/notation.h"
+#include "topology/model/notation.h"
 
 namespace weft::network {
 namespace {

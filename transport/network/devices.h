@@ -1,10 +1,11 @@
+// This host's network devices.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "transport/network/ip_address.h"
-#include "transport/network_links.h"
+#include "transport/network/network_links.h"
 
 namespace weft::network {
 

@@ -1,3 +1,4 @@
+// IPv6, or IPv4 in its mapped form.
 #pragma once
 
 #include <sys/socket.h>
@@ -8,7 +9,6 @@
 
 namespace weft::network {
 
-// IPv6, or IPv4 in its mapped form.
 struct IpAddress {
   std::array<uint8_t, 16> bytes{};
 

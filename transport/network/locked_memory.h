@@ -1,3 +1,4 @@
+// The limit on locked memory, which RDMA needs.
 #pragma once
 
 namespace weft::network {

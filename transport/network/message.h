@@ -1,3 +1,4 @@
+// A message as it travels over the network.
 #pragma once
 
 #include <array>
@@ -6,7 +7,7 @@
 #include <list>
 #include <memory>
 
-#include "transport/network_links.h"
+#include "transport/network/network_links.h"
 
 namespace weft::network {
 
@@ -14,7 +15,7 @@ enum class MessageKind : uint8_t {
   hello,   // once from each side, on each route that either tries
   data,    // a link's message
   credit,  // only a header, when no other message goes the same way to carry it
-  notice,
+  control,
   goodbye,
   farewell,  // the answer to a goodbye
   probe,     // over RDMA, when the idle socket beside it has broken
@@ -28,13 +29,13 @@ struct Header {
   uint32_t token;
   int32_t source;
   // Data: its place in its channel, since UCX may finish a short message before a long one.
-  // Goodbye: how many data messages and notices went before it.
+  // Goodbye: how many data and control messages went before it.
   uint32_t number;
   // By channel, the cost of all the messages that the source has released, modulo 2^32.
   std::array<uint32_t, NetworkLinks::kChannels> released;
   MessageKind kind;
   uint8_t channel;
-  uint16_t lane;  // the source's
+  uint16_t nic;  // the source's
 };
 
 struct Message;
@@ -56,7 +57,7 @@ struct Message {
   Payload payload;
   std::shared_ptr<void> registration;  // with the RDMA device, made on first use
   Messages::iterator self;
-  void* lane = nullptr;  // while UCX has it
+  void* nic = nullptr;  // while UCX has it
 
   // Whether a peer's call may be waiting for it.
   bool is_awaited() const { return header.kind == MessageKind::data || header.kind == MessageKind::credit; }

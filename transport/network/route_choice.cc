@@ -9,12 +9,13 @@ namespace {
 
 using State = Route::State;
 
-bool has_address(const Card& card, const IpAddress& address) {
-  return std::ranges::count(card.lanes, address, &Card::Lane::address) != 0;
+bool has_address(const NetAddress& net_address, const IpAddress& address) {
+  return std::ranges::count(net_address.nics, address, &NetAddress::Nic::address) != 0;
 }
 
-// Our lane that leads to `remote`, if any can.
-std::optional<int> lane_towards(const Card::Lane& remote, const Card& mine, const Card& theirs) {
+// Our NIC that leads to `remote`, if any can.
+std::optional<int> lane_towards(const NetAddress::Nic& remote, const NetAddress& mine,
+                                const NetAddress& theirs) {
   std::optional<IpAddress> source = remote.address;
   if (remote.medium != Medium::rdma && mine.network_stack != theirs.network_stack) {
     // An address that both hosts have, such as a container bridge's, leads each back to itself.
@@ -22,32 +23,32 @@ std::optional<int> lane_towards(const Card::Lane& remote, const Card& mine, cons
     source = remote.address.source_towards();
     if (!source || has_address(theirs, *source)) return std::nullopt;
   }
-  for (int lane = 0; lane < std::ssize(mine.lanes); ++lane) {
-    if (mine.lanes[lane].medium == remote.medium && mine.lanes[lane].address == source) return lane;
+  for (int nic = 0; nic < std::ssize(mine.nics); ++nic) {
+    if (mine.nics[nic].medium == remote.medium && mine.nics[nic].address == source) return nic;
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-std::vector<Route> plausible_routes(const std::vector<Device>& devices, const Card& mine,
-                                    const Card& theirs) {
+std::vector<Route> plausible_routes(const std::vector<Device>& devices, const NetAddress& mine,
+                                    const NetAddress& theirs) {
   std::map<std::tuple<Medium, bool, int, bool>, std::vector<Route>> tiers;
-  for (int remote_lane = 0; remote_lane < std::ssize(theirs.lanes); ++remote_lane) {
-    const Card::Lane& remote = theirs.lanes[remote_lane];
-    const std::optional<int> lane = lane_towards(remote, mine, theirs);
-    if (!lane) continue;
-    const Device& device = devices[*lane];
+  for (int remote_lane = 0; remote_lane < std::ssize(theirs.nics); ++remote_lane) {
+    const NetAddress::Nic& remote = theirs.nics[remote_lane];
+    const std::optional<int> nic = lane_towards(remote, mine, theirs);
+    if (!nic) continue;
+    const Device& device = devices[*nic];
     const bool is_routed = !remote.address.in_subnet(device.address, device.mask);
     tiers[{device.medium, !device.preferred, -std::min(device.megabits, remote.megabits), is_routed}]
-        .push_back({.lane = *lane, .remote_lane = remote_lane, .medium = device.medium});
+        .push_back({.nic = *nic, .remote_lane = remote_lane, .medium = device.medium});
   }
   std::vector<Route> routes;
   int tier = 0;
   for (auto& [merit, equals] : tiers) {
     // In an order that both ends see alike, so that ranks with the same turn share one connection.
     std::ranges::sort(equals, {},
-                      [&](const Route& route) { return theirs.lanes[route.remote_lane].address.bytes; });
+                      [&](const Route& route) { return theirs.nics[route.remote_lane].address.bytes; });
     for (Route& route : equals) route.tier = tier;
     routes.insert(routes.end(), equals.begin(), equals.end());
     ++tier;
@@ -55,12 +56,12 @@ std::vector<Route> plausible_routes(const std::vector<Device>& devices, const Ca
   return routes;
 }
 
-size_t RouteChoice::find_or_add(int lane, int remote_lane, Medium medium) {
+size_t RouteChoice::find_or_add(int nic, int remote_lane, Medium medium) {
   for (size_t index = 0; index < routes_.size(); ++index) {
-    if (routes_[index].lane == lane && routes_[index].remote_lane == remote_lane) return index;
+    if (routes_[index].nic == nic && routes_[index].remote_lane == remote_lane) return index;
   }
   routes_.push_back(
-      {.lane = lane, .remote_lane = remote_lane, .medium = medium, .tier = std::numeric_limits<int>::max()});
+      {.nic = nic, .remote_lane = remote_lane, .medium = medium, .tier = std::numeric_limits<int>::max()});
   return routes_.size() - 1;
 }
 

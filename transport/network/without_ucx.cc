@@ -1,4 +1,4 @@
-#include "transport/network_links.h"
+#include "transport/network/network_links.h"
 
 namespace weft {
 

@@ -21,8 +21,10 @@ struct FakeStream {
 
 struct Meeting;
 
-struct OpaqueComm {
-  std::shared_ptr<Meeting> meeting;
+}  // namespace weft::nccl_front
+
+struct weft::nccl::OpaqueComm {
+  std::shared_ptr<nccl_front::Meeting> meeting;
   int rank = 0;
   int size = 0;
   bool blocking = true;
@@ -31,6 +33,8 @@ struct OpaqueComm {
   std::atomic<bool> freed = false;
   std::atomic<int> live_ops = 0;
 };
+
+namespace weft::nccl_front {
 
 // The stand-in's planner prefers NCCL from here on, as the real one may.
 inline constexpr size_t kLargeCount = 1000;

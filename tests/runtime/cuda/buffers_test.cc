@@ -5,7 +5,7 @@
 #include "support/units.h"
 #include "tests/harness/device.h"
 #include "tests/harness/job.h"
-#include "transport/cuda_calls.h"
+#include "transport/memory/cuda_calls.h"
 
 namespace weft::testing {
 namespace {
@@ -74,13 +74,14 @@ TEST_F(OnGpu, MemoryOfTheWrongKindIsRefused) {
   });
 }
 
-// Field case 23.
+// A job with many groups must not lose its GPU memory to them.
 TEST_F(OnGpu, EachCommunicatorStaysWithinItsBudget) {
   for (const int ranks : {1, 2}) {
     run_job({.ranks = ranks}, [&](Rank& rank) {
       std::deque<Communicator> comms;
       const Device device(comms.emplace_back(rank.options()), WEFT_MEMORY_CUDA);
-      const auto buffer = device.allocate(256 * kMiB);
+      const size_t bytes = is_simulated() ? kMiB : 256 * kMiB;
+      const auto buffer = device.allocate(bytes);
       const auto free_bytes = [&](const std::string& event) {
         size_t free = 0;
         size_t total = 0;
@@ -92,7 +93,7 @@ TEST_F(OnGpu, EachCommunicatorStaysWithinItsBudget) {
       const size_t before = free_bytes("first");
       for (int count = 0; count < 32; ++count) {
         comms.emplace_back(rank.options())
-            .all_reduce(std::span(buffer.get(), 256 * kMiB), WEFT_SUM, device.stream());
+            .all_reduce(std::span(buffer.get(), bytes), WEFT_SUM, device.stream());
         device.finish();
       }
       EXPECT_LE((before - free_bytes("all")) / 32 / ranks, ranks == 1 ? 0 : 64 * kMiB);

@@ -173,7 +173,7 @@ TEST_F(OnGpu, TheLatePeerOfAnExchangeOverNcclIsNamed) {
     if (rank.index() == 0) {
       const Error error = error_of([&] { summer.device.finish(); });
       EXPECT_EQ(error.culprit(), 2);
-      EXPECT_THAT(error.what(), HasSubstr("has not matched"));
+      EXPECT_THAT(error.what(), HasSubstr("has not entered its side of a CUDA receive"));
     }
     rank.meet("failed");
   });

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "transport/cuda_calls.h"
+#include "transport/memory/cuda_calls.h"
 
 namespace weft::testing {
 

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "collectives/collective.h"
-#include "runtime/cuda/batches.h"
-#include "transport/nccl_library.h"
+#include "runtime/cuda/backends/batches.h"
+#include "transport/nccl/library.h"
 
 #if __has_include(<nccl.h>)
 #include <nccl.h>
@@ -20,7 +20,7 @@ TEST(NcclInterface, IsThatOfItsHeader) {
   EXPECT_EQ(offsetof(nccl::Config, max_blocks), offsetof(ncclConfig_t, maxCTAs));
   EXPECT_EQ(offsetof(nccl::Config, shares_with_splits), offsetof(ncclConfig_t, splitShare));
   EXPECT_EQ(sizeof(nccl::UniqueId), sizeof(ncclUniqueId));
-  EXPECT_EQ(nccl::kInProgress, ncclInProgress);
+  EXPECT_EQ(static_cast<int>(nccl::Result::in_progress), ncclInProgress);
   EXPECT_EQ(nccl::kScalarOnHost, ncclScalarHostImmediate);
   EXPECT_EQ(nccl::kByte, ncclUint8);
   EXPECT_EQ(static_cast<int>(DataType::bfloat16), ncclBfloat16);

@@ -6,7 +6,7 @@
 
 #include "tests/harness/device.h"
 #include "tests/harness/job.h"
-#include "transport/cuda_calls.h"
+#include "transport/memory/cuda_calls.h"
 
 namespace weft::testing {
 

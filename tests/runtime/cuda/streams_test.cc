@@ -118,7 +118,7 @@ TEST_F(OnGpu, CallsOnTwoStreamsOnlyEnqueueAndRunInIssueOrder) {
 }
 
 TEST_F(OnGpu, TwoCommunicatorsMayBeLaunchedInOppositeOrders) {
-  run_job({.ranks = 4}, [](Rank& rank) {
+  run_job({.ranks = 4, .timeout_seconds = 10}, [](Rank& rank) {
     std::array comms{rank.connect(), rank.connect()};
     const std::array devices{Device(comms[0], WEFT_MEMORY_CUDA), Device(comms[1], WEFT_MEMORY_CUDA)};
     for (const size_t count : kCounts) {
@@ -129,6 +129,7 @@ TEST_F(OnGpu, TwoCommunicatorsMayBeLaunchedInOppositeOrders) {
       }
       EXPECT_THAT(devices[0].download(buffers[0].get(), count), Each(4));
       EXPECT_THAT(devices[1].download(buffers[1].get(), count), Each(40));
+      for (const Device& device : devices) device.finish();
     }
   });
 }

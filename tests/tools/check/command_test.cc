@@ -19,7 +19,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-// One run has field cases 21 and 22, and a cut cable besides.
+// One run has all three faults, which must not hide each other.
 TEST(Check, NamesASlowSenderALateRankAndACutCable) {
   const Cluster cluster({.hosts = 4, .rails = 2, .rate = "200mbit"});
   SKIP_WITHOUT(cluster);

@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "topology/disjoint_sets.h"
+#include "topology/model/disjoint_sets.h"
 
 namespace weft::checking {
 namespace {

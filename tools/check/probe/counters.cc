@@ -2,8 +2,8 @@
 
 #include "support/text.h"
 #include "tools/check/probe/probes.h"
-#include "topology/live/nvml.h"
-#include "topology/live/sysfs.h"
+#include "topology/discover/nvml.h"
+#include "topology/discover/sysfs.h"
 
 namespace weft::checking {
 namespace {

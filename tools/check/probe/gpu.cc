@@ -5,8 +5,8 @@
 #include "support/units.h"
 #include "tools/check/probe/pattern.h"
 #include "tools/check/probe/probes.h"
-#include "transport/cuda_calls.h"
-#include "transport/nccl_library.h"
+#include "transport/memory/cuda_calls.h"
+#include "transport/nccl/library.h"
 
 namespace weft::checking {
 namespace {
@@ -168,9 +168,9 @@ class NcclProbe {
 
  private:
   void watch() const {
-    nccl::Result result = nccl::kSuccess;
+    nccl::Result result = nccl::Result::success;
     nccl_.check(nccl_.async_error(comm_.get(), &result), "ncclCommGetAsyncError");
-    if (result != nccl::kInProgress) nccl_.check(result, "a running call");
+    if (result != nccl::Result::in_progress) nccl_.check(result, "a running call");
     if (deadline_.expired())
       fail(ErrorCode::timeout, "NCCL did not finish in {:.0f} s", deadline_.limit().count());
   }
@@ -183,7 +183,7 @@ class NcclProbe {
   cuda::DeviceMemory in_;
   cuda::DeviceMemory out_;
   // Aborted before the buffers are freed, which would wait for its kernels.
-  std::unique_ptr<nccl::OpaqueComm, nccl::Result (*)(nccl::Comm)> comm_{nullptr, nccl_.abort};
+  std::unique_ptr<nccl::OpaqueComm, nccl::Symbol<nccl::Comm>> comm_{nullptr, nccl_.abort};
 };
 
 }  // namespace

@@ -30,6 +30,8 @@ struct VisibleGpus {
   std::vector<std::string> bus_ids;  // by CUDA's device number
   std::string fault;                 // why there are none
   std::string nccl_fault;            // why NCCL cannot be used
+
+  WEFT_FIELDS(VisibleGpus, bus_ids, fault, nccl_fault)
 };
 VisibleGpus find_gpus();
 

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "tools/check/task.h"
-#include "transport/network_links.h"
+#include "transport/network/network_links.h"
 
 namespace weft::checking {
 

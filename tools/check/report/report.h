@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tools/check/results.h"
-#include "topology/warnings.h"
+#include "topology/check/warnings.h"
 
 namespace weft::checking {
 

@@ -1,0 +1,80 @@
+#include "runtime/call/shared_buffers.h"
+
+#include "support/error.h"
+
+namespace weft {
+namespace {
+
+struct Allocations {
+  std::mutex mutex;
+  std::map<const std::byte*, std::shared_ptr<Window>> windows;
+};
+
+// Never destroyed: the application's own static destructors may still free, and CUDA is gone by then.
+Allocations& allocations() {
+  static auto* const all = new Allocations;
+  return *all;
+}
+
+}  // namespace
+
+std::byte* SharedBuffers::add_allocation(std::shared_ptr<Window> window, size_t bytes, MemoryKind memory) {
+  std::byte* const mine = add(window, bytes, memory);
+  const std::scoped_lock lock(allocations().mutex);
+  allocations().windows.emplace(mine, std::move(window));
+  return mine;
+}
+
+std::byte* SharedBuffers::add_registration(std::shared_ptr<Window> window, size_t bytes) {
+  std::byte* const mine = add(window, bytes, MemoryKind::gpu);
+  const std::scoped_lock lock(mutex_);
+  registrations_.emplace(mine, std::move(window));
+  return mine;
+}
+
+std::byte* SharedBuffers::add(const std::shared_ptr<Window>& window, size_t bytes, MemoryKind memory) {
+  std::byte* const mine = window->parts()[local_rank_];
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(entries_, [](const auto& entry) { return entry.second.window.expired(); });
+  entries_[mine] = {++added_, bytes, memory, window};
+  return mine;
+}
+
+bool SharedBuffers::is_registered(const std::byte* address) const {
+  const std::scoped_lock lock(mutex_);
+  return registrations_.contains(address);
+}
+
+void SharedBuffers::remove_registration(const std::byte* address) {
+  const std::scoped_lock lock(mutex_);
+  registrations_.erase(address);
+}
+
+CallPlacement SharedBuffers::locate(const Call& call, int ranks, MemoryKind memory) const {
+  if (added_.load(std::memory_order_relaxed) == 0) return {};
+  const std::scoped_lock lock(mutex_);
+  return {find(call.in, call.collective.input_bytes(ranks), memory),
+          find(call.out, call.collective.output_bytes(ranks), memory)};
+}
+
+BufferPlacement SharedBuffers::find(const std::byte* address, size_t bytes, MemoryKind memory) const {
+  const auto after = entries_.upper_bound(address);
+  if (after == entries_.begin()) return {};
+  const auto& [start, entry] = *std::prev(after);
+  const auto offset = static_cast<size_t>(address - start);
+  if (entry.memory != memory || offset + bytes > entry.bytes) return {};
+  const std::shared_ptr<Window> window = entry.window.lock();
+  return window ? BufferPlacement{entry.number, offset, window->list()} : BufferPlacement{};
+}
+
+void SharedBuffers::free_allocation(const std::byte* address) {
+  std::unique_lock lock(allocations().mutex);
+  const auto freed = allocations().windows.extract(address);
+  lock.unlock();  // unmapping GPU memory waits for the device
+  if (freed.empty()) {
+    fail(ErrorCode::invalid_argument, "{} did not come from weft_alloc, or was freed already",
+         static_cast<const void*>(address));
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,50 @@
+// The caller's buffers that a communicator's ranks all map. Thread-safe.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "runtime/call/call.h"
+#include "topology/model/placement.h"
+#include "transport/memory/window.h"
+
+namespace weft {
+
+class SharedBuffers {
+ public:
+  explicit SharedBuffers(int local_rank) : local_rank_(local_rank) {}
+
+  // Every rank adds the same buffers in the same order. Both return this rank's part.
+  // An allocation belongs to the process until free_allocation, and may outlive the communicator.
+  std::byte* add_allocation(std::shared_ptr<Window> window, size_t bytes, MemoryKind memory);
+  std::byte* add_registration(std::shared_ptr<Window> window, size_t bytes);
+
+  bool is_registered(const std::byte* address) const;
+  void remove_registration(const std::byte* address);
+
+  CallPlacement locate(const Call& call, int ranks, MemoryKind memory) const;
+
+  // Throws ErrorCode::invalid_argument for any address that add_allocation did not return.
+  static void free_allocation(const std::byte* address);
+
+ private:
+  struct Entry {
+    uint32_t number;
+    size_t bytes;
+    MemoryKind memory;
+    std::weak_ptr<Window> window;
+  };
+
+  std::byte* add(const std::shared_ptr<Window>& window, size_t bytes, MemoryKind memory);
+  BufferPlacement find(const std::byte* address, size_t bytes, MemoryKind memory) const;
+
+  int local_rank_;
+  std::atomic<uint32_t> added_ = 0;
+  mutable std::mutex mutex_;
+  std::map<const std::byte*, Entry> entries_;
+  std::map<const std::byte*, std::shared_ptr<Window>> registrations_;
+};
+
+}  // namespace weft

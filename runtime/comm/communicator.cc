@@ -1,0 +1,227 @@
+#include "runtime/comm/communicator.h"
+
+#include "runtime/bootstrap/job_topology.h"
+#include "runtime/comm/split.h"
+
+namespace weft::runtime {
+
+template <class Make>
+auto Communicator::or_give_up(const Make& make) {
+  try {
+    return make();
+  } catch (...) {
+    give_up_joining(job_, current_failure());
+    throw;
+  }
+}
+
+Communicator::Communicator(Bootstrap& bootstrap, Options options)
+    : options_(std::move(options)),
+      start_aborted_(bootstrap.abort_flag()),
+      job_(join_job(bootstrap, options_.name, options_.settings, options_.agent)),
+      recorder_(or_give_up([&] { return Recorder(options_.agent, job_.roster); })),
+      health_(
+          or_give_up([&] { return Health(job_.roster, job_.host, recorder_, options_.settings.timeout); })),
+      links_(or_give_up([&] { return PeerLinks(health_, std::move(job_.network)); })),
+      detector_(health_, links_),
+      engine_(health_, links_, detector_, {job_.has_own_core, options_.progress, options_.progress_context}),
+      buffers_(local_rank()),
+      host_(or_give_up([&] {
+        try {
+          return host::Executor(health_, links_, detector_, engine_, buffers_);
+        } catch (...) {
+          throw health_.record(current_failure());  // the engine has the network now, and passes it on
+        }
+      })) {
+  job_.host.set_wait_hook([this] { health_.throw_if_failed(); });
+  run_set_up(CollectiveKind::init, [&](const SetUp& set_up) {
+    if (size() > 1) {
+      watch_.emplace(Watchdog::Subject{[this] { watch(); }, [this] { forked(); }, [this] { exiting(); }});
+      suspensions_.emplace();
+    }
+    const Topology topology = gather_topology(set_up, this_host(!job_.roster.is_one_host()));
+    const Tiers tiers(topology, MemoryKind::host, placement_of(job_.roster));
+    planning_.emplace(set_up, options_.settings, job_.shared_cores, job_.has_tuning_table);
+    set_up.agree([&] { host_.set_planner(planning_->make_planner(tiers, {})); });
+  });
+  is_starting_ = false;
+}
+
+// Still watched, so that a lost peer ends the waits.
+Communicator::~Communicator() {
+  if (owned_device_) owned_device_->drain();
+  engine_.drain();
+}
+
+Communicator::Options Communicator::options() const {
+  Options present = options_;
+  present.settings.timeout = health_.timeout();
+  return present;
+}
+
+void Communicator::set_timeout(std::optional<Seconds> timeout) {
+  health_.set_timeout(timeout.value_or(options_.settings.timeout));
+}
+
+void Communicator::run_set_up(CollectiveKind kind, const std::function<void(SetUp&)>& steps) {
+  reserve_standard_descriptors();
+  host_.run_set_up(kind, [&, timeout = health_.timeout()](SetUp& set_up) {
+    job_.host.set_timeout(timeout);
+    if (kind != CollectiveKind::init && kind != CollectiveKind::split) set_up.check_descriptors();
+    try {
+      steps(set_up);
+    } catch (const AgreedFailure&) {
+      job_.host.disconnect();
+      throw;
+    }
+    job_.host.disconnect();
+  });
+}
+
+DeviceExecutor& Communicator::on_device(void* stream) {
+  if (device_ == nullptr) prepare(cuda_device_to_prepare(stream));
+  return *device_;
+}
+
+DeviceExecutor& Communicator::on_prepared_device() const {
+  if (device_ == nullptr)
+    fail(ErrorCode::invalid_argument,
+         "plans and transfers on GPU memory need weft_prepare first. For host memory, pass WEFT_HOST as the "
+         "stream");
+  return *device_;
+}
+
+const Planner& Communicator::planner(MemoryKind memory) const {
+  return memory == MemoryKind::host ? host_.planner() : on_prepared_device().planner();
+}
+
+void Communicator::pin(MemoryKind memory, const TunedChoice& choice) {
+  Planner pinned = planner(memory).with_choices({choice});
+  memory == MemoryKind::host ? host_.set_planner(std::move(pinned))
+                             : on_prepared_device().set_planner(std::move(pinned));
+}
+
+void Communicator::prepare(int device) {
+  if (const DeviceExecutor* const existing = device_) {
+    if (existing->device() == device) return health_.throw_if_failed();
+    fail(ErrorCode::invalid_argument,
+         "this communicator is prepared for CUDA device {}; use another one for device {}",
+         existing->device(), device);
+  }
+  run_set_up(CollectiveKind::prepare, [&](const SetUp& set_up) {
+    const FailureHandler handler =
+        options_.settings.hold_streams ? options_.failure_handler : FailureHandler{};
+    owned_device_ = make_cuda_executor(
+        {health_, recorder_, links_, detector_, engine_, buffers_, options_.settings, handler}, set_up,
+        *planning_, device);
+    device_ = owned_device_.get();
+  });
+}
+
+std::byte* Communicator::allocate(size_t bytes, MemoryKind memory) {
+  DeviceExecutor* const device = memory == MemoryKind::gpu ? &on_device(nullptr) : nullptr;
+  std::byte* buffer = nullptr;
+  run_set_up(device ? CollectiveKind::alloc_cuda : CollectiveKind::alloc_host, [&](const SetUp& set_up) {
+    std::shared_ptr<Window> window;
+    set_up.together([&] {
+      window = device ? device->allocate(bytes)
+                      : std::make_shared<HostWindow>(job_.host, bytes, HostWindow::Pages::huge);
+    });
+    buffer = buffers_.add_allocation(std::move(window), bytes, memory);
+  });
+  return buffer;
+}
+
+void Communicator::register_buffer(std::byte* buffer, size_t bytes) {
+  DeviceExecutor& device = on_device(nullptr);
+  run_set_up(CollectiveKind::register_buffer, [&](const SetUp& set_up) {
+    set_up.agree([&] {
+      if (buffers_.is_registered(buffer))
+        fail(ErrorCode::invalid_argument, "that buffer is registered already");
+    });
+    std::shared_ptr<Window> window;
+    set_up.together([&] { window = device.share(buffer, bytes); });
+    buffers_.add_registration(std::move(window), bytes);
+  });
+}
+
+void Communicator::deregister_buffer(std::byte* buffer) {
+  run_set_up(CollectiveKind::deregister_buffer, [&](const SetUp& set_up) {
+    set_up.agree([&] {
+      if (!buffers_.is_registered(buffer)) fail(ErrorCode::invalid_argument, "that buffer is not registered");
+    });
+    // CUDA lets the owner free the memory only after every peer has closed it.
+    set_up.agree([&] { buffers_.remove_registration(buffer); });
+  });
+}
+
+void Communicator::split(int color, int key, const std::function<void(Bootstrap&)>& start) {
+  run_set_up(CollectiveKind::split, [&](const SetUp& set_up) { split_ranks(set_up, color, key, start); });
+}
+
+Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
+  if (recorder_.agent() == nullptr) {
+    fail(ErrorCode::unsupported,
+         "only a communicator of several processes, with agents (WEFT_AGENT), can shrink");
+  }
+  *shrink_aborted_ = false;  // to abort and then shrink is allowed
+  reserve_standard_descriptors();
+  DeviceExecutor* const device = device_;
+  if (device != nullptr) {
+    device->collect_failures();
+    device->let_streams_go_on();
+  }
+  health_.record({ErrorCode::aborted, health_.me().describe() + " called weft_shrink", rank()});
+  if (device != nullptr) device->drain();
+  engine_.drain();
+  const auto meanwhile = [&] {
+    if (options_.progress != nullptr) options_.progress(options_.progress_context);
+    if (*shrink_aborted_)
+      throw Failure(ErrorCode::aborted, health_.me().describe() + " called weft_abort during the shrink",
+                    rank());
+  };
+  return shrink_ranks(recorder_,
+                      {health_.page()[local_rank()].calls_completed, recorder_.page().cuda_completed},
+                      health_.timeout(), meanwhile, [&](Bootstrap& bootstrap) {
+                        bootstrap.set_abort_flag(shrink_aborted_);
+                        start(bootstrap);
+                      });
+}
+
+Failure Communicator::give_up(const Failure& failure) {
+  return failure.is_shortage() && !health_.failed() ? health_.record(failure) : failure;
+}
+
+void Communicator::throw_if_failed() {
+  if (DeviceExecutor* const device = device_) device->collect_failures();
+  health_.throw_if_failed();
+}
+
+void Communicator::abort() {
+  *shrink_aborted_ = true;
+  DeviceExecutor* const device = device_;
+  if (device != nullptr) device->relay_failures();  // an earlier failure stays the first
+  health_.leave(Presence::aborted, "called weft_abort");
+  if (device != nullptr) device->relay_failures();
+}
+
+void Communicator::watch() {
+  if (is_starting_ && start_aborted_ && *start_aborted_) abort();
+  health_.watch();
+  engine_.tend();
+  if (DeviceExecutor* const device = device_) device->watch();
+}
+
+void Communicator::forked() {
+  inherited_ = true;
+  if (NetworkLinks* const network = links_.network()) network->forked();
+}
+
+// The kernel drops what a process that has ended had not yet got across the network.
+void Communicator::exiting() {
+  if (job_.roster.is_one_host()) return;
+  health_.leave(Presence::destroyed, "is exiting");
+  engine_.close();
+}
+
+}  // namespace weft::runtime

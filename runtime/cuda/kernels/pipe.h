@@ -1,0 +1,51 @@
+// A pipe carries chunks from one GPU to another, or between a GPU and its host. It has a lane for each block
+// of the transfer kernel; chunk i takes lane i modulo their number.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "collectives/collective.h"
+#include "collectives/host_device.h"
+
+namespace weft::cuda {
+
+inline constexpr int kPipeSlots = 2;  // of each lane
+inline constexpr int kMaxPipeLanes = 16;
+
+// One lane's end, all zero at the start. The counts are of chunks, and never go back.
+struct PipeEnd {
+  uint64_t own_count;
+  // Written by the other end.
+  uint64_t peer_count;
+  uint64_t labels[kPipeSlots];  // of the transfers whose chunks are in the slots
+};
+
+// One end of one transfer. Each chunk has a piece of every row, and the rows follow each other in the buffer.
+struct Move {
+  std::byte* buffer;
+  size_t row_bytes;
+  PipeEnd* mine;
+  PipeEnd* theirs;
+  std::byte* slots;
+  int32_t rows;
+  int16_t peer;  // the local rank at the other end; negative for the host
+  int8_t after;  // the last move before it on the same pipe; negative for none
+  bool sends;
+  DataType type;
+
+  WEFT_HOST_DEVICE uint64_t label() const { return row_bytes << 8 | static_cast<uint8_t>(type); }
+  // An empty transfer still has one.
+  WEFT_HOST_DEVICE size_t chunks(size_t piece) const {
+    return row_bytes == 0 ? 1 : (row_bytes + piece - 1) / piece;
+  }
+  WEFT_HOST_DEVICE size_t piece_of(size_t chunk, size_t piece) const {
+    return row_bytes - chunk * piece < piece ? row_bytes - chunk * piece : piece;
+  }
+};
+
+WEFT_HOST_DEVICE size_t slot_offset(int lane, uint64_t count, size_t slot_bytes) {
+  return (lane * kPipeSlots + count % kPipeSlots) * slot_bytes;
+}
+
+}  // namespace weft::cuda

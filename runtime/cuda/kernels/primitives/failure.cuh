@@ -1,0 +1,32 @@
+// How a kernel fails without a trap, which would take the whole CUDA context with it.
+#pragma once
+
+#include "runtime/cuda/kernels/primitives/memory_ops.cuh"
+#include "runtime/cuda/kernels/primitives/team.h"
+
+namespace weft::cuda {
+
+// Writes a report to host memory. The host reads it once it sees the reason, which therefore comes last.
+template <class Report>
+__device__ void publish(Report& to, Report report) {
+  const uint32_t reason = report.reason;
+  report.reason = 0;
+  to = report;
+  fence();
+  store_relaxed(&to.reason, reason);
+}
+
+// All ones is a NaN in every floating type. The caller is one of `threads` that share the work.
+__device__ inline void fill_with_nan(std::byte* buffer, size_t bytes, size_t thread, size_t threads) {
+  const size_t vectors = is_aligned(buffer, 16) ? bytes / 16 : 0;
+  for (size_t i = thread; i < vectors; i += threads)
+    store_plain(reinterpret_cast<uint4*>(buffer) + i, {~0U, ~0U, ~0U, ~0U});
+  for (size_t i = vectors * 16 + thread; i < bytes; i += threads) store_plain(buffer + i, std::byte{0xff});
+}
+
+// For a block that has failed: nothing behind it runs until the host allows that, or ends the process.
+__device__ inline void hold_stream(HostWords& host) {
+  while (threadIdx.x == 0 && !load_relaxed(&host.release)) __nanosleep(100'000);
+}
+
+}  // namespace weft::cuda

@@ -1,0 +1,30 @@
+// A kernel's view of its domain: the ranks, their workspaces, and their parts of a window.
+#pragma once
+
+#include "runtime/cuda/kernels/workspace.h"
+
+namespace weft::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr int kNobody = -1;
+
+// Ranks are local ranks here.
+struct TeamView {
+  std::byte* first_workspace;
+  size_t stride;
+  HostWords* host;
+  uint64_t timeout_ns;
+  int rank;
+  int ranks;
+
+  WEFT_HOST_DEVICE Workspace& workspace(int peer) const {
+    return *reinterpret_cast<Workspace*>(first_workspace + peer * stride);
+  }
+  WEFT_HOST_DEVICE Workspace& mine() const { return workspace(rank); }
+};
+
+WEFT_HOST_DEVICE bool is_aligned(const void* address, size_t alignment) {
+  return reinterpret_cast<uintptr_t>(address) % alignment == 0;
+}
+
+}  // namespace weft::cuda

@@ -1,0 +1,49 @@
+// Waits that end: at the deadline, at an abort, or when the peer has gone.
+#pragma once
+
+#include "runtime/cuda/kernels/primitives/memory_ops.cuh"
+#include "runtime/cuda/kernels/primitives/team.h"
+
+namespace weft::cuda {
+
+// Times one wait by the host's clock, since the GPU's own goes on while the job is suspended.
+class WaitClock {
+ public:
+  // It reads host memory, which is slow, so ask only now and then. `peer` may be kNobody.
+  __device__ StopReason reason_to_stop(HostWords& host, int peer, uint64_t timeout_ns) {
+    if (load_relaxed(&host.abort)) return StopReason::aborted;
+    if (peer != kNobody && load_relaxed(&host.gone[peer])) return StopReason::peer_gone;
+    now_ = load_relaxed(&host.now_ns);
+    if (since_ == 0) since_ = now_;
+    const uint64_t limit = timeout_ns == kPresentTimeout ? load_relaxed(&host.timeout_ns) : timeout_ns;
+    return waited_ns() >= limit ? StopReason::timeout : StopReason::none;
+  }
+
+  // As of the last question.
+  __device__ uint64_t now_ns() const { return now_; }
+  __device__ uint64_t waited_ns() const { return now_ - since_; }
+
+ private:
+  uint64_t since_ = 0;
+  uint64_t now_ = 0;
+};
+
+struct Stop {
+  StopReason reason = StopReason::none;
+  int peer = kNobody;
+};
+
+// Polls until `missing()` gives kNobody in place of a peer, or until `check(peer)` gives a reason to stop.
+template <class Missing, class Check>
+__device__ Stop bounded_wait(const Missing& missing, const Check& check) {
+  StopReason reason = StopReason::none;
+  for (uint32_t polls = 1;; ++polls) {
+    const int peer = missing();
+    if (peer == kNobody) return {};
+    // A reason counts only if one more look has failed: a peer may have sent its last packet and then left.
+    if (reason != StopReason::none) return {reason, peer};
+    if (polls % kPollsPerCheck == 0) reason = check(peer);
+  }
+}
+
+}  // namespace weft::cuda

@@ -1,0 +1,110 @@
+// The memory that the kernels and their host side share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "collectives/kernel_limits.h"
+#include "runtime/call/call.h"
+#include "runtime/cuda/kernels/pipe.h"
+
+namespace weft::cuda {
+
+// Eight bytes and their flag. Only an 8-byte store is indivisible, on NVLink and PCIe alike, so each half has
+// the flag: a reader that sees both needs no fence.
+struct alignas(16) Packet {
+  uint64_t halves[2];
+};
+
+// The first thing a rank sends in every call, whatever the algorithm.
+struct Header {
+  Collective signature;
+  double factor;
+  BufferMatch buffers;
+};
+inline constexpr int kHeaderPackets = sizeof(Header) / kCudaPacketPayload;
+
+inline constexpr int kHeaderSlots = 8;
+static_assert(kHeaderPackets <= kHeaderSlots);
+inline constexpr size_t kPacketsPerShot = kCudaPacketBytes / kCudaPacketPayload;
+
+// One a rank, on its GPU, all zero at the start. A rank polls only its own.
+struct Workspace {
+  // Each block of a kernel adds to both: once as it starts, and once as it leaves. A kernel's blocks add
+  // kMaxCudaBlocks in all, so the first tells each of them its call's sequence number, also in a replayed
+  // graph.
+  unsigned long long tickets;  // with kFailedBit
+  alignas(128) unsigned long long departures;
+  alignas(128) uint32_t failed_call;  // its flag, for a kernel that took its tickets before the failure
+
+  // Written by peers. Pairs are by the parity of the sequence number: a rank cannot be two calls ahead,
+  // because every call waits for every peer's header.
+  alignas(128) uint32_t a_peer_failed;
+  uint64_t probes[kMaxCudaRanks];
+  alignas(128) Packet headers[2][kMaxCudaRanks][kHeaderSlots];
+  uint64_t steps[kMaxCudaBlocks][kMaxCudaRanks];
+  Packet packets[2][2][kPacketsPerShot];               // by parity, then by shot
+  PipeEnd pipe_ends[2][kMaxCudaRanks][kMaxPipeLanes];  // receiving, then sending
+
+  // Read by peers.
+  alignas(128) std::byte staging[kCudaStagingBytes];
+  std::byte pipes[kCudaPipeBytes];
+};
+inline constexpr unsigned long long kFailedBit = 1ULL << 63;
+
+enum class StopReason : uint32_t { none, mismatch, timeout, peer_gone, peer_failed, aborted };
+
+// As a kernel's timeout: the one in HostWords, which reaches a graph after its capture.
+inline constexpr uint64_t kPresentTimeout = 0;
+
+// The marks of replays: for collectives, then for transfers.
+struct ReplayCounts {
+  uint64_t begun;
+  uint64_t ended;
+};
+
+// More than a GPU can replay between two rounds of the watchdog.
+inline constexpr uint64_t kReplaysKept = 1 << 14;
+
+// On the GPU, all zero at the start.
+struct DeviceWords {
+  uint32_t transfer_failed;
+  ReplayCounts replays[2];
+};
+
+// In pinned host memory. Kernels touch it only when a wait grows long.
+struct HostWords {
+  // From the host.
+  uint32_t abort;
+  uint32_t release;  // a kernel that has failed may end
+  uint64_t now_ns;   // the process's running time at the watchdog's last round; never 0
+  uint64_t timeout_ns;
+  uint8_t gone[kMaxCudaRanks];  // by local rank: it will launch nothing more
+
+  // From the kernels: a wait that is due a warning, and the first failure.
+  struct Report {
+    uint32_t reason;  // a StopReason, written last
+    int32_t peer;
+    uint32_t peer_has_entered;
+    uint64_t sequence;
+    Collective collective;
+    uint64_t timeout_ns;
+  };
+  alignas(128) Report late;
+  Report failure;
+  // Of a kernel that has waited long: its sequence number, then 32 bits that change with time.
+  uint64_t pulse;
+  Collective signatures[kMaxCudaRanks];  // after a mismatch
+  struct TransferReport {
+    uint32_t reason;
+    int32_t peer;
+    bool sends;
+    uint64_t label;
+    uint64_t sent_label;  // after a mismatch
+    uint64_t timeout_ns;
+  } transfer_failure;
+  int32_t unreachable;      // by the probe
+  ReplayCounts replays[2];  // each count above its mark's label
+};
+
+}  // namespace weft::cuda

@@ -1,0 +1,61 @@
+// Tells waiting kernels what Health knows, and turns their reports into verdicts. Thread-safe.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "runtime/cuda/stream/stream_hold.h"
+#include "runtime/monitor/verdict.h"
+
+namespace weft::cuda {
+
+class FailureRelay {
+ public:
+  FailureRelay(Health& health, HostWords& words, FailureHandler handler);
+
+  // Kernels will see only the phases of some calls, so the HangDetector tells a mismatch or a stall better.
+  void expect_phases();
+  // A kernel stops at the first count that differs, while the TransferCheck sees all and so can tell whose
+  // are wrong.
+  void defer_to_check_of_parts() { parts_are_checked_ = true; }
+
+  StreamHold& hold() { return hold_; }
+  // For the kernels of a call that is made now.
+  uint64_t kernel_timeout_ns() const;
+
+  // The watchdog's round.
+  void watch();
+  // Does not wait. Where a better verdict may be on its way, a kernel's report is held back for a while.
+  void relay();
+  // Waits until a kernel's failure, if there is one, is the communicator's.
+  void collect();
+
+  bool a_kernel_failed() const;
+  bool a_kernel_stands_still() const { return stands_still_; }
+
+ private:
+  Seconds margin() const;
+  Seconds timeout_of(uint64_t kernel_timeout_ns) const;
+  Seconds patience() const;
+  void tell_kernels();
+  void take_pulse();
+  void warn_of_late_peer();
+  Failure verdict() const;
+  Failure verdict_on(const HostWords::Report& report) const;
+  Failure verdict_on(const HostWords::TransferReport& report) const;
+  Failure stall_verdict_on(const HostWords::Report& report, Seconds waited) const;
+
+  Health& health_;
+  HostWords& words_;
+  bool has_phases_ = false;
+  std::atomic<bool> parts_are_checked_ = false;
+  StreamHold hold_;
+  uint64_t pulse_ = 0;
+  int rounds_since_pulse_ = 0;
+  std::atomic<bool> stands_still_ = false;
+  std::mutex mutex_;
+  std::optional<Deadline> held_back_;
+  uint64_t warned_of_sequence_ = 0;
+};
+
+}  // namespace weft::cuda

@@ -1,0 +1,118 @@
+// Drives a communicator's operations. Whichever thread has the turn advances them all: a blocked caller, the
+// progress thread, or between calls the watchdog. Only that thread uses the PeerLinks and the HangDetector.
+//
+// A channel's operations run one after the other, except that host transfers run side by side. Of
+// those, a round advances only the ones that are first in line, however many are outstanding.
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <unordered_set>
+#include <vector>
+
+#include "runtime/monitor/hang_detector.h"
+#include "runtime/progress/backoff.h"
+#include "runtime/progress/operation.h"
+#include "runtime/progress/peer_links.h"
+#include "runtime/progress/transfer_waits.h"
+
+namespace weft {
+
+class Engine {
+ public:
+  Engine(Health& health, PeerLinks& links, HangDetector& detector, WaitPolicy policy);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine() { close(); }
+
+  // Blocks, and throws the operation's failure.
+  void run(Operation& operation);
+  // Returns at once. The first call starts the progress thread.
+  void start(std::shared_ptr<Operation> operation);
+  void wait(Operation& operation);
+  // Completes the asynchronous operations, but cancels receives that have not begun and that nobody waits
+  // for.
+  void drain();
+  const std::shared_ptr<TransferWaits>& transfer_waits() const { return waits_; }
+  // From another operation's advance(): these transfers are no longer queued.
+  void resume(TransferOperation& transfers);
+
+  // The watchdog's round: answers peers, or has the thread with the turn do so.
+  void tend();
+  // Takes leave of the other hosts. Nothing can run afterwards.
+  void close() noexcept;
+
+ private:
+  // Unlike a deque, it stops allocating once it has been as long as it gets.
+  class Queue {
+   public:
+    Operation* front() const { return first_ < operations_.size() ? operations_[first_] : nullptr; }
+    void push(Operation& operation) { operations_.push_back(&operation); }
+    void pop() {
+      if (2 * ++first_ < operations_.size()) return;
+      operations_.erase(operations_.begin(),
+                        operations_.begin() + static_cast<ptrdiff_t>(std::exchange(first_, 0)));
+    }
+
+   private:
+    std::vector<Operation*> operations_;
+    size_t first_ = 0;
+  };
+
+  bool try_take_turn() { return !turn_taken_.exchange(true); }
+  bool take_turn_unless(const WaitPolicy& policy, const std::function<bool()>& needless);
+  void end_turn();
+  void wake_waiters();
+
+  template <class Until>
+  void drive(const WaitPolicy& policy, const Until& until);
+  void post(Operation& operation);
+  void admit(Operation& operation);
+  void admit_posted();
+  bool advance_all();
+  bool advance_transfers();
+  bool advance(Operation& operation);
+  bool may_finish(const Operation& operation) const;
+  void review();
+  void review_transfers();
+  void examine(Operation& operation);
+  void cancel_idle_receives();
+  void finish(Operation& operation);
+  void fail_all(const Failure& failure);
+  void end_all(const Failure& failure);
+  void run_in_background(const std::stop_token& stop);
+
+  Health& health_;
+  PeerLinks& links_;
+  HangDetector& detector_;
+  WaitPolicy policy_;
+
+  std::atomic<bool> turn_taken_ = false;
+  std::array<Queue, kChannelCount> queues_;  // but for host transfers, which are in the next three
+  std::vector<TransferOperation*> ready_;    // may have gaps after a failure
+  std::unordered_set<TransferOperation*> queued_;
+  std::vector<TransferOperation*> blocking_;  // those of both that run() waits for
+  Deadline transfer_review_{Seconds(0)};
+  size_t admitted_ = 0;
+  bool closed_ = false;
+
+  std::atomic<bool> review_due_ = false;
+  std::atomic<bool> has_posted_ = false;
+  std::atomic<bool> is_draining_ = false;
+  std::atomic<int> waiters_ = 0;
+  std::atomic<int> unattended_ = 0;  // asynchronous operations that have not finished
+
+  std::shared_ptr<TransferWaits> waits_ = std::make_shared<TransferWaits>();
+  std::optional<Deadline> last_messages_;  // of a drain
+
+  std::mutex mutex_;
+  std::vector<Operation*> posted_;
+  std::condition_variable turn_or_end_;
+  std::condition_variable_any work_;
+  std::jthread thread_;
+};
+
+}  // namespace weft

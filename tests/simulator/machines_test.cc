@@ -1,0 +1,228 @@
+// Weft on machines that we lack: many GPUs, trays, and GPUs that cannot reach each other.
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <numeric>
+
+#include "support/error.h"
+#include "support/file_descriptor.h"
+#include "support/units.h"
+#include "tests/harness/checked_call.h"
+#include "tests/harness/job.h"
+#include "tests/simulator/machine.h"
+#include "tools/bench/measure.h"
+
+namespace weft::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Each;
+using ::testing::HasSubstr;
+
+Collective sum_of(size_t bytes) {
+  return {.count = bytes / 4, .kind = CollectiveKind::all_reduce, .type = DataType::float32};
+}
+
+JobShape one_domain(int gpus) {
+  return {.ranks = gpus,
+          .timeout_seconds = 240,
+          .max_blocks = gpus > 8 ? 2 : 0,
+          .environment = {fmt::format("SIMULATED_GPUS=gpus={0} seed={0}", gpus), "WEFT_NCCL=0"}};
+}
+
+// Rank r gives peer p the number 1000 r + p, as often as (r + p) % 3 says.
+void check_uneven_calls(const Device& device) {
+  Communicator& comm = device.comm();
+  std::vector<size_t> counts;
+  std::vector<int> sent;
+  std::vector<int> expected;
+  for (int peer = 0; peer < comm.size(); ++peer) {
+    counts.push_back((comm.rank() + peer) % 3);
+    sent.insert(sent.end(), counts.back(), 1000 * comm.rank() + peer);
+    expected.insert(expected.end(), counts.back(), 1000 * peer + comm.rank());
+  }
+  const auto in = device.upload(sent);
+  const auto out = device.upload(std::vector(2 * comm.size(), -1));
+  check(weft_all_to_all_v(comm.get(), in.get(), counts.data(), nullptr, out.get(), counts.data(), nullptr,
+                          WEFT_INT32, device.stream()));
+  EXPECT_EQ(device.download(out.get(), expected.size()), expected);
+
+  expected.clear();
+  for (int peer = 0; peer < comm.size(); ++peer)
+    expected.insert(expected.end(), counts[peer] = peer % 3, peer);
+  const auto own = device.upload(std::vector(2, comm.rank()));
+  check(weft_all_gather_v(comm.get(), own.get(), out.get(), counts.data(), nullptr, WEFT_INT32,
+                          device.stream()));
+  EXPECT_EQ(device.download(out.get(), expected.size()), expected);
+  device.finish();
+}
+
+// Against the contract's tree, with floats whose sums depend on the order.
+void check_every_collective(const JobShape& shape, size_t long_bytes) {
+  run_job(shape, [&](Rank& rank) {
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    const CallChecker checker(device, long_bytes);
+    for (const CollectiveKind kind : kEveryKind) {
+      const Collective call{
+          .root = has_root(kind) * (rank.size() - 1), .kind = kind, .type = DataType::bfloat16};
+      checker.check(bench::sized(call, 6 * size_t{1} * rank.size(), rank.size()), {});
+      const Collective longer = bench::sized(call, long_bytes, rank.size());
+      checker.check(longer, {.in_place = true});
+      if (shape.hosts.empty()) checker.check(longer, {.shared = true});
+    }
+    if (shape.hosts.empty()) checker.check_every_candidate(sum_of(8 * kKiB));
+    comm.barrier(device.stream());
+    check_uneven_calls(device);
+  });
+}
+
+class OneDomain : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(, OneDomain, ::testing::Values(2, 8, 72), ::testing::PrintToStringParamName());
+
+TEST_P(OneDomain, EveryCollectiveIsBitExact) {
+  check_every_collective(one_domain(GetParam()), (GetParam() > 8 ? 1 : 6) * kMiB + 1000);
+}
+
+TEST(Trays, EveryCollectiveIsBitExactOnARackInReproducibleMode) {
+  JobShape shape{.ranks = 72,
+                 .timeout_seconds = 240,
+                 .reproducible = true,
+                 .max_blocks = 1,
+                 .environment = {"SIMULATED_GPUS=gpus=4 domain=18", "STAND_IN_NVML=tray cluster=1"}};
+  for (int rank = 0; rank < shape.ranks; ++rank) shape.hosts.push_back(rank / 4);
+  check_every_collective(shape, 100 * kKiB);
+}
+
+TEST(LargestDomain, HasNoLimitBelow576Ranks) {
+  if (std::getenv("SOAK_FAULTS") == nullptr) GTEST_SKIP() << "this takes minutes; `./dev test soak` runs it";
+  JobShape shape = one_domain(576);
+  shape.max_blocks = 1;
+  shape.timeout_seconds = 1000;
+  run_job(shape, [&](Rank& rank) {
+    raise_file_limit();
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    const CallChecker checker(device, 64 * kKiB);
+    EXPECT_EQ(bench::planned_algorithm(comm, WEFT_MEMORY_CUDA, sum_of(64 * kKiB)), "two-shot");
+    checker.check(sum_of(64 * kKiB), {});
+    checker.check(sum_of(64 * kKiB), {.shared = true});
+    comm.barrier(device.stream());
+    device.finish();
+  });
+}
+
+TEST(LargeDomain, NamesTheOddRankAndTheDeadOneBeyondTheFirst64) {
+  JobShape shape = one_domain(67);
+  shape.agents = false;  // the kernels must find them
+  Job job(shape, [](Rank& rank) {
+    std::array comms{rank.connect(), rank.connect()};
+    const std::array devices{Device(comms[0], WEFT_MEMORY_CUDA), Device(comms[1], WEFT_MEMORY_CUDA)};
+    const auto data = devices[0].upload(std::vector(8, 1));
+    const auto failure_of = [&](int which, size_t count) {
+      return error_of([&] {
+        comms[which].all_reduce(std::span(data.get(), count), WEFT_SUM, devices[which].stream());
+        devices[which].finish();
+      });
+    };
+    const Error mismatch = failure_of(0, rank.index() == 66 ? 2 : 1);
+    EXPECT_EQ(std::pair(mismatch.status(), mismatch.culprit()), std::pair(WEFT_ERROR_MISMATCH, 66))
+        << mismatch.what();
+    rank.meet("heard");
+    if (rank.index() == 65) {
+      rank.post("idle");
+      rank.await("never");
+    }
+    const Error loss = failure_of(1, 1);
+    EXPECT_EQ(std::pair(loss.status(), loss.culprit()), std::pair(WEFT_ERROR_PEER_LOST, 65)) << loss.what();
+    rank.meet("over", 65);
+  });
+  job.await("idle");
+  job.signal(65, SIGKILL);
+}
+
+TEST(Links, CarryEachShareOnceEachWayInAZeroCopyAllReduce) {
+  constexpr size_t kBytes = 8 * kMiB;
+  run_job(one_domain(4), [](Rank& rank) {
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    CallChecker(device, kBytes).check(sum_of(kBytes), {.shared = true});
+    for (int peer = 0; peer < 8; ++peer) {
+      const simulator::LinkBytes& link = simulator::links_of(rank.index())[peer];
+      const double share = peer == rank.index() || peer >= 4 ? 0 : kBytes / 4.0;
+      EXPECT_NEAR(static_cast<double>(link.read), share, share / 1000) << peer;  // the rest is flags
+      EXPECT_NEAR(static_cast<double>(link.written), share, share / 1000) << peer;
+    }
+  });
+}
+
+// Threads of one process, each of which has made a GPU current that is not its communicator's.
+TEST(SeveralGpusInAProcess, ShareRegisteredBuffersWhicheverIsCurrent) {
+  const auto body = [](Rank& rank) {
+    constexpr size_t kCount = 1'000'000;
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    const auto data = device.upload(std::vector(kCount, rank.index()));
+    ASSERT_EQ(cudaSetDevice(7), cudaSuccess);
+    check(weft_register(comm.get(), data.get(), kCount * sizeof(int)));
+    comm.all_reduce(std::span(data.get(), kCount), WEFT_SUM, device.stream());
+    EXPECT_THAT(device.download(data.get(), kCount), Each(3));
+    check(weft_deregister(comm.get(), data.get()));
+    int current = -1;
+    cudaGetDevice(&current);
+    EXPECT_EQ(current, 7);
+    const auto elsewhere = device.allocate(4);
+    EXPECT_THAT(
+        error_of([&] { comm.all_reduce(std::span(elsewhere.get(), 4), WEFT_SUM, device.stream()); }).what(),
+        HasSubstr("is on CUDA device 7"));
+  };
+  // In a child, because a process that has used CUDA cannot fork the later tests' ranks.
+  run_job({.ranks = 1},
+          [&](Rank&) { run_job({.ranks = 3, .as = RanksAs::threads, .timeout_seconds = 10}, body); });
+}
+
+// Returns what rank 0 says at weft_prepare.
+void expect_fallback(std::vector<std::string> environment, bool hides_peers, const char* algorithm,
+                     const ::testing::Matcher<std::string>& warning) {
+  run_job({.ranks = 3, .environment = std::move(environment)}, [&](Rank& rank) {
+    if (hides_peers) ::setenv("CUDA_VISIBLE_DEVICES", std::to_string(rank.index()).c_str(), 1);
+    Communicator comm = rank.connect();
+    ::testing::internal::CaptureStderr();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    const std::string said = ::testing::internal::GetCapturedStderr();
+    EXPECT_THAT(said, rank.index() == 0 ? warning : ::testing::Matcher<std::string>(""));
+    EXPECT_EQ(bench::planned_algorithm(comm, WEFT_MEMORY_CUDA, sum_of(kKiB)), algorithm);
+    CallChecker(device, kMiB, bench::Floats::whole).check_random(1, 20);
+    check_uneven_calls(device);
+    const auto own = device.allocate(kKiB);
+    check(weft_register(comm.get(), own.get(), kKiB));
+    check(weft_deregister(comm.get(), own.get()));
+  });
+}
+
+TEST(WithoutPeerAccess, NcclTakesOverAndTheWarningSaysWhy) {
+  expect_fallback({"SIMULATED_GPUS=peers=0"}, false, "nccl",
+                  HasSubstr("CUDA has no peer access to the GPU of rank 1"));
+  expect_fallback({}, true, "nccl",
+                  AllOf(HasSubstr("cannot see the GPU of rank 1"), HasSubstr("CUDA_VISIBLE_DEVICES")));
+  expect_fallback({"SLURM_JOB_ID=1"}, true, "nccl", HasSubstr("--gpus-per-task"));
+}
+
+TEST(WithoutPeerAccess, OrNcclTheDataIsStaged) {
+  expect_fallback({"SIMULATED_GPUS=peers=0", "SIMULATED_NCCL_FAILS=1"}, false, "staged",
+                  HasSubstr("without NCCL, GPU data takes slower ways"));
+}
+
+TEST(WithNvSwitches, NcclAndTheKernelsTakeTurnsInOneCommunicator) {
+  run_job({.ranks = 8, .environment = {"STAND_IN_NVML=hgx"}}, [](Rank& rank) {
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    EXPECT_EQ(bench::planned_algorithm(comm, WEFT_MEMORY_CUDA, sum_of(kGiB)), "nccl");
+    const CallChecker checker(device, kMiB, bench::Floats::whole);
+    EXPECT_EQ(checker.check_every_candidate(sum_of(64 * kKiB)), 4);
+    check_uneven_calls(device);
+  });
+}
+
+}  // namespace
+}  // namespace weft::testing

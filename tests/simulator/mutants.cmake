@@ -1,0 +1,39 @@
+# Shows that the simulated machine can fail. Each mutant is a libweft with one fault put into one of the product's
+# files. Its test passes only if an ordinary test then fails, in the expected way.
+function(weft_mutant name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FILE;RIGHT;WRONG;PROGRAM;TEST;SYMPTOM" "")
+  set(original ${PROJECT_SOURCE_DIR}/${arg_FILE})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+  file(READ ${original} right)
+  string(REPLACE "${arg_RIGHT}" "${arg_WRONG}" wrong "${right}")
+  if(wrong STREQUAL right)
+    message(SEND_ERROR "The mutant ${name} needs a new place: ${arg_FILE} no longer has '${arg_RIGHT}'")
+  endif()
+  cmake_path(GET original EXTENSION extension)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}${extension})
+  file(CONFIGURE OUTPUT ${source} CONTENT "@wrong@" @ONLY)
+
+  weft_simulated_library(${name} ${source})
+  target_compile_options(${name} PRIVATE -O1 -w)
+  target_link_options(${name} PRIVATE LINKER:--allow-multiple-definition)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${weft_simulated}/${name})
+  add_test(NAME Mutants.${name} COMMAND ${weft_simulated}/run $<TARGET_FILE:${arg_PROGRAM}> --gtest_filter=${arg_TEST})
+  set_tests_properties(Mutants.${name} PROPERTIES TIMEOUT 300 PASS_REGULAR_EXPRESSION "${arg_SYMPTOM}.*FAILED"
+    ENVIRONMENT "${weft_test_environment};WEFT_AGENT=off;MUTANT=${name}")
+endfunction()
+
+weft_mutant(missing_access_grant
+  FILE transport/memory/registered_window.cc RIGHT "if (peer.device != device) enable" WRONG "if (false) enable"
+  PROGRAM simulated_test TEST SeveralGpusInAProcess.* SYMPTOM "was not granted to it")
+weft_mutant(wrong_current_device
+  FILE runtime/cuda/executor.cc RIGHT "scope(device_);\n      seen_" WRONG "scope(7);\n      seen_"
+  PROGRAM simulated_test TEST SeveralGpusInAProcess.* SYMPTOM "invalid resource handle")
+weft_mutant(slot_reused_too_early
+  FILE runtime/cuda/kernels/transfer_kernel.cu RIGHT "own - peer == kPipeSlots" WRONG "own - peer > kPipeSlots"
+  PROGRAM runtime_test TEST Transfers.*/cuda SYMPTOM "Value of|Expected equality")
+weft_mutant(dropped_wait
+  FILE runtime/cuda/stream/graph_order.cc RIGHT "if (shared_) check(cudaStreamWaitEvent" WRONG "if (false) check(cudaStreamWaitEvent"
+  PROGRAM runtime_test TEST GraphOrder.ACallWaitsForTheLastCallOfAGraph/kernels SYMPTOM "only contains elements that is equal to")
+weft_mutant(too_many_blocks
+  FILE runtime/cuda/backends/block_budget.cc RIGHT "std::min(wanted, available)" WRONG "wanted"
+  PROGRAM runtime_test TEST OnGpu.TwoCommunicatorsMayBeLaunchedInOppositeOrders SYMPTOM "has not entered")

@@ -1,0 +1,21 @@
+// What the windows on GPU memory share.
+#pragma once
+
+#include "transport/memory/cuda_calls.h"
+#include "transport/memory/window.h"
+
+namespace weft::cuda {
+
+class GpuWindow : public Window {
+ public:
+  std::byte* const* list() const final { return reinterpret_cast<std::byte* const*>(list_.get()); }
+
+ protected:
+  // Once all parts are mapped.
+  void copy_list_to_device() { list_ = copy_to_device(std::as_bytes(std::span(parts_))); }
+
+ private:
+  DeviceMemory list_;
+};
+
+}  // namespace weft::cuda
