@@ -12,9 +12,9 @@
 #include "launcher/wire/table.h"
 #include "support/codec.h"
 #include "support/file_descriptor.h"
+#include "support/socket/local_socket.h"
 #include "support/socket/tcp.h"
 #include "support/text.h"
-#include "support/socket/local_socket.h"
 
 namespace weft::launcher {
 namespace {

@@ -48,11 +48,12 @@ file(READ ${PROJECT_SOURCE_DIR}/runtime/exports.map exports)
 string(REPLACE "local:" "__gcov_master; local:" exports "${exports}")
 file(CONFIGURE OUTPUT exports.map CONTENT "@exports@" @ONLY)
 
-# weft_simulated_library(<target> [SOURCE...]) makes a libweft. What the sources define replaces the product's.
+# weft_simulated_library(<target> [SOURCE]) makes a libweft. The source replaces the product's file of the same name.
 function(weft_simulated_library target)
-  add_library(${target} SHARED ${ARGN})
+  cmake_path(GET ARGN FILENAME replaced)
+  set(objects "$<TARGET_OBJECTS:weft_api>;$<TARGET_OBJECTS:simulated_kernels>")
+  add_library(${target} SHARED ${ARGN} "$<FILTER:${objects},EXCLUDE,/${replaced}.o$>")
   weft_for_simulator(${target})
-  target_link_libraries(${target} PRIVATE weft_api simulated_kernels)
   target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME weft SOVERSION 0)
 endfunction()

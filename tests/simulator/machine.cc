@@ -143,6 +143,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   if (!is_device(device)) return refuse(cudaErrorInvalidDevice);
   *properties = {.name = "Simulated GPU", .major = 9, .multiProcessorCount = Machine::get().multiprocessors};
   properties->memoryBusWidth = 5120;
+  properties->l2CacheSize = 1 << 20;
   std::memcpy(properties->uuid.bytes, &Machine::get().devices[device], sizeof(int));
   return cudaSuccess;
 }

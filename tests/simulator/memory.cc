@@ -154,6 +154,7 @@ bool fits(int gpu, size_t bytes) {
 
 cudaError_t allocate(void** memory, size_t bytes, int owner) {
   if (const cudaError_t error = check_outside_captures()) return error;
+  if (bytes == 0) return *memory = nullptr, cudaSuccess;
   if (!fits(owner, bytes)) return refuse(cudaErrorMemoryAllocation);
   Mapping& mapping = map(reserve(bytes), bytes, std::make_shared<Allocation>(owner, bytes), true);
   mapping.granted[current_gpu()] = true;

@@ -9,10 +9,12 @@ function(weft_mutant name)
   if(wrong STREQUAL right)
     message(SEND_ERROR "The mutant ${name} needs a new place: ${arg_FILE} no longer has '${arg_RIGHT}'")
   endif()
-  cmake_path(GET original EXTENSION extension)
-  set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}${extension})
+  cmake_path(GET original FILENAME file)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}/${file})
   file(CONFIGURE OUTPUT ${source} CONTENT "@wrong@" @ONLY)
 
+  # It needs an object file of its own, to be left out.
+  set_source_files_properties(${original} TARGET_DIRECTORY weft_api PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   weft_simulated_library(${name} ${source})
   target_compile_options(${name} PRIVATE -O1 -w)
   target_link_options(${name} PRIVATE LINKER:--allow-multiple-definition)
@@ -30,10 +32,10 @@ weft_mutant(wrong_current_device
   PROGRAM simulated_test TEST SeveralGpusInAProcess.* SYMPTOM "invalid resource handle")
 weft_mutant(slot_reused_too_early
   FILE runtime/cuda/kernels/transfer_kernel.cu RIGHT "own - peer == kPipeSlots" WRONG "own - peer > kPipeSlots"
-  PROGRAM runtime_test TEST Transfers.*/cuda SYMPTOM "Value of|Expected equality")
+  PROGRAM runtime_test TEST Transfers.*/cuda SYMPTOM "Value of: device.download")
 weft_mutant(dropped_wait
-  FILE runtime/cuda/stream/graph_order.cc RIGHT "if (shared_) check(cudaStreamWaitEvent" WRONG "if (false) check(cudaStreamWaitEvent"
-  PROGRAM runtime_test TEST GraphOrder.ACallWaitsForTheLastCallOfAGraph/kernels SYMPTOM "only contains elements that is equal to")
+  FILE runtime/cuda/kernels/pipeline_kernel.cu RIGHT "if (trades) await_peers" WRONG "if (false) await_peers"
+  PROGRAM simulated_test TEST OneDomain.*/2 SYMPTOM "workload.count_wrong")
 weft_mutant(too_many_blocks
   FILE runtime/cuda/backends/block_budget.cc RIGHT "std::min(wanted, available)" WRONG "wanted"
   PROGRAM runtime_test TEST OnGpu.TwoCommunicatorsMayBeLaunchedInOppositeOrders SYMPTOM "has not entered")

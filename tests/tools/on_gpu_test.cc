@@ -17,7 +17,8 @@ nlohmann::json report_of_two_hosts(const std::vector<std::string>& arguments) {
                                    "-c",  R"(WEFT_HOST_ID=$RANK NCCL_HOSTID=$RANK exec "$@" --format json)",
                                    "sh",  is_simulated() ? "weft" : kWeft};
   command.insert(command.end(), arguments.begin(), arguments.end());
-  const Outcome outcome = run(command, {"NCCL_SOCKET_IFNAME=lo", "UCX_NET_DEVICES=lo"});
+  const Outcome outcome =
+      run(command, {"NCCL_SOCKET_IFNAME=lo", "UCX_NET_DEVICES=lo", "SIMULATED_GPUS=gpus=1"});
   EXPECT_THAT(outcome.out, ::testing::StartsWith("{")) << outcome.err;
   return nlohmann::json::parse(outcome.out);
 }

@@ -34,6 +34,7 @@ bool StreamOrder::join(cudaStream_t stream) {
     graphs_.join_capture(stream, id, last_end_);
     return true;
   }
+  await_free_events();
   // Handles will not do: they are reused, and cudaStreamPerThread is one handle for many streams.
   check(cudaStreamGetId(stream, &id), "cudaStreamGetId");
   if (std::exchange(last_stream_, id) != id && last_end_ != nullptr)
@@ -44,6 +45,15 @@ bool StreamOrder::join(cudaStream_t stream) {
 
 void StreamOrder::mark_start(cudaStream_t stream, uint64_t call) {
   if (!starts_.empty()) starts_[turns_ % starts_.size()].record({next_turn(), call}, stream);
+}
+
+// Were the events of a call that still waits used again, that call would lose its deadline. CUDA's own queue
+// is usually full before this has to wait, but CUDA_SCALE_LAUNCH_QUEUES can make it longer.
+void StreamOrder::await_free_events() const {
+  const size_t stride = ends_.size() / 8;
+  if (starts_.empty() || turns_ % stride != 0) return;
+  const OutsideCaptures outside;
+  check(cudaEventSynchronize(ends_[(turns_ + stride) % ends_.size()].get()), "cudaEventSynchronize");
 }
 
 void StreamOrder::record(cudaStream_t stream, uint64_t call) {

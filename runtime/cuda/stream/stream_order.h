@@ -58,6 +58,8 @@ class StreamOrder {
   cudaError_t context_error() const;
 
  private:
+  void await_free_events() const;
+
   std::vector<TurnEvent> starts_;
   std::vector<TurnEvent> ends_;
   std::atomic<uint64_t> turns_ = 0;

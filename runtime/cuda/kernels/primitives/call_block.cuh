@@ -62,7 +62,7 @@ class CallBlock {
     return payload_of(seen);
   }
 
-  // For a thread that has failed in a copy of this object, or knows that another has.
+  // For a thread that knows that another has stopped the call.
   __device__ void note_failure() { failed_ = true; }
 
   __device__ void stop(Stop why, bool peer_has_entered = true) {

@@ -21,8 +21,8 @@ class HeaderExchange {
     const TeamView& team = block.team();
     const int peer = first_peer();
     const bool has_packet = peer < min(team.ranks, peers_at_once()) && packet_index() < kHeaderPackets;
-    in_ = has_packet ? slot(block, team.rank, peer) : nullptr;
-    out_ = has_packet && blockIdx.x == 0 ? slot(block, peer, team.rank) : nullptr;
+    in_ = computed_now(has_packet ? slot(block, team.rank, peer) : nullptr);
+    out_ = computed_now(has_packet && blockIdx.x == 0 ? slot(block, peer, team.rank) : nullptr);
   }
 
   // With `shares_input`, peers will read what earlier kernels wrote to it.
@@ -31,7 +31,10 @@ class HeaderExchange {
     if (out_ == nullptr) return;
     if (shares_input) fence();
     send_packet(out_, word_, block.flag());
-    if (has_more_peers(block)) announce_to_the_rest(block, word_);
+    if (block.team().ranks <= peers_at_once()) return;
+#pragma unroll 1
+    for (int peer = first_peer() + peers_at_once(); peer < block.team().ranks; peer += peers_at_once())
+      send_packet(slot(block, peer, block.team().rank), word_, block.flag());
   }
 
   // Waits for every rank's header, and so for the end of its previous kernel. Returns whether they all match.
@@ -46,12 +49,14 @@ class HeaderExchange {
     }
     bool differs = false;
     if (in_ != nullptr) {
-      differs = keep(first_peer(), block.receive(in_, packet, first_peer(), false), word_);
-      if (has_more_peers(block)) {
-        const Rest rest = meet_the_rest(block, word_);
-        differs |= rest.differs;
-        if (rest.failed) block.note_failure();
-      }
+      const Packet* in = in_;
+      int peer = first_peer();
+#pragma unroll 1
+      do {
+        differs |= keep(peer, block.receive(in, packet, peer, false), word_);
+        packet = {};
+        in += peers_at_once() * kHeaderSlots;
+      } while ((peer += peers_at_once()) < block.team().ranks && !block.failed());
     }
     if (!__syncthreads_or(block.failed() || differs)) return true;
     if (!__syncthreads_or(block.failed())) stop_at_mismatch(block);
@@ -67,18 +72,10 @@ class HeaderExchange {
   }
 
  private:
-  struct Rest {
-    bool differs;
-    bool failed;
-  };
-
   // The block's last threads take the first ranks: they are the least likely to have data too.
   __device__ static int first_peer() { return (blockDim.x - 1 - threadIdx.x) / kHeaderSlots; }
   __device__ static int packet_index() { return (blockDim.x - 1 - threadIdx.x) % kHeaderSlots; }
   __device__ static int peers_at_once() { return blockDim.x / kHeaderSlots; }
-  __device__ static bool has_more_peers(const CallBlock& block) {
-    return block.team().ranks > peers_at_once();
-  }
 
   __device__ static Packet* slot(const CallBlock& block, int receiver, int sender) {
     return &block.team().workspace(receiver).headers[block.parity()][sender][packet_index()];
@@ -101,21 +98,7 @@ class HeaderExchange {
     return packet_index() < int{sizeof(Collective) / sizeof word} && word != mine;
   }
 
-  // The rest is out of line, to keep a short call's instructions few.
-
-  __device__ __noinline__ static void announce_to_the_rest(CallBlock block, uint64_t word) {
-    for (int peer = first_peer() + peers_at_once(); peer < block.team().ranks; peer += peers_at_once())
-      send_packet(slot(block, peer, block.team().rank), word, block.flag());
-  }
-
-  __device__ __noinline__ static Rest meet_the_rest(CallBlock block, uint64_t mine) {
-    bool differs = false;
-    for (int peer = first_peer() + peers_at_once(); peer < block.team().ranks && !block.failed();
-         peer += peers_at_once())
-      differs |= keep(peer, block.receive(slot(block, block.team().rank, peer), {}, peer, false), mine);
-    return {differs, block.failed()};
-  }
-
+  // Out of line, to keep a short call's instructions few.
   __device__ __noinline__ static void stop_at_mismatch(CallBlock block) {
     const TeamView& team = block.team();
     for (int peer = threadIdx.x; peer < team.ranks; peer += blockDim.x)

@@ -85,6 +85,13 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
+// Makes the compiler work an address out here, ahead of that wait, and not again at each use.
+template <class T>
+__device__ T* computed_now(T* address) {
+  asm volatile("" : "+l"(address));
+  return address;
+}
+
 // The next kernel may then fill the GPU while it waits for this one. So a block says this only once all the
 // blocks that it waits for are running.
 __device__ inline void let_next_kernel_start() {

@@ -140,6 +140,10 @@ inline void atomicMin(int* word, int value) { *word = std::min(*word, value); }
 enum class CachePolicy : uint64_t {};
 inline CachePolicy evict_first() { return {}; }
 inline CachePolicy evict_normal() { return {}; }
+template <class T>
+T* computed_now(T* address) {
+  return address;
+}
 inline void prefetch(const std::byte* /*address*/) {}
 
 template <class Unit>
