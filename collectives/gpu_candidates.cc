@@ -10,6 +10,8 @@ namespace {
 // Smaller slices would cost the network more in latency than the overlap gains.
 constexpr size_t kLeastSliceBytes = 16 * kMiB;
 constexpr size_t kMostSlices = 8;
+// Of what an ideal overlap would save. An estimate: both streams use the same SMs and memory.
+constexpr double kOverlapEfficiency = 0.75;
 
 bool nccl_can_serve(const JobModel& job, const Collective& collective) {
   if (!reduces(collective.kind)) return true;
@@ -148,7 +150,7 @@ void add_all_reduce(const JobModel& job, const Collective& collective, NetworkPh
                     {Place::output, done}));
   }
   plan.overlaps = slices > 1;
-  plan.predicted_us = time_on_two_streams(plan);
+  plan.predicted_us -= kOverlapEfficiency * (plan.predicted_us - time_on_two_streams(plan));
 }
 
 // Weft's kernels inside each domain, and a collective along each rail.

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "runtime/cuda/kernels/pipe.h"
+#include "runtime/cuda/kernels/primitives/pipe.h"
 
 namespace weft::cuda {
 

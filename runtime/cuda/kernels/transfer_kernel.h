@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/cuda/kernels/entry_point.h"
-#include "runtime/cuda/kernels/workspace.h"
+#include "runtime/cuda/kernels/primitives/workspace.h"
 
 namespace weft::cuda {
 

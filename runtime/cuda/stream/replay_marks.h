@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/cuda/kernels/workspace.h"
+#include "runtime/cuda/kernels/primitives/workspace.h"
 #include "runtime/cuda/stream/graph_order.h"
 #include "runtime/monitor/hang_detector.h"
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <optional>
 
-#include "runtime/cuda/kernels/workspace.h"
+#include "runtime/cuda/kernels/primitives/workspace.h"
 #include "runtime/cuda/stream/context.h"
 
 namespace weft::cuda {

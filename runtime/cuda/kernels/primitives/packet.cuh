@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/cuda/kernels/primitives/memory_ops.cuh"
-#include "runtime/cuda/kernels/workspace.h"
+#include "runtime/cuda/kernels/primitives/workspace.h"
 
 namespace weft::cuda {
 

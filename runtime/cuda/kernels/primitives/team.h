@@ -1,7 +1,7 @@
 // A kernel's view of its domain: the ranks, their workspaces, and their parts of a window.
 #pragma once
 
-#include "runtime/cuda/kernels/workspace.h"
+#include "runtime/cuda/kernels/primitives/workspace.h"
 
 namespace weft::cuda {
 

@@ -6,7 +6,7 @@
 
 #include "collectives/kernel_limits.h"
 #include "runtime/call/call.h"
-#include "runtime/cuda/kernels/pipe.h"
+#include "runtime/cuda/kernels/primitives/pipe.h"
 
 namespace weft::cuda {
 
