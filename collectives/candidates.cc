@@ -47,7 +47,7 @@ void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& 
     if (!plan) continue;
     sink.offer(name_of(kernel, collective.kind), {.scope = job.is_one_domain() ? Scope::job : Scope::domain,
                                                   .collective = collective,
-                                                  .kernel = *plan,
+                                                  .kernel = plan,
                                                   .predicted_us = plan->predicted_us});
   }
 }
@@ -72,7 +72,7 @@ void offer_schedules(const JobModel& job, Scope scope, const Collective& collect
                  {.backend = BackendKind::links,
                   .scope = scope,
                   .collective = collective,
-                  .schedule = *schedule,
+                  .schedule = schedule,
                   .predicted_us = predict_schedule_us(*schedule, collective, hosts, job.links, copies)});
     }
   }

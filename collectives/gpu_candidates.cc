@@ -71,7 +71,7 @@ Phase ucx_phase(const JobModel& job, Scope scope, const Collective& collective) 
   return {.backend = BackendKind::links,
           .scope = scope,
           .collective = collective,
-          .schedule = *schedule,
+          .schedule = schedule,
           .predicted_us = kStagingUs + time};
 }
 
@@ -199,7 +199,7 @@ void offer_rounds(const JobModel& job, const Collective& collective, PlanSink& s
                                           job.gpu_memory_gbyte_per_s);
     best.offer(kNcclRoundsName, {.backend = BackendKind::nccl,
                                  .collective = collective,
-                                 .schedule = *schedule,
+                                 .schedule = schedule,
                                  .predicted_us = time});
   }
   if (best.plan().size > 0) sink.offer(best.plan());

@@ -51,7 +51,7 @@ class Coordinator {
 
  private:
   using Task = std::function<void(const Diagnosis& diagnosis)>;
-  struct Survey {
+  struct Questions {
     int calls = 0;
     std::vector<Task> tasks;
   };
@@ -91,8 +91,8 @@ class Coordinator {
   std::map<uint64_t, std::vector<int>> lineups_;  // of the communicators that some rank has yet to open
   std::deque<uint64_t> closed_failures_;
 
-  Survey wanted_;
-  Survey under_way_;
+  Questions wanted_;
+  Questions under_way_;
   uint64_t survey_number_ = 0;
   std::set<int> unanswered_;
   std::optional<Deadline> survey_deadline_;

@@ -127,7 +127,9 @@ TEST_P(Failures, DifferentOperators) {
 
 // A program passes each rank's own number as the root.
 TEST_P(Failures, EachNamesItselfRoot) {
-  run_job(on_bed({.ranks = 2}), [](Rank& rank) {
+  JobShape shape = on_bed({.ranks = 2});
+  if (shape.algorithm == "rail-ucx") shape.algorithm.clear();  // it has no broadcast
+  run_job(shape, [](Rank& rank) {
     const Error error =
         Caller(rank, memory())
             .failure_of({.count = 4, .root = rank.index(), .kind = CollectiveKind::broadcast}, uses_nccl());

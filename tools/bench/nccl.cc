@@ -25,7 +25,7 @@ class PlainNccl {
     return fmt::format("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
   }
 
-  void call(const Collective& call, const std::byte* in, std::byte* out, cudaStream_t stream) const {
+  void call(const Collective& call, const std::byte* in, std::byte* out, nccl::Stream stream) const {
     const auto type = static_cast<nccl::Type>(call.type);
     auto op = static_cast<nccl::Op>(call.op);
     const bool is_scaled = call.op == ReduceOp::scaled_sum;
@@ -59,7 +59,7 @@ class PlainNccl {
  private:
   // Gather, scatter and all-to-all, as nccl-tests makes them from sends and receives.
   nccl::Result deal_parts(const Collective& call, const std::byte* in, std::byte* out,
-                          cudaStream_t stream) const {
+                          nccl::Stream stream) const {
     const size_t bytes = call.bytes();
     nccl_.check(nccl_.group_start(), "ncclGroupStart");
     for (int peer = 0; peer < ranks_; ++peer) {
@@ -87,7 +87,7 @@ Contender nccl_contender(Communicator& comm, const Contender& weft) {
   const auto nccl = std::make_shared<const PlainNccl>(comm);
   return {nccl->name(), weft.in, weft.out, weft.capacity,
           [nccl](const Collective& call, const std::byte* in, std::byte* out, void* stream) {
-            nccl->call(call, in, out, static_cast<cudaStream_t>(stream));
+            nccl->call(call, in, out, stream);
           }};
 }
 
