@@ -36,7 +36,7 @@ struct Caller {
   Error failure_of(const Collective& collective, bool may_be_late = false) const {
     return error_of([&] {
       call(collective);
-      // NCCL may complete a mismatched call before the audit has seen it.
+      // NCCL may complete a mismatched call before the signature check has seen it.
       for (const Deadline patience(Seconds(2)); may_be_late && !patience.expired();)
         check(weft_comm_error(comm.get()));
     });
@@ -158,10 +158,11 @@ TEST_P(Failures, AnExtraCallIsReportedWhereItDiverges) {
 
 // As when one rank's data loader is stuck.
 TEST_P(Failures, ASleeperIsNamedAtTheDeadline) {
-  run_job(on_bed({.ranks = 6, .timeout_seconds = memory() == WEFT_MEMORY_HOST ? 2.0 : 6.0}), [](Rank& rank) {
-    rank.meet("started");
-    const Caller caller(rank, memory());
+  run_job(on_bed({.ranks = 6}), [](Rank& rank) {
+    Caller caller(rank, memory());
     caller.call(sum_of(8));
+    caller.comm.set_timeout(2);  // NCCL's start may take longer
+    rank.meet("ready");
     if (rank.index() != 5) {
       expect_verdict(
           caller.failure_of(sum_of(8)), WEFT_ERROR_TIMEOUT, 5,
@@ -172,8 +173,9 @@ TEST_P(Failures, ASleeperIsNamedAtTheDeadline) {
 }
 
 TEST_P(Failures, AStoppedRankIsToldFromASleeper) {
-  Job job(on_bed({.ranks = 3, .timeout_seconds = 3}), [](Rank& rank) {
-    const Caller caller(rank, memory());
+  Job job(on_bed({.ranks = 3}), [](Rank& rank) {
+    Caller caller(rank, memory());
+    caller.comm.set_timeout(3);
     rank.meet("ready");
     if (rank.index() == 0) rank.post("stop it");
     rank.await(rank.index() == 1 ? "never" : "stopped");
