@@ -19,7 +19,6 @@ option(WEFT_COVERAGE "Count the lines of runtime/cuda that run" OFF)
 if(WEFT_COVERAGE)
   target_compile_options(weft_api PRIVATE --coverage -O0)
   target_link_options(weft_api INTERFACE --coverage)
-  add_link_options(--coverage -u__gcov_dump)
 endif()
 
 # The tests link CUDA's shared runtime, so that the same programs run on real GPUs and on simulated ones.

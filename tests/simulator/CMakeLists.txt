@@ -45,7 +45,7 @@ target_compile_options(simulated_kernels PRIVATE $<$<BOOL:${WEFT_COVERAGE}>:--co
 
 # A rank that leaves by _exit() must be able to save the library's coverage.
 file(READ ${PROJECT_SOURCE_DIR}/runtime/exports.map exports)
-string(REPLACE "local:" "__gcov_master; local:" exports "${exports}")
+string(REPLACE "local:" "__gcov_dump; local:" exports "${exports}")
 file(CONFIGURE OUTPUT exports.map CONTENT "@exports@" @ONLY)
 
 # weft_simulated_library(<target> [SOURCE]) makes a libweft. The source replaces the product's file of the same name.
@@ -55,6 +55,7 @@ function(weft_simulated_library target)
   add_library(${target} SHARED ${ARGN} "$<FILTER:${objects},EXCLUDE,/${replaced}.o$>")
   weft_for_simulator(${target})
   target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+  target_link_options(${target} PRIVATE "$<$<BOOL:${WEFT_COVERAGE}>:--coverage;-u__gcov_dump>")
   set_target_properties(${target} PROPERTIES OUTPUT_NAME weft SOVERSION 0)
 endfunction()
 weft_simulated_library(simulated_weft)

@@ -99,7 +99,7 @@ TEST_P(HeldStreams, AMismatchReachesTheHandlerEvenIfNcclHasCompletedIt) {
       const size_t count = rank.index() == 0 ? 4 : 3;
       try {
         transfers ? holder.pass(1 - rank.index(), count) : holder.sum(count);
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the audit came while NCCL was connecting
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the verdict came while NCCL was connecting
       }
       // A send may be over before its receiver looks.
       if (!transfers || rank.index() == 0) {
