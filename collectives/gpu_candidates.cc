@@ -197,10 +197,9 @@ void offer_rounds(const JobModel& job, const Collective& collective, PlanSink& s
     if (!schedule) continue;
     const double time = predict_rounds_us(*schedule, collective, job.nvlink_domains, job.nccl_job,
                                           job.gpu_memory_gbyte_per_s);
-    best.offer(kNcclRoundsName, {.backend = BackendKind::nccl,
-                                 .collective = collective,
-                                 .schedule = schedule,
-                                 .predicted_us = time});
+    best.offer(
+        kNcclRoundsName,
+        {.backend = BackendKind::nccl, .collective = collective, .schedule = schedule, .predicted_us = time});
   }
   if (best.plan().size > 0) sink.offer(best.plan());
 }

@@ -78,7 +78,8 @@ void check_sum(Communicator& comm, const std::vector<int>& members, int step, si
   arguments.contains("gpu") ? reduce_on_gpu(comm, data) : comm.all_reduce(data);
   const int sum = std::accumulate(members.begin(), members.end(), 100 * (step % 1000) * comm.size());
   if (std::ranges::count(data, sum) == std::ssize(data)) return;
-  if (arguments.contains("gpu")) {  // NCCL may complete a mismatched call before the signature check has seen it
+  if (arguments.contains(
+          "gpu")) {  // NCCL may complete a mismatched call before the signature check has seen it
     std::this_thread::sleep_for(std::chrono::seconds(3));
     comm.check_error();
   }

@@ -69,7 +69,14 @@ void StagedExchange::examine(Deadline& stall) {
   if (held_back_ && held_back_->second.expired()) throw held_back_->first;
   if (held_back_) return;
   for (size_t index = 0; index < cursors_.size(); ++index) {
-    if (has_turn(index)) cursors_[index].examine(stall);
+    if (!has_turn(index)) continue;
+    // Without a slot it waits for its own GPU, and the peer may rightly have sent everything and left.
+    const Transfer& transfer = cursors_[index].transfer();
+    if (transfer.sends() || pipes_[index].slot(0, false) != nullptr) {
+      cursors_[index].examine(stall);
+    } else if (stall.expired()) {
+      fail(ErrorCode::timeout, "a GPU has not run its part of {}", describe(transfer.collective));
+    }
   }
 }
 

@@ -27,12 +27,13 @@ class Holder {
   }
   std::string verdict() const { return has_heard(30s) ? verdict_.get() : "the handler has not been called"; }
 
-  void expect_hold(const std::string& words) {
+  void expect_hold(const std::string& words, const std::function<void()>& before_abort = [] {}) {
     auto* const stream = static_cast<cudaStream_t>(device.stream());
     EXPECT_THAT(verdict(), HasSubstr(words));
     EXPECT_NE(weft_comm_error(comm.get()), WEFT_OK);
     std::this_thread::sleep_for(1500ms);  // longer than a kernel without a handler stays
     EXPECT_EQ(cudaStreamQuery(stream), cudaErrorNotReady);
+    before_abort();
     comm.abort();
     EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
   }
@@ -71,7 +72,9 @@ class HeldStreams : public OnEachPath {
       const bool is_victim = rank.index() == ranks - 1;
       if (!is_victim) issue();
       rank.meet("issued");
-      is_victim ? holder.comm.abort() : holder.expect_hold("rank " + std::to_string(ranks - 1));
+      // A peer that has aborted goes on, and may complete this rank's call.
+      const auto meet = [&] { rank.meet("held", ranks - 1); };
+      is_victim ? holder.comm.abort() : holder.expect_hold("rank " + std::to_string(ranks - 1), meet);
       rank.meet("over");
     });
   }

@@ -180,5 +180,19 @@ TEST_F(OnGpu, ResultsStayRightOverManyCalls) {
   });
 }
 
+TEST_F(OnGpu, ASenderMayLeaveWhileTheReceiversStreamIsBusy) {
+  run_job({.ranks = 2, .hosts = {0, 1}, .environment = {"WEFT_NCCL=0"}}, [](Rank& rank) {
+    constexpr size_t kCount = 50'000;  // more than the pipe to the GPU holds, and less than the link
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    const auto data = device.upload(std::vector(kCount, rank.index() + 1));
+    const std::span part(data.get(), kCount);
+    if (rank.index() == 1) delay_stream(static_cast<cudaStream_t>(device.stream()), 2000ms);
+    rank.index() == 0 ? comm.send(part, 1, device.stream()) : comm.recv(part, 0, device.stream());
+    device.finish();
+    EXPECT_THAT(device.download(data.get(), kCount), ::testing::Each(1));
+  });
+}
+
 }  // namespace
 }  // namespace weft::testing
