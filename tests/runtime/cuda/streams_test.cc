@@ -3,6 +3,7 @@
 #include "tests/harness/device.h"
 #include "tests/harness/job.h"
 #include "tests/runtime/cuda/graph.h"
+#include "tests/runtime/cuda/paths.h"
 
 namespace weft::testing {
 namespace {
@@ -187,7 +188,7 @@ TEST_F(OnGpu, ASenderMayLeaveWhileTheReceiversStreamIsBusy) {
     const Device device(comm, WEFT_MEMORY_CUDA);
     const auto data = device.upload(std::vector(kCount, rank.index() + 1));
     const std::span part(data.get(), kCount);
-    if (rank.index() == 1) delay_stream(static_cast<cudaStream_t>(device.stream()), 2000ms);
+    if (rank.index() == 1) delay_stream(static_cast<cudaStream_t>(device.stream()), std::chrono::seconds(2));
     rank.index() == 0 ? comm.send(part, 1, device.stream()) : comm.recv(part, 0, device.stream());
     device.finish();
     EXPECT_THAT(device.download(data.get(), kCount), ::testing::Each(1));
