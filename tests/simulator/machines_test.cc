@@ -185,7 +185,7 @@ TEST(SeveralGpusInAProcess, ShareRegisteredBuffersWhicheverIsCurrent) {
           [&](Rank&) { run_job({.ranks = 3, .as = RanksAs::threads, .timeout_seconds = 10}, body); });
 }
 
-// Returns what rank 0 says at weft_prepare.
+// `warning` is for what rank 0 says at weft_prepare.
 void expect_fallback(std::vector<std::string> environment, bool hides_peers, const char* algorithm,
                      const ::testing::Matcher<std::string>& warning) {
   run_job({.ranks = 3, .environment = std::move(environment)}, [&](Rank& rank) {

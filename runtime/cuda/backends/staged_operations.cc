@@ -1,6 +1,14 @@
 #include "runtime/cuda/backends/staged_operations.h"
 
 namespace weft::cuda {
+namespace {
+
+// For an operation that waits for its own GPU, and so must blame no peer.
+void examine_own_gpu(const Collective& collective, Deadline& stall) {
+  if (stall.expired()) fail(ErrorCode::timeout, "a GPU has not run its part of {}", describe(collective));
+}
+
+}  // namespace
 
 Progress StagedCall::advance() {
   const bool started = !running_ && start_chunk();
@@ -31,9 +39,7 @@ bool StagedCall::start_chunk() {
 }
 
 void StagedCall::examine(Deadline& stall) {
-  if (running_) return runner_.examine(stall);
-  if (stall.expired())
-    fail(ErrorCode::timeout, "a GPU has not run its part of {}", describe(recipe_.id.collective));
+  running_ ? runner_.examine(stall) : examine_own_gpu(recipe_.id.collective, stall);
 }
 
 bool StagedExchange::has_turn(size_t index) const {
@@ -74,8 +80,8 @@ void StagedExchange::examine(Deadline& stall) {
     const Transfer& transfer = cursors_[index].transfer();
     if (transfer.sends() || pipes_[index].slot(0, false) != nullptr) {
       cursors_[index].examine(stall);
-    } else if (stall.expired()) {
-      fail(ErrorCode::timeout, "a GPU has not run its part of {}", describe(transfer.collective));
+    } else {
+      examine_own_gpu(transfer.collective, stall);
     }
   }
 }
