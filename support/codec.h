@@ -13,10 +13,10 @@
 #include "support/error.h"
 
 // Lists a message's members once, with their names. A struct without pointers needs no list.
-#define WEFT_FIELDS(Type, ...)                                  \
-  static constexpr std::string_view kName = #Type;              \
-  static constexpr std::string_view kFieldNames = #__VA_ARGS__; \
-  auto tied() { return std::tie(__VA_ARGS__); }                 \
+#define WEFT_FIELDS(Type, ...)                                                   \
+  [[maybe_unused]] static constexpr std::string_view kName = #Type;              \
+  [[maybe_unused]] static constexpr std::string_view kFieldNames = #__VA_ARGS__; \
+  auto tied() { return std::tie(__VA_ARGS__); }                                  \
   auto tied() const { return std::tie(__VA_ARGS__); }
 
 namespace weft {
