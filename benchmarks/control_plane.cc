@@ -12,6 +12,7 @@
 #include "launcher/wire/table.h"
 #include "support/codec.h"
 #include "support/file_descriptor.h"
+#include "support/random.h"
 #include "support/socket/local_socket.h"
 #include "support/socket/tcp.h"
 #include "support/text.h"

@@ -13,7 +13,7 @@
 #include "control/settings.h"
 #include "launcher/wire/protobuf.h"
 #include "support/log.h"
-#include "support/socket/tcp.h"
+#include "support/random.h"
 #include "support/text.h"
 #include "topology/discover/processors.h"
 #include "topology/read/paste.h"

@@ -16,6 +16,7 @@
 #include "launcher/signals.h"
 #include "support/headroom.h"
 #include "support/log.h"
+#include "support/random.h"
 #include "support/socket/tcp.h"
 #include "topology/discover/processors.h"
 

@@ -12,6 +12,7 @@
 #include "launcher/run/crew.h"
 #include "launcher/signals.h"
 #include "launcher/spawn.h"
+#include "support/random.h"
 #include "support/socket/local_socket.h"
 #include "support/socket/tcp.h"
 #include "support/text.h"

@@ -6,7 +6,7 @@
 #include "launcher/wire/inbox.h"
 #include "launcher/wire/pump.h"
 #include "proto/control.grpc.pb.h"
-#include "support/socket/tcp.h"
+#include "support/random.h"
 
 namespace weft::launcher {
 namespace {

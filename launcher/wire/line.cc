@@ -10,6 +10,7 @@
 #include "launcher/wire/inbox.h"
 #include "launcher/wire/pump.h"
 #include "proto/control.grpc.pb.h"
+#include "support/random.h"
 #include "support/socket/tcp.h"
 
 namespace weft::launcher {

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "support/log.h"
+#include "support/random.h"
 #include "support/socket/tcp.h"
 #include "topology/discover/processors.h"
 

@@ -9,7 +9,7 @@ TwoShot::TwoShot(SharedTeam& team, const Call& call, const CallPlacement& placem
   announce(is_staged_anyway() && turn_cells() ? 1 : 0);
 }
 
-Progress TwoShot::advance_slices() { return zero_copy() ? advance_direct() : advance_staged(); }
+Progress TwoShot::advance_slices() { return zero_copy() ? advance_zero_copy() : advance_staged(); }
 
 Progress TwoShot::advance_staged() {
   bool moved = turn_cells();
@@ -20,7 +20,7 @@ Progress TwoShot::advance_staged() {
 }
 
 // A rank publishes once, when it has done with the peers' buffers.
-Progress TwoShot::advance_direct() {
+Progress TwoShot::advance_zero_copy() {
   if (folded_ < slicing_.slices()) {
     if (!fold_buffers()) return Progress::stalled;
     if (folded_ == slicing_.slices()) team_.folded_cells.publish();

@@ -16,7 +16,7 @@ class TwoShot final : public SlicedCall {
  private:
   Progress advance_slices() override;
   Progress advance_staged();
-  Progress advance_direct();
+  Progress advance_zero_copy();
   bool turn_cells();
   bool fold_cells();
   bool fold_buffers();

@@ -5,7 +5,6 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <poll.h>
-#include <sys/random.h>
 
 #include <algorithm>
 #include <array>
@@ -175,18 +174,6 @@ std::optional<Connection> connect_to_any(std::string_view addresses, Seconds lim
     }
   }
   return std::nullopt;
-}
-
-uint64_t random_number() {
-  uint64_t number = 0;
-  if (::getrandom(&number, sizeof number, 0) < 0) fail_errno("draw a random number");
-  return number;
-}
-
-std::string random_text(int words) {
-  std::string text;
-  for (int word = 0; word < words; ++word) text += fmt::format("{:016x}", random_number());
-  return text;
 }
 
 }  // namespace weft

@@ -69,8 +69,4 @@ class Dialler {
 // The first address that answers.
 std::optional<Connection> connect_to_any(std::string_view addresses, Seconds limit);
 
-// Sixteen hexadecimal digits for each word, fit for a secret.
-std::string random_text(int words);
-uint64_t random_number();
-
 }  // namespace weft

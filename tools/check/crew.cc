@@ -41,10 +41,10 @@ Crew::Crew(std::unique_ptr<NetworkLinks> links, int size, Worker& worker)
     : links_(std::move(links)), size_(size), worker_(worker) {}
 
 // Each piece starts with whether it is the last.
-void Crew::send(int rank, std::string_view letter) {
-  for (size_t at = 0; at < letter.size(); at += kPieceBytes)
-    contacts_[rank].outbox.push_back(char{at + kPieceBytes >= letter.size()} +
-                                     std::string(letter.substr(at, kPieceBytes)));
+void Crew::send(int rank, std::string_view message) {
+  for (size_t at = 0; at < message.size(); at += kPieceBytes)
+    contacts_[rank].outbox.push_back(char{at + kPieceBytes >= message.size()} +
+                                     std::string(message.substr(at, kPieceBytes)));
 }
 
 std::optional<std::string> Crew::receive(int rank) {
@@ -104,9 +104,9 @@ void Crew::collect(std::map<int, std::vector<size_t>> awaited, std::vector<Outco
     Deadline& silence = silences.try_emplace(rank, limit).first->second;
     std::string& end = contacts_[rank].end;
     for (; end.empty(); silence = Deadline(limit)) {
-      const std::optional<std::string> letter = receive(rank);
-      if (!letter) break;
-      if (const auto answer = decoded<Answer>(*letter); !answer.empty()) {
+      const std::optional<std::string> message = receive(rank);
+      if (!message) break;
+      if (const auto answer = decoded<Answer>(*message); !answer.empty()) {
         file_answer(answer, places, outcomes);
         return true;
       }

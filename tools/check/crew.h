@@ -28,7 +28,7 @@ class Crew {
     std::string end;  // what was seen of it; empty while it lives
   };
 
-  void send(int rank, std::string_view letter);
+  void send(int rank, std::string_view message);
   std::optional<std::string> receive(int rank);
   void pump(std::chrono::microseconds nap);
   void collect(std::map<int, std::vector<size_t>> awaited, std::vector<Outcome>& outcomes);

@@ -1,7 +1,6 @@
 #include "transport/memory/registered_window.h"
 
-#include <random>
-
+#include "support/random.h"
 #include "support/units.h"
 #include "transport/memory/cuda_calls.h"
 
@@ -19,10 +18,7 @@ struct Registration {
 
 // Process ids repeat between containers.
 uint64_t this_process() {
-  static const uint64_t id = [] {
-    std::random_device random;
-    return uint64_t{random()} << 32 | random();
-  }();
+  static const uint64_t id = random_number();
   return id;
 }
 

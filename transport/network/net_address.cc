@@ -1,8 +1,8 @@
 #include "transport/network/net_address.h"
 
 #include <filesystem>
-#include <random>
 
+#include "support/random.h"
 #include "support/text.h"
 
 namespace weft::network {
@@ -16,7 +16,7 @@ constexpr uint32_t kVersion = 0x574e0003;
 NetAddress NetAddress::without_nics() {
   const std::string stack = read_text_file("/proc/sys/kernel/random/boot_id") +
                             std::filesystem::read_symlink("/proc/self/ns/net").string();
-  return {.token = std::random_device()(), .network_stack = std::hash<std::string>()(stack)};
+  return {.token = static_cast<uint32_t>(random_number()), .network_stack = std::hash<std::string>()(stack)};
 }
 
 std::string NetAddress::encode() const { return encoded(kVersion) + encoded(*this); }

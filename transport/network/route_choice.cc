@@ -14,8 +14,8 @@ bool has_address(const NetAddress& net_address, const IpAddress& address) {
 }
 
 // Our NIC that leads to `remote`, if any can.
-std::optional<int> lane_towards(const NetAddress::Nic& remote, const NetAddress& mine,
-                                const NetAddress& theirs) {
+std::optional<int> nic_towards(const NetAddress::Nic& remote, const NetAddress& mine,
+                               const NetAddress& theirs) {
   std::optional<IpAddress> source = remote.address;
   if (remote.medium != Medium::rdma && mine.network_stack != theirs.network_stack) {
     // An address that both hosts have, such as a container bridge's, leads each back to itself.
@@ -34,21 +34,21 @@ std::optional<int> lane_towards(const NetAddress::Nic& remote, const NetAddress&
 std::vector<Route> plausible_routes(const std::vector<Device>& devices, const NetAddress& mine,
                                     const NetAddress& theirs) {
   std::map<std::tuple<Medium, bool, int, bool>, std::vector<Route>> tiers;
-  for (int remote_lane = 0; remote_lane < std::ssize(theirs.nics); ++remote_lane) {
-    const NetAddress::Nic& remote = theirs.nics[remote_lane];
-    const std::optional<int> nic = lane_towards(remote, mine, theirs);
+  for (int remote_nic = 0; remote_nic < std::ssize(theirs.nics); ++remote_nic) {
+    const NetAddress::Nic& remote = theirs.nics[remote_nic];
+    const std::optional<int> nic = nic_towards(remote, mine, theirs);
     if (!nic) continue;
     const Device& device = devices[*nic];
     const bool is_routed = !remote.address.in_subnet(device.address, device.mask);
     tiers[{device.medium, !device.preferred, -std::min(device.megabits, remote.megabits), is_routed}]
-        .push_back({.nic = *nic, .remote_lane = remote_lane, .medium = device.medium});
+        .push_back({.nic = *nic, .remote_nic = remote_nic, .medium = device.medium});
   }
   std::vector<Route> routes;
   int tier = 0;
   for (auto& [merit, equals] : tiers) {
     // In an order that both ends see alike, so that ranks with the same turn share one connection.
     std::ranges::sort(equals, {},
-                      [&](const Route& route) { return theirs.nics[route.remote_lane].address.bytes; });
+                      [&](const Route& route) { return theirs.nics[route.remote_nic].address.bytes; });
     for (Route& route : equals) route.tier = tier;
     routes.insert(routes.end(), equals.begin(), equals.end());
     ++tier;
@@ -56,12 +56,12 @@ std::vector<Route> plausible_routes(const std::vector<Device>& devices, const Ne
   return routes;
 }
 
-size_t RouteChoice::find_or_add(int nic, int remote_lane, Medium medium) {
+size_t RouteChoice::find_or_add(int nic, int remote_nic, Medium medium) {
   for (size_t index = 0; index < routes_.size(); ++index) {
-    if (routes_[index].nic == nic && routes_[index].remote_lane == remote_lane) return index;
+    if (routes_[index].nic == nic && routes_[index].remote_nic == remote_nic) return index;
   }
   routes_.push_back(
-      {.nic = nic, .remote_lane = remote_lane, .medium = medium, .tier = std::numeric_limits<int>::max()});
+      {.nic = nic, .remote_nic = remote_nic, .medium = medium, .tier = std::numeric_limits<int>::max()});
   return routes_.size() - 1;
 }
 

@@ -19,7 +19,7 @@ struct Route {
   enum class State { untried, trying, answered, overdue, failed };
 
   int nic = 0;
-  int remote_lane = 0;
+  int remote_nic = 0;
   Medium medium = Medium::tcp;
   int tier = 0;  // lower is better, and routes of one tier are equally good
   Reputation reputation = Reputation::unknown;
@@ -37,7 +37,7 @@ class RouteChoice {
 
   const std::vector<Route>& routes() const { return routes_; }
   // The route's index. One that only the peer has thought of is added, as a last resort.
-  size_t find_or_add(int nic, int remote_lane, Medium medium);
+  size_t find_or_add(int nic, int remote_nic, Medium medium);
   void answered(size_t route, Clock::time_point now);
   void failed(size_t route) { routes_[route].state = Route::State::failed; }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/cuda/kernels/fold_kernel.h"
 #include "runtime/cuda/kernels/launch.h"
+#include "runtime/cuda/kernels/primitives/team.h"
 #include "support/error.h"
 #include "support/units.h"
 
@@ -12,7 +13,7 @@ constexpr size_t kMostBlocks = 1024;
 
 void add_source(FoldArguments& arguments, const std::byte* source, bool raw) {
   ++arguments.sources;
-  arguments.aligned &= reinterpret_cast<uintptr_t>(source) % 16 == 0;
+  arguments.aligned &= is_aligned(source, 16);
   if (arguments.run_count > 0) {
     SourceRun& run = arguments.runs[arguments.run_count - 1];
     if (run.count == 1) run.stride = source - run.first;
@@ -36,7 +37,7 @@ void launch_fold(const Step& step, const StepBuffers& buffers, int ranks, cudaSt
                           .op = collective.op,
                           .from_wide = step.sources.front().wide,
                           .to_wide = step.destinations.front().wide,
-                          .aligned = reinterpret_cast<uintptr_t>(to) % 16 == 0};
+                          .aligned = is_aligned(to, 16)};
   const DataType type = kernel_type(collective);
   if (type != collective.type) arguments.count *= size_of(collective.type);
   for (const Operand& source : step.sources)

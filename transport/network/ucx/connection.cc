@@ -41,7 +41,7 @@ void Connection::send_on(size_t route, Messages& messages) {
 void Connection::greet(size_t route) {
   if (endpoints_[route] != nullptr) return;
   const Route& ends = choice_.routes()[route];
-  endpoints_[route] = &local_.nics[ends.nic]->connect(peer_, net_address_.nics[ends.remote_lane].worker);
+  endpoints_[route] = &local_.nics[ends.nic]->connect(peer_, net_address_.nics[ends.remote_nic].worker);
   Messages hello;
   local_.pool.take(0, hello).header = {.kind = MessageKind::hello};
   send_on(route, hello);
@@ -61,9 +61,9 @@ void Connection::call_again_if_unreachable(size_t route) {
   endpoints_[route]->follows_a_quick_failure = was_quick;
 }
 
-void Connection::hear_hello(int nic, int remote_lane) {
-  if (remote_lane >= std::ssize(net_address_.nics)) return;
-  const size_t route = choice_.find_or_add(nic, remote_lane, local_.devices[nic].medium);
+void Connection::hear_hello(int nic, int remote_nic) {
+  if (remote_nic >= std::ssize(net_address_.nics)) return;
+  const size_t route = choice_.find_or_add(nic, remote_nic, local_.devices[nic].medium);
   endpoints_.resize(choice_.routes().size());
   call_again_if_unreachable(route);
   greet(route);

@@ -13,7 +13,7 @@ class Connection {
 
   // Takes the first of `messages`, and fills in the addressing part of its header.
   void send(Messages& messages);
-  void hear_hello(int nic, int remote_lane);
+  void hear_hello(int nic, int remote_nic);
   // Goes on choosing a route, and sends what has waited for one.
   void advance();
 

@@ -10,7 +10,7 @@ namespace weft::network {
 namespace {
 
 // Each costs a worker and a share of the address. Enough for loopback and eight rails, with some to spare.
-constexpr size_t kMaxIpLanes = 12;
+constexpr size_t kMaxIpNics = 12;
 
 // How long Linux retries bytes that are in flight (tcp_retries2).
 constexpr Seconds kKernelPatience{15 * 60};
@@ -43,7 +43,7 @@ LocalEndpoint::LocalEndpoint(const NetworkOptions& options)
 
   std::vector<Device> tried = ip_devices(options);
   for (Device& device : tried) {
-    if (nics.size() < kMaxIpLanes) try_to_open(device);
+    if (nics.size() < kMaxIpNics) try_to_open(device);
   }
   const std::string ip_faults = faults_of(tried);
   std::vector<Device> ports = rdma_devices(options);

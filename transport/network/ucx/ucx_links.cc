@@ -45,12 +45,12 @@ class UcxLinks final : public NetworkLinks {
     const Clock::time_point now = Clock::now();
     const bool sweep = now >= next_sweep_ || is_connecting();
     if (sweep) next_sweep_ = now + kSweepPeriod;
-    bool moved = poll_lanes(sweep);
+    bool moved = poll_nics(sweep);
 
     // What a peer sent before its connection broke may still lie in another NIC, and comes before the news.
     const bool is_troubled = has_trouble();
     if (is_troubled) {
-      for (int round = 0; round < kMaxReadRounds && poll_lanes(true); ++round) {
+      for (int round = 0; round < kMaxReadRounds && poll_nics(true); ++round) {
       }
       for (const auto& nic : local_->nics) {
         for (const int rank : std::exchange(nic->troubled_peers(), {})) peer(rank).unsettle();
@@ -168,7 +168,7 @@ class UcxLinks final : public NetworkLinks {
     return std::ranges::any_of(local_->nics, [](const auto& nic) { return !nic->troubled_peers().empty(); });
   }
 
-  bool poll_lanes(bool all) {
+  bool poll_nics(bool all) {
     bool moved = false;
     for (int index = 0; index < std::ssize(local_->nics); ++index) {
       if (!all && !local_->nic_in_use[index]) continue;
