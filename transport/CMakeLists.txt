@@ -22,7 +22,8 @@ endif()
 
 if(WEFT_HAS_CUDA)
   target_sources(weft_transport PRIVATE
-    memory/cuda_calls.cc memory/device_window.cc memory/registered_window.cc nccl/library.cc)
+    memory/cuda_calls.cc memory/device_window.cc memory/registered_window.cc memory/virtual_memory.cc
+    nccl/library.cc)
   target_include_directories(weft_transport SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
   # A program or library may name another runtime than the static one, in its property WEFT_CUDART.
   set(chosen $<TARGET_PROPERTY:WEFT_CUDART>)

@@ -225,12 +225,13 @@ WEFT_API weft_status weft_plan(weft_comm* comm, weft_collective collective, size
 
 /* Memory that peers read directly, which saves large calls a copy */
 
-/* Collective and blocking. The buffer stays valid until weft_free, also after weft_destroy. */
+/* Collective and blocking. The buffer stays valid until weft_free, also after weft_destroy. With a null
+ * communicator it is local, and gives memory of the current CUDA device that weft_register can share. */
 WEFT_API weft_status weft_alloc(weft_comm* comm, size_t bytes, weft_memory memory, void** buffer);
-/* Local. Null is allowed. */
+/* Local. It also ends this process's registrations of that memory. Null is allowed. */
 WEFT_API weft_status weft_free(void* buffer);
-/* Collective and blocking, for memory from cudaMalloc. Deregister, or destroy the communicator on all ranks,
- * before you free it. */
+/* Collective and blocking, for GPU memory from cudaMalloc, ncclMemAlloc or weft_alloc. Deregister the first
+ * two, or destroy the communicator on all ranks, before you free them. */
 WEFT_API weft_status weft_register(weft_comm* comm, void* buffer, size_t bytes);
 /* Collective and blocking: undoes weft_register. */
 WEFT_API weft_status weft_deregister(weft_comm* comm, void* buffer);

@@ -172,7 +172,9 @@ weft_status weft_private_pin(weft_comm* comm, weft_memory memory, weft_collectiv
 weft_status weft_alloc(weft_comm* comm, size_t bytes, weft_memory memory, void** buffer) {
   return guarded(__func__, [&] {
     not_null(buffer, "the place for the buffer") = nullptr;
-    *buffer = usable(comm).allocate(bytes, read_memory(memory));
+    *buffer = comm == nullptr && memory == WEFT_MEMORY_CUDA
+                  ? SharedBuffers::keep_allocation(allocate_cuda_memory(bytes), bytes)
+                  : usable(comm).allocate(bytes, read_memory(memory));
   });
 }
 

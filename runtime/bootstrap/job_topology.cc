@@ -28,8 +28,8 @@ Topology gather_topology(const SetUp& set_up, const Host& mine) {
     FixedText<64> nvlink_fabric;
   };
   const std::string packed = encoded(*mine.hardware);
-  const std::vector<HostInfo> hosts =
-      set_up.all_gather(HostInfo{std::hash<std::string>()(packed), {mine.nvlink_fabric}});
+  const std::vector<HostInfo> hosts = set_up.all_gather(HostInfo{
+      std::hash<std::string>()(packed), {mine.nvlink_fabric_fault.empty() ? mine.nvlink_fabric : ""}});
 
   std::map<uint64_t, std::shared_ptr<const Hardware>> known;
   const auto differs = [](const HostInfo& a, const HostInfo& b) { return a.hardware != b.hardware; };

@@ -5,9 +5,54 @@
 #include "support/headroom.h"
 
 namespace weft {
+namespace {
+
+// Its messages travel in the whole job's exchanges, beside those of the other domains.
+class MultiHostDomain final : public Domain {
+ public:
+  MultiHostDomain(const SetUp& job, std::vector<RankIdentity> ranks, int local_rank)
+      : Domain(std::move(ranks), local_rank), job_(job) {}
+
+  bool spans_hosts() const override { return true; }
+
+ private:
+  std::vector<Message> all_gather(Message mine) const override {
+    std::vector<std::string> texts = job_.all_gather_texts(std::move(mine.bytes));
+    std::vector<Message> all(size());
+    for (int peer = 0; peer < size(); ++peer) all[peer].bytes = std::move(texts[(*this)[peer].rank]);
+    return all;
+  }
+
+  const SetUp& job_;
+};
+
+}  // namespace
 
 void SetUp::together(const std::function<void()>& step) const {
   roster_.is_one_host() ? step() : share_outcome(step);
+}
+
+void SetUp::in_each(const Grouping& domains, const std::function<void(const Domain&)>& step) const {
+  if (domains.groups() == roster_.hosts.groups()) return together([&] { step(host_domain_); });
+  const int mine = domains.group_of(roster_.rank);
+  std::vector<RankIdentity> members(domains.size(mine));
+  for (int peer = 0; peer < std::ssize(members); ++peer) members[peer] = roster_[domains.rank_at(mine, peer)];
+  together([&] {
+    try {
+      domains.size(mine) == host_domain_.size()
+          ? step(host_domain_)
+          : step(MultiHostDomain(*this, std::move(members), domains.local_rank_of(roster_.rank)));
+    } catch (const AgreedFailure&) {
+      sit_out();
+      throw;
+    }
+    sit_out();
+  });
+}
+
+void SetUp::sit_out() const {
+  while (!std::ranges::all_of(all_gather_texts({}), &std::string::empty)) {
+  }
 }
 
 void SetUp::check_descriptors() const {

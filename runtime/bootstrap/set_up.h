@@ -21,6 +21,8 @@ class SetUp {
 
   // `step` is collective on each host. If it throws AgreedFailure on one, it does on all.
   void together(const std::function<void()>& step) const;
+  // The same for each of these domains, which are made of whole hosts. The Domain lasts for the step.
+  void in_each(const Grouping& domains, const std::function<void(const Domain&)>& step) const;
   // `step` is this rank's own. If it throws on any rank, all throw AgreedFailure.
   void agree(const std::function<void()>& step) const {
     together([&] { host_domain_.agree(step); });
@@ -38,6 +40,9 @@ class SetUp {
   // Of any lengths.
   std::vector<std::string> all_gather_texts(std::string mine) const;
   std::string broadcast(std::string text, int root) const;
+  // Where groups of ranks make their own exchanges through all_gather_texts, whose texts are never empty:
+  // takes part in the others' until all have finished.
+  void sit_out() const;
 
  private:
   void share_outcome(const std::function<void()>& step) const;

@@ -1,5 +1,7 @@
 #include "runtime/call/shared_buffers.h"
 
+#include <set>
+
 #include "support/error.h"
 
 namespace weft {
@@ -7,7 +9,8 @@ namespace {
 
 struct Allocations {
   std::mutex mutex;
-  std::map<const std::byte*, std::shared_ptr<Window>> windows;
+  std::map<const std::byte*, std::pair<std::shared_ptr<Window>, size_t>> windows;  // with their bytes
+  std::set<SharedBuffers*> communicators;
 };
 
 // Never destroyed: the application's own static destructors may still free, and CUDA is gone by then.
@@ -18,26 +21,39 @@ Allocations& allocations() {
 
 }  // namespace
 
-std::byte* SharedBuffers::add_allocation(std::shared_ptr<Window> window, size_t bytes, MemoryKind memory) {
-  std::byte* const mine = add(window, bytes, memory);
+SharedBuffers::SharedBuffers() {
   const std::scoped_lock lock(allocations().mutex);
-  allocations().windows.emplace(mine, std::move(window));
+  allocations().communicators.insert(this);
+}
+
+SharedBuffers::~SharedBuffers() {
+  const std::scoped_lock lock(allocations().mutex);
+  allocations().communicators.erase(this);
+}
+
+std::byte* SharedBuffers::add_allocation(std::shared_ptr<Window> window, size_t bytes, MemoryKind memory) {
+  add(window, bytes, memory);
+  return keep_allocation(std::move(window), bytes);
+}
+
+std::byte* SharedBuffers::keep_allocation(std::shared_ptr<Window> window, size_t bytes) {
+  std::byte* const mine = window->mine();
+  const std::scoped_lock lock(allocations().mutex);
+  allocations().windows.try_emplace(mine, std::move(window), bytes);
   return mine;
 }
 
-std::byte* SharedBuffers::add_registration(std::shared_ptr<Window> window, size_t bytes) {
-  std::byte* const mine = add(window, bytes, MemoryKind::gpu);
+void SharedBuffers::add_registration(const std::shared_ptr<Window>& window, size_t bytes) {
+  add(window, bytes, MemoryKind::gpu);
   const std::scoped_lock lock(mutex_);
-  registrations_.emplace(mine, std::move(window));
-  return mine;
+  registrations_.emplace(window->mine(), window);
 }
 
-std::byte* SharedBuffers::add(const std::shared_ptr<Window>& window, size_t bytes, MemoryKind memory) {
-  std::byte* const mine = window->parts()[local_rank_];
+void SharedBuffers::add(const std::shared_ptr<Window>& window, size_t bytes, MemoryKind memory) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [](const auto& entry) { return entry.second.window.expired(); });
-  entries_[mine] = {++added_, bytes, memory, window};
-  return mine;
+  ++added_;
+  if (!window->parts().empty()) entries_[window->mine()] = {added_, bytes, memory, window};
 }
 
 bool SharedBuffers::is_registered(const std::byte* address) const {
@@ -70,6 +86,14 @@ BufferPlacement SharedBuffers::find(const std::byte* address, size_t bytes, Memo
 void SharedBuffers::free_allocation(const std::byte* address) {
   std::unique_lock lock(allocations().mutex);
   const auto freed = allocations().windows.extract(address);
+  std::vector<std::shared_ptr<Window>> registered;
+  for (SharedBuffers* const buffers : allocations().communicators) {
+    const std::scoped_lock inner(buffers->mutex_);
+    auto& all = buffers->registrations_;
+    for (auto at = all.lower_bound(address); freed && at != all.lower_bound(address + freed.mapped().second);
+         at = all.erase(at))
+      registered.push_back(std::move(at->second));
+  }
   lock.unlock();  // unmapping GPU memory waits for the device
   if (freed.empty()) {
     fail(ErrorCode::invalid_argument, "{} did not come from weft_alloc, or was freed already",

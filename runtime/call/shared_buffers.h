@@ -14,19 +14,25 @@ namespace weft {
 
 class SharedBuffers {
  public:
-  explicit SharedBuffers(int local_rank) : local_rank_(local_rank) {}
+  SharedBuffers();
+  SharedBuffers(const SharedBuffers&) = delete;
+  SharedBuffers& operator=(const SharedBuffers&) = delete;
+  ~SharedBuffers();
 
-  // Every rank adds the same buffers in the same order. Both return this rank's part.
+  // Every rank adds the same buffers in the same order.
   // An allocation belongs to the process until free_allocation, and may outlive the communicator.
   std::byte* add_allocation(std::shared_ptr<Window> window, size_t bytes, MemoryKind memory);
-  std::byte* add_registration(std::shared_ptr<Window> window, size_t bytes);
+  void add_registration(const std::shared_ptr<Window>& window, size_t bytes);
 
   bool is_registered(const std::byte* address) const;
   void remove_registration(const std::byte* address);
 
   CallPlacement locate(const Call& call, int ranks, MemoryKind memory) const;
 
-  // Throws ErrorCode::invalid_argument for any address that add_allocation did not return.
+  // An allocation that belongs to no communicator.
+  static std::byte* keep_allocation(std::shared_ptr<Window> window, size_t bytes);
+  // It also ends this process's registrations inside it. Throws ErrorCode::invalid_argument for any address
+  // that is not an allocation's.
   static void free_allocation(const std::byte* address);
 
  private:
@@ -37,10 +43,9 @@ class SharedBuffers {
     std::weak_ptr<Window> window;
   };
 
-  std::byte* add(const std::shared_ptr<Window>& window, size_t bytes, MemoryKind memory);
+  void add(const std::shared_ptr<Window>& window, size_t bytes, MemoryKind memory);
   BufferPlacement find(const std::byte* address, size_t bytes, MemoryKind memory) const;
 
-  int local_rank_;
   std::atomic<uint32_t> added_ = 0;
   mutable std::mutex mutex_;
   std::map<const std::byte*, Entry> entries_;

@@ -25,7 +25,6 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
       links_(or_give_up([&] { return PeerLinks(health_, std::move(job_.network)); })),
       detector_(health_, links_),
       engine_(health_, links_, detector_, {job_.has_own_core, options_.progress, options_.progress_context}),
-      buffers_(local_rank()),
       host_(or_give_up([&] {
         try {
           return host::Executor(health_, links_, detector_, engine_, buffers_);
@@ -123,10 +122,12 @@ std::byte* Communicator::allocate(size_t bytes, MemoryKind memory) {
   std::byte* buffer = nullptr;
   run_set_up(device ? CollectiveKind::alloc_cuda : CollectiveKind::alloc_host, [&](const SetUp& set_up) {
     std::shared_ptr<Window> window;
-    set_up.together([&] {
-      window = device ? device->allocate(bytes)
-                      : std::make_shared<HostWindow>(job_.host, bytes, HostWindow::Pages::huge);
-    });
+    if (device != nullptr) {
+      window = device->allocate(set_up, bytes);
+    } else {
+      set_up.together(
+          [&] { window = std::make_shared<HostWindow>(job_.host, bytes, HostWindow::Pages::huge); });
+    }
     buffer = buffers_.add_allocation(std::move(window), bytes, memory);
   });
   return buffer;
@@ -139,9 +140,7 @@ void Communicator::register_buffer(std::byte* buffer, size_t bytes) {
       if (buffers_.is_registered(buffer))
         fail(ErrorCode::invalid_argument, "that buffer is registered already");
     });
-    std::shared_ptr<Window> window;
-    set_up.together([&] { window = device.share(buffer, bytes); });
-    buffers_.add_registration(std::move(window), bytes);
+    buffers_.add_registration(device.share(set_up, buffer, bytes), bytes);
   });
 }
 

@@ -50,9 +50,7 @@ void split_ranks(const SetUp& parent, int color, int key, const std::function<vo
   } catch (...) {
     failure = current_failure();
   }
-  // A colour that spans hosts needs more exchanges than the others.
-  while (!std::ranges::all_of(parent.all_gather_texts({}), &std::string::empty)) {
-  }
+  parent.sit_out();  // a colour that spans hosts needs more exchanges than the others
   if (failure) throw AgreedFailure(failure->code(), failure->what(), failure->culprit());
 }
 

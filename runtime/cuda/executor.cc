@@ -112,18 +112,16 @@ class Executor final : public DeviceExecutor {
     });
   }
 
-  std::shared_ptr<Window> allocate(size_t bytes) override {
-    const DeviceScope scope(device_);
-    const Domain& host = health_.host();
-    if (host.size() == 1 || !planner().job().options.peer_access) return allocate_unshared(host, bytes);
-    return std::make_shared<DeviceWindow>(host, device_, bytes);
+  std::shared_ptr<Window> allocate(const SetUp& set_up, size_t bytes) override {
+    return make_window(
+        set_up, [&](const Domain& domain) { return new DeviceWindow(domain, device_, bytes); },
+        [&] { return new DeviceWindow(device_, bytes); });
   }
 
-  std::shared_ptr<Window> share(std::byte* buffer, size_t bytes) override {
-    const DeviceScope scope(device_);
-    const Domain& host = health_.host();
-    if (!planner().job().options.peer_access) return std::make_shared<UnsharedWindow>(host, buffer);
-    return std::make_shared<RegisteredWindow>(host, device_, buffer, bytes);
+  std::shared_ptr<Window> share(const SetUp& set_up, std::byte* buffer, size_t bytes) override {
+    return make_window(
+        set_up, [&](const Domain& domain) { return new RegisteredWindow(domain, device_, buffer, bytes); },
+        [&] { return new RegisteredWindow(buffer); });
   }
 
   void watch() override {
@@ -146,17 +144,17 @@ class Executor final : public DeviceExecutor {
   }
 
  private:
-  // For GPUs that no peer can map.
-  struct UnsharedWindow final : Window {
-    UnsharedWindow(const Domain& host, std::byte* mine) { parts_.assign(host.size(), mine); }
-    DeviceMemory owned;
-  };
-
-  static std::shared_ptr<Window> allocate_unshared(const Domain& host, size_t bytes) {
-    DeviceMemory memory;
-    host.agree([&] { memory = allocate_on_device(std::max<size_t>(bytes, 1)); });
-    auto window = std::make_shared<UnsharedWindow>(host, memory.get());
-    window->owned = std::move(memory);
+  std::shared_ptr<Window> make_window(const SetUp& set_up,
+                                      const std::function<Window*(const Domain&)>& shared,
+                                      const std::function<Window*()>& alone) const {
+    const DeviceScope scope(device_);
+    const JobModel& job = planner().job();
+    std::shared_ptr<Window> window;
+    if (job.domains.sizes().max > 1) {
+      set_up.in_each(job.domains, [&](const Domain& domain) { window.reset(shared(domain)); });
+    } else {
+      set_up.agree([&] { window.reset(alone()); });
+    }
     return window;
   }
 
@@ -239,6 +237,14 @@ std::unique_ptr<DeviceExecutor> make_cuda_executor(const DeviceContext& context,
     monitor = std::make_unique<cuda::CallMonitor>(context, device);
   });
   return std::make_unique<cuda::Executor>(context, set_up, planning, device, std::move(monitor));
+}
+
+std::shared_ptr<Window> allocate_cuda_memory(size_t bytes) {
+  cuda::count_devices();
+  int device = 0;
+  cuda::check(cudaGetDevice(&device), "cudaGetDevice");
+  const cuda::DeviceScope scope(device);
+  return std::make_shared<cuda::DeviceWindow>(device, bytes);
 }
 
 int cuda_device_to_prepare(void* stream) {

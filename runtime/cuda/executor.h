@@ -27,9 +27,9 @@ class DeviceExecutor {
   // Waits for everything enqueued. Every kernel ends by its deadline or, if it holds its stream, at an abort.
   virtual void drain() = 0;
 
-  // Collective on each host.
-  virtual std::shared_ptr<Window> allocate(size_t bytes) = 0;
-  virtual std::shared_ptr<Window> share(std::byte* buffer, size_t bytes) = 0;
+  // Collective.
+  virtual std::shared_ptr<Window> allocate(const SetUp& set_up, size_t bytes) = 0;
+  virtual std::shared_ptr<Window> share(const SetUp& set_up, std::byte* buffer, size_t bytes) = 0;
 
   // The watchdog's round. It relays failures, moves the kernels' clock, and calls the failure handler.
   virtual void watch() = 0;
@@ -45,6 +45,9 @@ class DeviceExecutor {
 // Collective.
 std::unique_ptr<DeviceExecutor> make_cuda_executor(const DeviceContext& context, const SetUp& set_up,
                                                    const Planning& planning, int device);
+
+// On the current device, for any communicator to register.
+std::shared_ptr<Window> allocate_cuda_memory(size_t bytes);
 
 // The device that a call without weft_prepare uses. Throws if there is none, or if `stream` is capturing.
 int cuda_device_to_prepare(void* stream);

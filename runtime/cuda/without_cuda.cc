@@ -18,6 +18,8 @@ std::unique_ptr<DeviceExecutor> make_cuda_executor(const DeviceContext&, const S
   return nullptr;
 }
 
+std::shared_ptr<Window> allocate_cuda_memory(size_t) { fail_without_cuda(); }
+
 int cuda_device_to_prepare(void*) { fail_without_cuda(); }
 
 }  // namespace weft

@@ -102,6 +102,7 @@ const char* cudaGetErrorString(cudaError_t error) {
     case cudaErrorIllegalAddress: return "an illegal memory access was encountered";
     case cudaErrorInvalidResourceHandle: return "invalid resource handle";
     case cudaErrorMemoryAllocation: return "out of memory";
+    case cudaErrorNotPermitted: return "operation not permitted";
     case cudaErrorPeerAccessUnsupported: return "peer access is not supported between these two devices";
     default: break;
   }
@@ -151,6 +152,11 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
   *value = attribute == cudaDevAttrMemoryClockRate ? 2'619'000 : 0;
   return cudaSuccess;
+}
+
+// As a real one does, it claims fabric handles also where none can be made.
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute /*supported*/, CUdevice /*device*/) {
+  return *value = 1, CUDA_SUCCESS;
 }
 
 // The first eight are those of the stand-in for NVML.

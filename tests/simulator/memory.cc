@@ -280,6 +280,12 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
   return give_handle(handle, allocation);
 }
 
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {
+  const Mapping* const mapping = find_mapping(address);
+  if (mapping == nullptr || mapping->is_from_malloc || !mapping->allocation) return CUDA_ERROR_INVALID_VALUE;
+  return give_handle(handle, mapping->allocation);
+}
+
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) { return delete &handle_at(handle), CUDA_SUCCESS; }
 
 CUresult cuMemExportToShareableHandle(void* out, CUmemGenericAllocationHandle handle,

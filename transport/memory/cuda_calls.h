@@ -29,8 +29,10 @@ struct Driver {
 #define WEFT_DRIVER_FUNCTION(member, name) decltype(&::name) member = WEFT_REQUIRE_SYMBOL(library, name)
   WEFT_DRIVER_FUNCTION(error_string, cuGetErrorString);
   WEFT_DRIVER_FUNCTION(current_context, cuCtxGetCurrent);
+  WEFT_DRIVER_FUNCTION(attribute, cuDeviceGetAttribute);
   WEFT_DRIVER_FUNCTION(granularity, cuMemGetAllocationGranularity);
   WEFT_DRIVER_FUNCTION(create, cuMemCreate);
+  WEFT_DRIVER_FUNCTION(retain, cuMemRetainAllocationHandle);
   WEFT_DRIVER_FUNCTION(release, cuMemRelease);
   WEFT_DRIVER_FUNCTION(export_handle, cuMemExportToShareableHandle);
   WEFT_DRIVER_FUNCTION(import_handle, cuMemImportFromShareableHandle);

@@ -1,11 +1,10 @@
-// Each rank's part lives on its own GPU, and is passed to the others as a file descriptor. The parts are
-// evenly spaced in one range of addresses, so a kernel finds a peer's by arithmetic. They start
-// uninitialised.
+// Each rank's part lives on its own GPU. The parts are evenly spaced in one range of addresses, so a kernel
+// finds a peer's by arithmetic. They start uninitialised.
 #pragma once
 
-#include "transport/memory/cuda_calls.h"
 #include "transport/memory/domain.h"
 #include "transport/memory/gpu_window.h"
+#include "transport/memory/virtual_memory.h"
 
 namespace weft::cuda {
 
@@ -13,26 +12,15 @@ class DeviceWindow final : public GpuWindow {
  public:
   // Collective. Ranks may ask for different sizes.
   DeviceWindow(const Domain& domain, int device, size_t bytes);
+  // With only this rank's part, which a RegisteredWindow or NCCL can share later.
+  DeviceWindow(int device, size_t bytes);
 
-  size_t stride() const { return range_.stride; }
+  size_t stride() const { return stride_; }
 
  private:
-  struct Range {
-    Range() = default;
-    Range(const Range&) = delete;
-    Range& operator=(const Range&) = delete;
-    ~Range();
-
-    int device = 0;
-    CUdeviceptr start = 0;
-    size_t stride = 0;
-    size_t parts = 0;
-    std::vector<size_t> mapped_bytes;  // by part
-  };
-
-  void map_part(CUmemGenericAllocationHandle handle, size_t bytes);
-
-  Range range_;
+  size_t stride_ = 0;
+  std::optional<AddressRange> range_;
+  DeviceMemory plain_;  // on a GPU without virtual memory management
 };
 
 }  // namespace weft::cuda

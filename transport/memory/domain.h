@@ -32,6 +32,8 @@ class Domain {
  public:
   int local_rank() const { return local_rank_; }
   int size() const { return static_cast<int>(ranks_.size()); }
+  // Then messages carry no files.
+  virtual bool spans_hosts() const { return false; }
   const RankIdentity& operator[](int local_rank) const { return ranks_[local_rank]; }
 
   // Collective: returns what `make` gave on each rank. If it threw on any, all throw AgreedFailure.

@@ -80,6 +80,7 @@ HostWindow::HostWindow(const Domain& domain, size_t bytes, Pages pages) {
     ::madvise(mapping_->data(), total, pages == Pages::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   });
   for (const size_t offset : offsets) parts_.push_back(mapping_->data() + offset);
+  mine_ = parts_[domain.local_rank()];
 }
 
 void make_private(std::span<std::byte> memory) noexcept {

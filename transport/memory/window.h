@@ -14,12 +14,14 @@ class Window {
   Window& operator=(const Window&) = delete;
   virtual ~Window() = default;
 
-  // By local rank, at their addresses in this process.
+  std::byte* mine() const { return mine_; }
+  // By local rank, at their addresses in this process. Empty if the peers' cannot be mapped.
   const std::vector<std::byte*>& parts() const { return parts_; }
   // The same list, where the kernels of its kind of memory can read it.
   virtual std::byte* const* list() const { return parts_.data(); }
 
  protected:
+  std::byte* mine_ = nullptr;
   std::vector<std::byte*> parts_;
 };
 

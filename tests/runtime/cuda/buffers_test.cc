@@ -30,6 +30,28 @@ TEST_F(OnGpu, RegisteredBuffersWorkUntilAndAfterDeregistration) {
   });
 }
 
+TEST_F(OnGpu, MemoryOfNoCommunicatorCanBeRegisteredWithSeveralAndFreedAtAnyTime) {
+  run_job({.ranks = 2}, [](Rank& rank) {
+    std::array comms{rank.connect(), rank.connect()};
+    const std::array devices{Device(comms[0], WEFT_MEMORY_CUDA), Device(comms[1], WEFT_MEMORY_CUDA)};
+    constexpr size_t kCount = 1'000'003;
+    for (int round = 0; round < 2; ++round) {  // the second may get the same addresses
+      void* memory = nullptr;
+      check(weft_alloc(nullptr, (kCount + 64) * sizeof(int), WEFT_MEMORY_CUDA, &memory));
+      const std::span data(static_cast<int*>(memory) + 64 * static_cast<size_t>(rank.index()), kCount);
+      devices[0].copy(data.data(), std::vector(kCount, 1).data(), data.size_bytes());
+      for (const Device& device : devices) {
+        check(weft_register(device.comm().get(), data.data(), data.size_bytes()));
+        device.comm().all_reduce(data, WEFT_SUM, device.stream());
+        device.finish();
+      }
+      EXPECT_THAT(devices[0].download(data.data(), kCount), Each(4));
+      check(weft_free(memory));
+      EXPECT_EQ(weft_deregister(comms[0].get(), data.data()), WEFT_ERROR_INVALID_ARGUMENT);
+    }
+  });
+}
+
 TEST_F(OnGpu, ALateKernelDoesNotWriteToAPeerThatGaveUp) {
   run_job({.ranks = 2}, [](Rank& rank) {
     Communicator comm = rank.connect();
