@@ -54,7 +54,7 @@ void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& 
 
 void offer_schedules(const JobModel& job, Scope scope, const Collective& collective, PlanSink& sink) {
   const Grouping& hosts = scope == Scope::rail ? job.rail : job.hosts;
-  const int copies = scope == Scope::rail ? job.domains.sizes().max : 1;
+  const int copies = scope == Scope::rail ? std::min(job.domains.sizes().max, job.hosts.sizes().max) : 1;
   // Inside one host, Weft always gives the tree's result.
   const bool exact = collective.depends_on_order() && (job.options.reproducible || job.is_one_host());
   // Otherwise it only sends the same bytes over the network more often.

@@ -36,8 +36,8 @@ class BestPlan final : public PlanSink {
   Plan best_;
 };
 
-// Whether the fused kernels have this collective.
-constexpr bool has_kernels(CollectiveKind kind) { return kind <= CollectiveKind::barrier; }
+// Whether the fused kernels on host memory have this collective.
+constexpr bool has_host_kernels(CollectiveKind kind) { return kind <= CollectiveKind::barrier; }
 
 // Inside each domain.
 void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& sink);
@@ -47,8 +47,9 @@ void offer_schedules(const JobModel& job, Scope scope, const Collective& collect
 Phase best_schedule(const JobModel& job, Scope scope, const Collective& collective);
 void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink& sink);
 
-// For the sends, receives and uneven collectives on GPU memory.
-BackendKind backend_for_transfers(const JobModel& job);
+// Over PCIe the kernels keep only the calls whose busiest link carries no more than this. Reads are slow
+// there, and between host bridges writes too; NCCL knows each platform's way round.
+inline constexpr size_t kShortOverPcieBytes = 256 * kKiB;
 
 // The NCCL communicators that some plan for a job can use.
 struct NcclNeeds {

@@ -26,6 +26,9 @@ bool has_rails(const JobModel& job) {
   return !job.is_one_domain() && sizes.is_even() && sizes.max > 1;
 }
 
+// Then the whole job is one rail.
+bool are_all_alone(const JobModel& job) { return job.nvlink_domains.sizes().max == 1; }
+
 Phase nccl_phase(const JobModel& job, Scope scope, const Collective& collective) {
   return {.backend = BackendKind::nccl,
           .scope = scope,
@@ -184,7 +187,7 @@ void offer_rails(const JobModel& job, const Collective& collective, std::string_
 void offer_ucx_rails(const JobModel& job, const Collective& collective, PlanSink& sink) {
   if (has_rails(job)) return offer_rails(job, collective, kUcxRailsName, ucx_phase, sink);
   // With a root, some ranks would never hear another's signature.
-  if (job.hosts.sizes().max == 1 && collective.count > 0 && !has_root(collective.kind))
+  if (are_all_alone(job) && collective.count > 0 && !has_root(collective.kind))
     sink.offer(kUcxRailsName, ucx_phase(job, Scope::rail, collective));
 }
 
@@ -204,22 +207,6 @@ void offer_rounds(const JobModel& job, const Collective& collective, PlanSink& s
   if (best.plan().size > 0) sink.offer(best.plan());
 }
 
-// The busiest rank reads a part from each of the others, or has one read by each. In a reduce every rank
-// folds a share, and the root collects them.
-Phase exchange_phase(const JobModel& job, const Collective& collective) {
-  const double parts = (job.ranks() - 1) * (reduces(collective.kind) ? 2.0 / job.ranks() : 1.0);
-  const double moved = static_cast<double>(collective.bytes()) * parts;
-  return {
-      .collective = collective,
-      .kernel = plan_kernel(Kernel::pipeline, job.kernels, collective).value_or(plan_meeting(job.ranks())),
-      .predicted_us = kKernelLaunchUs + kExchangeKernelUs + transfer_time_us(moved, job.kernels.gbyte_per_s)};
-}
-
-void offer_own_kernels(const JobModel& job, const Collective& collective, PlanSink& sink) {
-  if (has_kernels(collective.kind)) return offer_kernels(job, collective, sink);
-  sink.offer(kExchangeKernelName, exchange_phase(job, collective));
-}
-
 class Standby final : public PlanSink {
  public:
   Standby(PlanSink& sink, bool applies) : sink_(sink), applies_(applies) {}
@@ -228,6 +215,22 @@ class Standby final : public PlanSink {
     Plan marked = plan;
     marked.on_standby = applies_;
     sink_.offer(marked);
+  }
+
+ private:
+  PlanSink& sink_;
+  bool applies_;
+};
+
+class StandbyIfLong final : public PlanSink {
+ public:
+  StandbyIfLong(PlanSink& sink, bool applies) : sink_(sink), applies_(applies) {}
+  using PlanSink::offer;
+  void offer(const Plan& plan) override {
+    const auto is_long = [](const Phase& phase) {
+      return phase.kernel && (phase.kernel->kernel == Kernel::pipeline || phase.kernel->link_bytes > kShortOverPcieBytes);
+    };
+    Standby(sink_, applies_ && std::ranges::any_of(plan.phases(), is_long)).offer(plan);
   }
 
  private:
@@ -245,8 +248,10 @@ void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink
   const NcclNeeds needs = find_nccl_needs(job);
   const bool nccl_serves = job.options.nccl && nccl_can_serve(job, collective);
   if (job.is_one_domain()) {
-    offer_own_kernels(job, collective, sink);
+    StandbyIfLong kernels(sink, job.kernels.has_pcie && needs.job);
+    offer_kernels(job, collective, kernels);
     if (nccl_serves) Standby(sink, !needs.job).offer(kNcclName, nccl_phase(job, Scope::job, collective));
+    if (!nccl_serves && job.kernels.has_pcie && needs.job) offer_rounds(job, collective, sink);
     return;
   }
 
@@ -263,14 +268,8 @@ void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink
   staged.offer(kStagedName, staged_phase(job, Scope::job, collective));
 }
 
-BackendKind backend_for_transfers(const JobModel& job) {
-  return job.is_one_domain() ? BackendKind::kernels
-         : job.options.nccl  ? BackendKind::nccl
-                             : BackendKind::links;
-}
-
 bool can_use_gpu_direct(const JobModel& job, bool has_rdma) {
-  if (job.is_one_host() || !(has_rails(job) || job.hosts.sizes().max == 1)) return false;
+  if (job.is_one_host() || !(has_rails(job) || are_all_alone(job))) return false;
   return (has_rdma && !job.options.nccl) || is_named(job.options, kUcxRailsName);
 }
 
@@ -278,13 +277,12 @@ NcclNeeds find_nccl_needs(const JobModel& job) {
   const PlannerOptions& options = job.options;
   if (job.memory != MemoryKind::gpu || !options.nccl || job.ranks() == 1) return {};
   if (!job.is_one_domain()) {
-    // NCCL takes the whole of an NVLink domain that spans hosts, as rails would load the same links twice.
-    const bool rails_can_win =
-        job.nvlink_domains.groups() == job.domains.groups() || is_named(options, kNcclRailsName);
+    const bool rails_can_win = !job.kernels.has_pcie || is_named(options, kNcclRailsName);
     return {true, has_rails(job) && !options.reproducible && rails_can_win};
   }
-  // Among peers, NCCL is worth its start-up only for the reduction inside the switches.
-  return {.job = (job.nccl_job.switch_reduces && !options.reproducible) || is_named(options, kNcclName)};
+  // Over NVLink, NCCL is worth its start-up only for the reduction inside the switches.
+  return {.job = job.kernels.has_pcie || (job.nccl_job.switch_reduces && !options.reproducible) ||
+                 is_named(options, kNcclName)};
 }
 
 }  // namespace weft

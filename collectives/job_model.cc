@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collectives/gpu_kernel_plan.h"
+
 namespace weft {
 namespace {
 
@@ -25,8 +27,8 @@ JobModel::JobModel(const Tiers& job_tiers, PlannerOptions planner_options)
       memory(job_tiers.memory()),
       tiers(job_tiers.begin(), job_tiers.end()),
       hosts(Grouping::hosts(job_tiers)),
-      domains(options.peer_access ? hosts : Grouping::blocks(hosts.ranks(), 1)),
       nvlink_domains(Grouping::nvlink_domains(job_tiers)),
+      domains(options.peer_access ? nvlink_domains : Grouping::blocks(hosts.ranks(), 1)),
       rail(Grouping::blocks(domains.groups(), 1)),
       kernels{.memory = memory, .ranks = domains.sizes().max, .max_blocks = options.max_blocks},
       limits(options.limits.value_or(standard_limits(hosts.sizes().max))),
@@ -36,11 +38,14 @@ JobModel::JobModel(const Tiers& job_tiers, PlannerOptions planner_options)
       gpu_memory_gbyte_per_s(job_tiers.gpu_memory_gbyte_per_s().value_or(kUnknownGpuMemoryGbytePerS)) {
   links.shared_cores = options.shared_cores;
   for (const Tier& tier : tiers) {
+    if (is_scale_out(tier.link)) break;
     if (tier.link == LinkKind::same_gpu) kernels.ranks_per_gpu = tier.ranks.max;
     const double rate = rate_for_kernels(tier);
-    if (!crosses_hosts(tier.link) && (kernels.gbyte_per_s == 0 || rate < kernels.gbyte_per_s))
-      kernels.gbyte_per_s = rate;
+    if (kernels.gbyte_per_s == 0 || rate < kernels.gbyte_per_s) kernels.gbyte_per_s = rate;
+    kernels.peer_load_us = std::max(kernels.peer_load_us, peer_load_us(tier.link, nccl_job.compute_capability));
+    kernels.has_pcie |= tier.link == LinkKind::pcie || !tier.all_pairs;
   }
+  if (kernels.max_blocks == 0) kernels.max_blocks = blocks_for_links(kernels);
 }
 
 std::vector<int> JobModel::rail_through(int rank) const {

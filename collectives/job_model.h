@@ -30,8 +30,8 @@ struct JobModel {
   MemoryKind memory;
   std::vector<Tier> tiers;
   Grouping hosts;
-  Grouping domains;         // the ranks that map each other's memory of this kind
-  Grouping nvlink_domains;  // those between which NCCL needs no network
+  Grouping nvlink_domains;  // the ranks between which NCCL needs no network
+  Grouping domains;         // those that map each other's memory of this kind
   Grouping rail;            // a rank of each domain
 
   DomainModel kernels;  // of the largest domain

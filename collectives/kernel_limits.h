@@ -19,8 +19,11 @@ inline constexpr int kCudaWorkerThreads =
 inline constexpr int kCudaSlots = 4;  // of staging, for each block
 inline constexpr size_t kCudaPacketPayload = 8;
 inline constexpr size_t kCudaPacketBytes = size_t{2} << 20;  // payload that a rank receives in one shot
-inline constexpr size_t kCudaStagingBytes = size_t{32} << 20;
+inline constexpr size_t kCudaStagingBytes = size_t{24} << 20;
 inline constexpr size_t kCudaPipeBytes = size_t{8} << 20;  // for sends, to all peers together
+inline constexpr size_t kCudaLongSendBytes = size_t{8} << 20;  // more, for the long sends of one launch
+inline constexpr int kMaxPipeLanes = 32;
+inline constexpr int kMaxUnevenPacketRanks = 112;  // whose parts fit in a kernel's arguments
 inline constexpr size_t kCudaShareGranule = 512;
 inline constexpr size_t kCudaChunkBytes = size_t{512} << 10;  // of pinned memory, for a call that is staged
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "collectives/slicing.h"
+#include "collectives/collective.h"
 #include "topology/model/tiers.h"
 
 namespace weft {
@@ -24,25 +24,40 @@ struct DomainModel {
   MemoryKind memory = MemoryKind::host;
   int ranks = 1;
   double gbyte_per_s = 0;  // that each can read from the others while all do
-  int max_blocks = 1;      // of a CUDA kernel
+  // Of GPUs:
+  int max_blocks = 1;
   int ranks_per_gpu = 1;
+  double peer_load_us = 0;  // the round trip to another GPU
+  bool has_pcie = false;    // between some pair
+};
+
+// Each rank's part of a long call on GPUs, cut into slices. The blocks take them in turn.
+struct Slices {
+  // Of the slice at `offset` in something that ends at `end`.
+  WEFT_HOST_DEVICE int bytes_at(size_t offset, size_t end) const {
+    return offset >= end ? 0 : static_cast<int>(end - offset < bytes ? end - offset : bytes);
+  }
+
+  int blocks = 0;
+  int count = 0;
+  uint32_t bytes = 0;
 };
 
 struct KernelPlan {
   Kernel kernel = Kernel::one_shot;
-  size_t max_share = 0;        // bytes of a slice that one rank owns
-  bool stream_output = false;  // on the host: the output is too large to stay in the caches
   double predicted_us = 0;
+  // On the host:
+  size_t max_share = 0;        // bytes of a slice that one rank owns
+  bool stream_output = false;  // the output is too large to stay in the caches
   // On the GPU:
   int blocks = 1;
-  int words = 0;       // that a rank sends to each peer in one shot of packets
-  int tile_shift = 0;  // a block takes 2^tile_shift of those at a time
-  Slicing staged;      // of a pipeline
-  Slicing zero_copy;   // the same, if all ranks' buffers turn out to be shared
+  int words = 0;          // that a rank sends to each peer in one shot of packets
+  int tile_shift = 0;     // a block takes 2^tile_shift of those at a time
+  size_t part_bytes = 0;  // of the longer buffer, that one rank owns
+  Slices staged;          // of a pipeline
+  Slices zero_copy;       // if all ranks' buffers turn out to be shared; without blocks, that is not tried
+  double link_bytes = 0;  // that the busiest GPU sends or receives, without the headers
 };
-
-// The kernel that only compares the signatures of a call on GPUs.
-KernelPlan plan_meeting(int ranks);
 
 // Empty if the kernel cannot serve this call.
 std::optional<KernelPlan> plan_kernel(Kernel kernel, const DomainModel& domain, const Collective& collective);

@@ -20,7 +20,7 @@ struct TunedChoice {
 
 struct PlannerOptions {
   std::string algorithm;  // forced on the calls, and the phases, that it can serve
-  int max_blocks = 1;
+  int max_blocks = 0;     // 0: as many as the GPUs' links need
   bool reproducible = false;
   std::vector<TunedChoice> tuned;
   std::optional<ScheduleLimits> limits;  // by default, standard_limits()
@@ -32,7 +32,7 @@ struct PlannerOptions {
   // For GPU memory:
   bool nccl = false;        // every rank can use it
   bool gpu_direct = false;  // every rank's UCX can move GPU memory
-  bool peer_access = true;  // between all the ranks of each host
+  bool peer_access = true;  // between all the ranks of each host, or of each NVLink domain that spans hosts
   size_t gpu_scratch_bytes = 16 * kMiB;
 };
 

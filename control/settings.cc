@@ -59,6 +59,7 @@ constexpr Variable seconds_variable(std::string_view name, std::string_view mean
           [](const Settings& settings) { return fmt::format("{:g}", (settings.*Member).count()); }};
 }
 
+constexpr std::string_view kNcclP2pEntry = "NCCL_P2P_DISABLE=";
 constexpr const char* kReportVariable = "WEFT_PRELOAD_REPORT";
 
 constexpr std::array kVariables{
@@ -83,6 +84,9 @@ constexpr std::array kVariables{
     Variable{"WEFT_NCCL", "0: never use NCCL",
              [](std::string_view text, Settings& settings) { settings.nccl = parse_switch(text); },
              [](const Settings& settings) { return std::string(settings.nccl ? "1" : "0"); }},
+    Variable{"WEFT_P2P", "0: never map a peer's GPU memory; NCCL_P2P_DISABLE=1 implies it",
+             [](std::string_view text, Settings& settings) { settings.p2p &= parse_switch(text); },
+             [](const Settings& settings) { return std::string(settings.p2p ? "1" : "0"); }},
     // The front ends read it themselves, so it is only checked and shown here.
     Variable{kReportVariable, "1: the MPI and NCCL front ends print which calls they took",
              [](std::string_view text, Settings&) { parse_switch(text); },
@@ -134,6 +138,8 @@ Settings parse_settings(const char* const* environment, std::vector<std::string>
   Settings settings;
   for (; *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
+    // NCCL reads it as a number in any base, and ignores anything else.
+    if (entry.starts_with(kNcclP2pEntry)) settings.p2p &= std::strtoll(*environment + kNcclP2pEntry.size(), nullptr, 0) != 1;
     if (!entry.starts_with("WEFT_")) continue;
     const std::string_view name = entry.substr(0, entry.find('='));
     // Job scripts saved on Windows leave a carriage return on every value.

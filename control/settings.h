@@ -20,6 +20,7 @@ struct Settings {
   std::string catalogue;
   std::string tuning;
   bool nccl = true;
+  bool p2p = true;
   bool hold_streams = true;  // where there is a failure handler
 
   std::string agent;  // the `weft` executable, or kNoAgent

@@ -11,7 +11,8 @@ weft_module(runtime
     api/arguments.cc call/shared_buffers.cc comm/join.cc
     ${weft_bootstrap_sources}
     monitor/hang_detector.cc monitor/health.cc monitor/mismatch_vote.cc monitor/recorder.cc
-    monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc monitor/watchdog.cc
+    monitor/roll_call.cc monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc
+    monitor/watchdog.cc
     progress/backoff.cc progress/engine.cc progress/peer_links.cc progress/transfer_waits.cc
     host/call_runner.cc host/exchange.cc host/executor.cc host/step_runner.cc host/transfer_cursor.cc
     ${weft_host_kernel_sources}

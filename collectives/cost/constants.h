@@ -40,9 +40,8 @@ inline constexpr double kUnseenNicGbytePerS = 25;
 inline constexpr double kStagingUs = 30;
 inline constexpr double kStagingGbytePerS = 24;
 
-// A kernel's launch, the exchange kernel's two barriers, and a GPU's memory where its rate is unknown.
+// A kernel's launch, and a GPU's memory where its rate is unknown.
 inline constexpr double kKernelLaunchUs = 1.5;
-inline constexpr double kExchangeKernelUs = 6;
 inline constexpr double kUnknownGpuMemoryGbytePerS = 2000;
 
 constexpr double transfer_time_us(double bytes, double gbyte_per_s) { return bytes / (gbyte_per_s * 1e3); }

@@ -16,6 +16,7 @@ class Backends {
   const Planner& planner() const { return plans_->planner(); }
   void set_planner(Planner planner) { plans_.emplace(std::move(planner)); }
   const Plan& choose(const Collective& collective) { return plans_->choose(collective); }
+  const TransferPlan& transfers() const { return transfers_; }
   std::byte* scratch() const { return scratch_.get(); }
 
   bool has(BackendKind kind) const { return started_.contains(kind); }
@@ -27,10 +28,13 @@ class Backends {
 
   // Enqueues each of the plan's launches on its back end.
   void run(const Plan& plan, const Call& call, const StreamCall& on) const;
+  // The same for sends and receives, or the parts of an uneven collective.
+  void exchange(std::span<const Transfer> transfers, const StreamCall& on) const;
 
  private:
   int local_rank_ = 0;
   std::optional<PlanCache> plans_;
+  TransferPlan transfers_;
   DeviceMemory scratch_;
   std::map<BackendKind, std::unique_ptr<Backend>> started_;
   Stream beside_;

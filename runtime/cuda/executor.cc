@@ -54,8 +54,7 @@ class Executor final : public DeviceExecutor {
         device_(device),
         monitor_(std::move(monitor)),
         relay_(monitor_->relay()),
-        backends_(context, set_up, planning, device, *monitor_),
-        carrier_(backend_for_transfers(backends_.planner().job())) {}
+        backends_(context, set_up, planning, device, *monitor_) {}
 
   int device() const override { return device_; }
   const Planner& planner() const override { return backends_.planner(); }
@@ -74,14 +73,14 @@ class Executor final : public DeviceExecutor {
         return in_order(wait, is_kernel, stream,
                         [&](const StreamCall& on) { backends_.run(plan, call, on); });
       }
-      const bool is_kernel = carrier_ == BackendKind::kernels;
+      const bool is_kernel = backends_.transfers().has_only_kernels();
       in_order(wait, is_kernel, stream, [&](const StreamCall& on) {
         if (collective.kind == CollectiveKind::all_to_all_v && roster.size() > 1) {
           // Kernels let one rank replay what another enqueues. Elsewhere, all ranks capture alike.
           context_.detector.transfer_check(id.channel).add(parts, 0, on.captures && is_kernel);
           relay_.defer_to_check_of_parts();
         }
-        backends_[carrier_].exchange(parts, on);
+        backends_.exchange(parts, on);
       });
     });
   }
@@ -91,9 +90,15 @@ class Executor final : public DeviceExecutor {
       if (transfers.empty()) return;
       const Transfer& first = transfers.front();
       const CallId id{++exchanges_, first.collective, Channel::cuda_transfers};
-      const auto exchange = [&](const StreamCall& on) { backends_[carrier_].exchange(transfers, on); };
+      const TransferPlan& plan = backends_.transfers();
+      const auto exchange = [&](const StreamCall& on) {
+        if (plan.longer == BackendKind::nccl)
+          context_.detector.transfer_check(id.channel).add(transfers, id.sequence, on.captures);
+        backends_.exchange(transfers, on);
+      };
       // There each pair of peers keeps its own order.
-      if (carrier_ == BackendKind::kernels)
+      const auto is_kernels = [&](const Transfer& one) { return plan.backend_for(one.bytes()) == BackendKind::kernels; };
+      if (std::ranges::all_of(transfers, is_kernels))
         return exchange(call_on(id, stream, is_capturing(static_cast<cudaStream_t>(stream))));
       const bool is_only_peer =
           std::ranges::count(transfers, first.peer(), &Transfer::peer) == std::ssize(transfers);
@@ -190,7 +195,8 @@ class Executor final : public DeviceExecutor {
             captures,
             captures ? kPresentTimeout : relay_.kernel_timeout_ns(),
             backends_.scratch(),
-            *monitor_};
+            *monitor_,
+            backends_.transfers()};
   }
 
   template <class Enqueue>
@@ -214,7 +220,6 @@ class Executor final : public DeviceExecutor {
   std::unique_ptr<CallMonitor> monitor_;
   FailureRelay& relay_;
   Backends backends_;
-  BackendKind carrier_;  // of sends and receives
   std::mutex mutex_;
   SeenAddresses seen_;
   uint64_t exchanges_ = 0;

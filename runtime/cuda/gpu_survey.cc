@@ -41,9 +41,11 @@ Host describe_host(const Roster& roster, std::span<const GpuInfo> by_rank) {
 
 }  // namespace
 
-Tiers survey_gpus(const SetUp& set_up, std::span<const GpuInfo> by_rank) {
+Tiers survey_gpus(const SetUp& set_up, std::span<const GpuInfo> by_rank, bool fabric) {
   const Roster& roster = set_up.roster();
-  const Topology topology = gather_topology(set_up, describe_host(roster, by_rank));
+  Host mine = describe_host(roster, by_rank);
+  if (!fabric) mine.nvlink_fabric.clear();
+  const Topology topology = gather_topology(set_up, mine);
   Placement placement = placement_of(roster);
   for (int rank = 0; rank < roster.size(); ++rank)
     placement[rank].gpu = find_gpu(topology.host(placement[rank].host), by_rank[rank].bus_id.str());

@@ -2,7 +2,7 @@
 // is zero-copy, and otherwise its slices are staged in the workspaces.
 #pragma once
 
-#include "collectives/slicing.h"
+#include "runtime/host/slicing.h"
 #include "runtime/host/shared_team.h"
 
 namespace weft::host {

@@ -55,6 +55,11 @@ struct DisputeIn {
 
 using ControlMessage = std::variant<Question, Answer, control::Verdict, Signatures, Transfers, DisputeIn>;
 
+// Of a peer that has not answered a question.
+inline constexpr std::chrono::milliseconds kSilentAfter{600};
+// A peer may have left because of a verdict that is still on its way here.
+inline constexpr std::chrono::milliseconds kVerdictTravels{150};
+
 // Control messages overtake the data that is queued on the links.
 class ControlChannel {
  public:

@@ -10,10 +10,7 @@ using std::chrono_literals::operator""ms;
 
 constexpr auto kFirstQuestionAfter = 50ms;
 constexpr auto kQuestionPeriod = 100ms;
-constexpr auto kSilentAfter = 600ms;
 constexpr auto kSuspicionLasts = 300ms;
-// A peer may have left because of a verdict that is still on its way here.
-constexpr auto kVerdictTravels = 150ms;
 // At the deadline, a rank that knows the culprit at first hand speaks first.
 constexpr Seconds kSecondHandDelay{1};
 constexpr Seconds kDisputesTravel{1};
@@ -43,6 +40,7 @@ void HangDetector::serve() {
   while (const auto message = channel_.receive()) read(message->first, message->second);
   if (health_.failed()) return spread_verdict();
 
+  roll_call_.serve(channel_);
   check_signatures();
   send_transfers_to_check();
   check_transfers();
@@ -81,6 +79,7 @@ Answer HangDetector::answer_to(const CallId& call) {
 }
 
 void HangDetector::hear_answer(int peer, const Answer& answer) {
+  roll_call_.hear(peer, answer);
   const CallId& theirs = answer.call;
   Lead& lead = leads_[{peer, theirs.channel}];
   lead.answer = answer;

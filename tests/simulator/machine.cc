@@ -52,6 +52,9 @@ const Machine& Machine::get() {
         setting("domain=", 1),
         setting("peers=", 1) != 0,
         setting("sms=", 8),
+        setting("lossy=", 0) != 0,
+        setting("stall=", 0),
+        setting("clock=", 1000),
         static_cast<unsigned>(setting("seed=", 1)),
         host != nullptr ? static_cast<int>(std::strtol(host + std::strcspn(host, "0123456789"), nullptr, 10))
                         : 0};

@@ -7,6 +7,9 @@
 //   domain=1    hosts of an NVLink domain, inside which fabric handles are valid; with 0, none can be made
 //   peers=1     whether a GPU can reach another
 //   sms=8       multiprocessors of a GPU, each of which holds 1,024 threads
+//   lossy=0     whether writes to a peer's memory are lost, as behind ACS
+//   stall=0     seconds for which a process's first kernel waits
+//   clock=1000  how many times slower than real time a GPU's events count, so that its copies seem as fast as a real one's
 //   seed=1      of the order in which a process's blocks and threads run
 #pragma once
 
@@ -36,6 +39,9 @@ struct Machine {
   int hosts_per_domain;
   bool has_peer_access;
   int multiprocessors;
+  bool loses_writes;
+  int stall_seconds;
+  int clock_divisor;
   unsigned seed;
   int host;
   std::vector<int> devices;

@@ -118,8 +118,9 @@ void set_granules(const Mapping& range, Mapping* mapping) {
 
 Mapping& map(uintptr_t begin, size_t bytes, const Handle& allocation, bool is_from_malloc) {
   const uintptr_t shift = allocation->owner == kHostMemory ? 0 : kAddressSpace;
+  const int sharing = Machine::get().loses_writes && !allocation->is_mine ? MAP_PRIVATE : MAP_SHARED;
   if (::mmap(reinterpret_cast<void*>(begin + shift), round_up(bytes, kGranule), PROT_READ | PROT_WRITE,
-             MAP_SHARED | MAP_FIXED, allocation->file.get(), 0) == MAP_FAILED)
+             sharing | MAP_FIXED, allocation->file.get(), 0) == MAP_FAILED)
     fail_errno("map simulated memory");
   const std::scoped_lock lock(state().mutex);
   Mapping& mapping = state().mappings.emplace_back(Mapping{begin,

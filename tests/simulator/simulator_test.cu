@@ -105,7 +105,7 @@ __global__ void wide_sum(const WideSum __grid_constant__ arguments) {
   if (threadIdx.x == 0)
     store_plain(arguments.inputs + team.rank, BFloat16::from_float(team.rank == 0 ? 256 : 1));
   __syncthreads();
-  const PeerBarrier barrier(team, 1);
+  const PeerBarrier barrier(team, 1, 0);
   WaitClock clock;
   barrier.arrive(1);
   barrier.await(1, [&](const auto& missing) {

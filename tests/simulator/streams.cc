@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <map>
+#include <thread>
 
 #include "support/deadline.h"
 
@@ -168,7 +169,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count() /
+                  static_cast<float>(Machine::get().clock_divisor);
   return cudaSuccess;
 }
 
@@ -212,6 +214,9 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* ke
   if (work.blocks < 1 || work.threads < 1 || work.threads > 1024 ||
       static_cast<int>(work.shared_bytes) > static_cast<const KernelCode*>(kernel)->most_shared_bytes)
     return refuse(cudaErrorInvalidConfiguration);
+  static std::atomic_flag has_launched;
+  if (const int stall = Machine::get().stall_seconds; stall > 0 && !has_launched.test_and_set())
+    enqueue({Work::Kind::host_function, [=] { std::this_thread::sleep_for(std::chrono::seconds(stall)); }}, config->stream);
   return enqueue(std::move(work), config->stream);
 }
 

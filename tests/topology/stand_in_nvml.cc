@@ -1,6 +1,7 @@
 // A libnvidia-ml.so.1 for machines that we lack. STAND_IN_NVML describes the host in words:
 //
 //   hgx | tray | mesh   8 H100 on 4 NVSwitches; an NVL72 tray's 4 GB200; 4 H100 linked directly
+//   ampere              an older generation
 //   cluster=N clique=N  every byte of the fabric's UUID, and its clique (default 0)
 //   down=G mig=G lost=G a GPU with one NVLink down, in MIG mode, or fallen off the bus
 //   joining=1           the fabric manager has not finished
@@ -95,7 +96,7 @@ Status nvmlDeviceGetMemoryInfo(Device /*device*/, Memory* memory) {
   return give(&memory->total, 80ULL << 30);
 }
 Status nvmlDeviceGetCudaComputeCapability(Device /*device*/, int* major, int* minor) {
-  *major = is("tray") ? 10 : 9;
+  *major = is("tray") ? 10 : is("ampere") ? 8 : 9;
   return give(minor, 0);
 }
 

@@ -13,8 +13,6 @@
 namespace weft::tools {
 namespace {
 
-// A running job learns its kernels' budget of blocks from its GPUs.
-constexpr int kAssumedBlocks = 32;
 
 int ceiling(int value, int divisor) { return (value + divisor - 1) / divisor; }
 
@@ -94,12 +92,12 @@ std::optional<Planner> make_planner(const JobOptions& options) {
   const Settings& settings = process_settings();
   PlannerOptions planning{
       .algorithm = options.algorithm.value_or(settings.algorithm),
-      .max_blocks = settings.max_blocks > 0 ? settings.max_blocks : kAssumedBlocks,
+      .max_blocks = settings.max_blocks,
       .reproducible = options.reproducible || settings.reproducible,
       .shared_cores = shared_cores(*topology, placement, options),
       .nccl = settings.nccl && !options.no_nccl,
       .gpu_direct = options.gpu_direct,
-      .peer_access = !options.no_peer_access && std::ranges::all_of(tiers, &Tier::all_pairs)};
+      .peer_access = settings.p2p && !options.no_peer_access && std::ranges::all_of(tiers, &Tier::all_pairs)};
   if (const std::string path = options.tuning.value_or(settings.tuning); !path.empty()) {
     planning.tuned = in_context(path, [&] {
       return choices_for(read_tuning_table(read_text_file(path, kMaxTuningTableBytes)),

@@ -20,11 +20,16 @@ GpuInfo GpuInfo::of(int device) {
           .memory_gbyte_per_s = 2.0 * kilohertz * properties.memoryBusWidth / 8 / 1e6};  // double data rate
 }
 
-void BackendStart::warn_once(const char* what, const Failure& reason) const {
+void BackendStart::warn_once(const char* what, std::string_view reason) const {
   static std::mutex mutex;
   static auto* const told = new std::set<const char*>;
   const std::scoped_lock lock(mutex);
-  if (set_up.roster().rank == 0 && told->insert(what).second) warn("{}: {}", what, reason.what());
+  if (set_up.roster().rank == 0 && told->insert(what).second) warn("{}: {}", what, reason);
+}
+
+void BackendStart::fall_back(const char* what, const Failure& reason) const {
+  setbacks.push_back(reason);
+  warn_once(what, reason.what());
 }
 
 }  // namespace weft::cuda

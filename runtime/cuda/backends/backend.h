@@ -1,7 +1,7 @@
 // What runs a phase on a stream.
 #pragma once
 
-#include "collectives/job_model.h"
+#include "collectives/transfer_plan.h"
 #include "runtime/bootstrap/set_up.h"
 #include "runtime/call/transfer.h"
 #include "runtime/cuda/kernels/transfer_kernel.h"
@@ -18,6 +18,7 @@ struct StreamCall {
   uint64_t timeout_ns;  // for its kernels
   std::byte* scratch;
   CallMonitor& monitor;
+  const TransferPlan& transfers;
 
   // With no moves yet.
   TransferArguments transfer_arguments(size_t slot_bytes) const {
@@ -61,8 +62,10 @@ struct GpuInfo {
 struct BackendStart {
   // With the options as they are now.
   JobModel job() const { return model(options); }
-  // Rank 0 says, once in a process, why a slower way is taken.
-  void warn_once(const char* what, const Failure& reason) const;
+  // Rank 0 says it once in a process.
+  void warn_once(const char* what, std::string_view reason) const;
+  // The same for why a slower way is taken.
+  void fall_back(const char* what, const Failure& reason) const;
 
   const DeviceContext& context;
   const SetUp& set_up;
@@ -71,6 +74,9 @@ struct BackendStart {
   CallMonitor& monitor;
   PlannerOptions& options;
   std::function<JobModel(const PlannerOptions&)> model;
+  // Collective. From now on the model takes the hosts of an NVLink domain to be joined only by their network.
+  std::function<void()> leave_nvlink_fabric;
+  std::vector<Failure>& setbacks;
 };
 
 // Collective. Null if no plan of this job can need that back end.

@@ -1,13 +1,23 @@
 #include "runtime/cuda/backends/device_team.h"
 
+#include <thread>
+
+#include "runtime/cuda/backends/link_check.h"
 #include "runtime/cuda/kernels/launch.h"
 #include "runtime/cuda/kernels/probe_kernel.h"
 
 namespace weft::cuda {
 namespace {
 
+// The test exchange takes microseconds, but may have to wait for the program's own kernels.
+constexpr Seconds kProbeTakesAtMost{20};
+
 // Why this rank may have failed to reach a peer's GPU, and what to do.
 std::string likely_cause(const Domain& domain, const BackendStart& start) {
+  if (domain.spans_hosts()) {
+    return "Between hosts this needs IMEX. Start nvidia-imex on every host of the NVLink domain (`nvidia-imex-ctl "
+           "-N` shows its state), and give the job the same channel of /dev/nvidia-caps-imex-channels on each";
+  }
   int devices = 0;
   check(cudaGetDeviceCount(&devices), "cudaGetDeviceCount");
   std::vector<GpuInfo> visible(devices);
@@ -34,22 +44,53 @@ std::string likely_cause(const Domain& domain, const BackendStart& start) {
   return "On PCIe, the usual cause is ACS or an IOMMU between the GPUs";
 }
 
+// Returns the failure if it is one of reach.
+std::optional<Failure> form_in_each_domain(const BackendStart& start, std::unique_ptr<DeviceTeam>& team) try {
+  start.set_up.in_each(start.job().domains, [&](const Domain& domain) {
+    if (domain.size() > 1) team = std::make_unique<DeviceTeam>(domain, start);
+  });
+  return std::nullopt;
+} catch (const AgreedFailure& failure) {
+  if (failure.code() != ErrorCode::cuda) throw;
+  team.reset();
+  return failure;
+}
+
 }  // namespace
 
-DeviceTeam::DeviceTeam(const Domain& candidates, const BackendStart& start)
-    : domain_(candidates), host_(start.monitor.host_words()) {
-  if (domain_.size() > kMaxCudaRanks)
-    throw AgreedFailure(ErrorCode::cuda,
-                        fmt::format("Weft's kernels take at most {} ranks a domain", kMaxCudaRanks));
+std::unique_ptr<DeviceTeam> DeviceTeam::form(const BackendStart& start) {
+  std::unique_ptr<DeviceTeam> team;
+  if (!start.options.peer_access) return team;
+  const Roster& roster = start.set_up.roster();
+  std::optional<Failure> failure = form_in_each_domain(start, team);
+  if (failure && start.job().domains.groups() < roster.hosts.groups()) {
+    start.fall_back("Weft's own kernels cannot reach the GPUs of the NVLink domain's other hosts", *failure);
+    start.leave_nvlink_fabric();
+    failure = form_in_each_domain(start, team);
+  }
+  if (failure) {
+    start.fall_back("Weft's own kernels cannot reach the peers' GPUs, so slower ways are used", *failure);
+    start.options.peer_access = false;
+    return team;
+  }
+  const JobModel job = start.job();
+  start.monitor.relay().set_domain(job.domains);
+  warn_of_slow_links(start, job, team ? &team->view_ : nullptr);
+  return team;
+}
+
+DeviceTeam::DeviceTeam(const Domain& candidates, const BackendStart& start) {
+  if (candidates.size() > kMaxCudaRanks) {
+    throw AgreedFailure(ErrorCode::cuda, fmt::format("Weft's kernels take at most {} ranks a domain", kMaxCudaRanks));
+  }
   try {
-    map_and_probe(start.device);
+    map_and_probe(candidates, start);
   } catch (const AgreedFailure& failure) {
     if (failure.code() != ErrorCode::cuda) throw;
     // The rank that failed knows best why.
-    const std::vector<Message> causes =
-        domain_.exchange([&] { return Message{likely_cause(domain_, start)}; });
-    for (int peer = 0; peer < domain_.size(); ++peer) {
-      if (domain_[peer].rank != failure.culprit()) continue;
+    const std::vector<Message> causes = candidates.exchange([&] { return Message{likely_cause(candidates, start)}; });
+    for (int peer = 0; peer < candidates.size(); ++peer) {
+      if (candidates[peer].rank != failure.culprit()) continue;
       throw AgreedFailure(failure.code(), fmt::format("{}. {}", failure.what(), causes[peer].bytes),
                           failure.culprit());
     }
@@ -57,26 +98,35 @@ DeviceTeam::DeviceTeam(const Domain& candidates, const BackendStart& start)
   }
 }
 
-void DeviceTeam::map_and_probe(int device) {
-  window_.emplace(domain_, device, sizeof(Workspace));
-  const TeamView team = view(kPresentTimeout);
+void DeviceTeam::map_and_probe(const Domain& domain, const BackendStart& start) {
+  HostWords& host = start.monitor.host_words();
+  window_ = std::make_unique<DeviceWindow>(domain, start.device, sizeof(Workspace));
+  view_ = {window_->parts().front(), window_->stride(), &host, kPresentTimeout, domain.local_rank(), domain.size()};
   Stream stream;
   const auto probe = [&](int32_t* unreachable) {
-    launch(probe_kernel(), 1, {team, unreachable}, stream.get());
+    launch(probe_kernel(), 1, {view_, unreachable}, stream.get());
+    // Before the peers give up on this rank.
+    const Deadline deadline(std::min(kProbeTakesAtMost, 0.8 * start.context.health.timeout()));
+    while (cudaStreamQuery(stream.get()) == cudaErrorNotReady) {
+      if (deadline.expired()) {
+        std::ignore = window_.release();  // to unmap it would wait for that kernel
+        fail(ErrorCode::cuda, "a test exchange with the peers' GPUs has not ended after {:g} s", deadline.limit().count());
+      }
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
     check(cudaStreamSynchronize(stream.get()), "the test exchange with the peers' GPUs");
   };
-  domain_.agree([&] {
+  domain.agree([&] {
     stream = make_stream();
-    check(cudaMemsetAsync(&team.mine(), 0, offsetof(Workspace, staging), stream.get()), "cudaMemset");
+    check(cudaMemsetAsync(&view_.mine(), 0, offsetof(Workspace, staging) + probe_bytes(domain.size()), stream.get()), "cudaMemset");
     check(cudaStreamSynchronize(stream.get()), "clearing the workspace");
   });
-  domain_.agree([&] { probe(nullptr); });
-  domain_.agree([&] {
-    host_.unreachable = 0;
-    probe(&host_.unreachable);
-    if (host_.unreachable != kNobody)
-      fail(ErrorCode::cuda, "a test exchange with the GPU of {} lost its data",
-           domain_[host_.unreachable].describe());
+  domain.agree([&] { probe(nullptr); });
+  domain.agree([&] {
+    host.unreachable = 0;
+    probe(&host.unreachable);
+    if (host.unreachable != kNobody)
+      fail(ErrorCode::cuda, "a test exchange with the GPU of {} lost its data", domain[host.unreachable].describe());
   });
 }
 

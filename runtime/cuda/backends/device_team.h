@@ -10,21 +10,27 @@ namespace weft::cuda {
 
 class DeviceTeam {
  public:
-  // Collective among two or more candidates. Without peer access, all throw AgreedFailure with
+  // Collective in the job. It tries each NVLink domain, and then each host, and notes in `start` what has failed
+  // anywhere. Null if this rank is left without peers.
+  static std::unique_ptr<DeviceTeam> form(const BackendStart& start);
+
+  // Collective among two or more candidates. If they cannot reach each other's GPUs, all throw AgreedFailure with
   // ErrorCode::cuda and the likely cause.
   DeviceTeam(const Domain& candidates, const BackendStart& start);
 
-  TeamView view(uint64_t timeout_ns) const {
-    return {window_->parts().front(), window_->stride(), &host_, timeout_ns,
-            domain_.local_rank(),     domain_.size()};
+  int ranks() const { return view_.ranks; }
+  TeamView view(uint64_t timeout_ns, int most_blocks) const {
+    TeamView view = view_;
+    view.timeout_ns = timeout_ns;
+    view.most_blocks = most_blocks;
+    return view;
   }
 
  private:
-  void map_and_probe(int device);
+  void map_and_probe(const Domain& domain, const BackendStart& start);
 
-  const Domain& domain_;
-  HostWords& host_;
-  std::optional<DeviceWindow> window_;
+  std::unique_ptr<DeviceWindow> window_;
+  TeamView view_{};
 };
 
 }  // namespace weft::cuda

@@ -1,6 +1,8 @@
 // The back end that takes GPU data over Weft's own links. The transfer kernel passes chunks through pipes,
 // and an operation on the progress thread does the rest: from pinned memory, or by GPUDirect from slots on
 // the GPU.
+#include <bit>
+
 #include "collectives/candidates.h"
 #include "runtime/cuda/backends/batches.h"
 #include "runtime/cuda/backends/gpu_direct.h"
@@ -23,7 +25,7 @@ class HostProxy final : public Backend {
         job_(std::move(job)),
         rank_(context.health.roster().rank),
         starter_(context.engine, context.health),
-        transfer_pipe_count_(backend_for_transfers(job_) == BackendKind::links ? kMaxMoves : 0),
+        transfer_pipe_count_(plan_transfers(job_).longer == BackendKind::links ? kMaxMoves : 0),
         memory_(allocate_pinned(2 * kCallPipeBytes + transfer_pipe_count_ * kTransferPipeBytes)),
         up_(memory_.get(), kCallLanes, kCudaChunkBytes),
         down_(memory_.get() + kCallPipeBytes, kCallLanes, kCudaChunkBytes),
@@ -49,7 +51,7 @@ class HostProxy final : public Backend {
       std::vector<std::string> addresses = set_up.all_gather_texts(gpu_direct_->address());
       set_up.agree([&] { gpu_direct_->connect(std::move(addresses), context_.health.timeout()); });
     } catch (const AgreedFailure& failure) {
-      start.warn_once("GPU data passes through host memory, which is slower", failure);
+      start.fall_back("GPU data passes through host memory, which is slower", failure);
       gpu_direct_.reset();
     }
     return gpu_direct_.has_value();
@@ -76,6 +78,7 @@ class HostProxy final : public Backend {
 
     TransferArguments arguments = on.transfer_arguments(kCudaChunkBytes);
     arguments.piece_bytes = phase.chunks->piece_bytes;
+    arguments.lane_shift = std::countr_zero<unsigned>(kCallLanes);
     const Move up = up_.move(true, const_cast<std::byte*>(call.in), collective.bytes(),
                              has_input * (input_has_parts(collective.kind) ? ranks : 1), collective.type);
     arguments.add(up);

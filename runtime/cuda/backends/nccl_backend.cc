@@ -20,8 +20,6 @@ class NcclBackend final : public Backend {
 
   void run(const Phase& phase, const Call& call, const StreamCall& on) override;
   void exchange(std::span<const Transfer> transfers, const StreamCall& on) override {
-    if (!carries_calls(on.id.channel))
-      context_.detector.transfer_check(on.id.channel).add(transfers, on.id.sequence, on.captures);
     group(transfers, on.stream);
   }
 
@@ -141,7 +139,7 @@ std::unique_ptr<Backend> start_nccl(const BackendStart& start) {
         NcclComms::start(start.set_up, {start.device, needs, job.domains, start.context.settings.max_blocks,
                                         start.context.health.timeout()});
   } catch (const AgreedFailure& failure) {
-    start.warn_once(job.is_one_domain() ? "without NCCL, Weft's own kernels take every call"
+    start.fall_back(job.is_one_domain() ? "without NCCL, Weft's own kernels take every call"
                                         : "without NCCL, GPU data takes slower ways",
                     failure);
     start.options.nccl = false;

@@ -1,16 +1,13 @@
 // The back end of Weft's own kernels, inside a domain.
-#include "runtime/cuda/backends/batches.h"
-#include "runtime/cuda/backends/block_budget.h"
+#include "collectives/gpu_kernel_plan.h"
 #include "runtime/cuda/backends/device_team.h"
+#include "runtime/cuda/backends/kernel_arguments.h"
 #include "runtime/cuda/backends/local_step.h"
+#include "runtime/cuda/backends/peer_transfers.h"
 #include "runtime/cuda/kernels/launch.h"
-#include "runtime/cuda/kernels/packet_kernel.h"
-#include "runtime/cuda/kernels/pipeline_kernel.h"
 
 namespace weft::cuda {
 namespace {
-
-constexpr size_t kLongFoldBytes = 32 * kMiB;
 
 void copy_alone(const Call& call, cudaStream_t stream) {
   const Operand from{.place = Place::input, .raw = true};
@@ -33,127 +30,98 @@ void copy_to_self(std::span<const Transfer> transfers, cudaStream_t stream) {
     copy_alone({sends[index].collective, sends[index].buffer, receives[index].buffer}, stream);
 }
 
+GpuRoom room_on_this_gpu(const BackendStart& start) {
+  const GpuInfo& mine = start.gpus[start.set_up.roster().rank];
+  return {start.device, mine.multiprocessors, static_cast<int>(std::ranges::count(start.gpus, mine.uuid, &GpuInfo::uuid))};
+}
+
 class PeerKernels final : public Backend {
  public:
-  explicit PeerKernels(const BackendStart& start) : buffers_(start.context.buffers) {
+  explicit PeerKernels(const BackendStart& start)
+      : buffers_(start.context.buffers), room_(room_on_this_gpu(start)), claim_(room_, start.monitor.order()) {
     const SetUp& set_up = start.set_up;
     if (set_up.roster().size() == 1) return;
-    const GpuInfo& mine = start.gpus[set_up.roster().rank];
-    const auto sharers = static_cast<int>(std::ranges::count(start.gpus, mine.uuid, &GpuInfo::uuid));
-    budget_.emplace(start.device, mine.multiprocessors, sharers, start.context.settings.max_blocks);
-    max_blocks_ = start.options.max_blocks = std::ranges::min(set_up.all_gather(budget_->blocks()));
-    try {
-      set_up.together([&] {
-        if (set_up.host().size() > 1) team_.emplace(set_up.host(), start);
-      });
-    } catch (const AgreedFailure& failure) {
-      if (failure.code() != ErrorCode::cuda) throw;
-      start.warn_once("Weft's own kernels cannot reach the peers' GPUs, so slower ways are used", failure);
-      team_.reset();
-      start.options.peer_access = false;
-    }
-    set_up.agree([&] { prepare_launches(); });
+    team_ = DeviceTeam::form(start);
+    // Ranks that share a GPU are bound by its memory, which takes every multiprocessor to fill.
+    const int cap = start.context.settings.max_blocks;
+    const int wanted = cap > 0 ? cap : room_.sharers > 1 ? kMaxCudaBlocks : start.job().kernels.max_blocks;
+    max_blocks_ = start.options.max_blocks = std::ranges::min(set_up.all_gather(std::min(wanted, room_.most_blocks())));
+    set_up.agree([&] {
+      if (team_) prepare_launches(start.job().kernels);
+    });
   }
 
   void run(const Phase& phase, const Call& call, const StreamCall& on) override {
     if (!phase.kernel) return copy_alone(call, on.stream);
-    phase.kernel->kernel == Kernel::pipeline ? launch_pipeline(*phase.kernel, call, on)
-                                             : launch_packets(*phase.kernel, call, on);
+    launch_plan(*phase.kernel, call, on);
   }
 
-  // The job is one domain, so ranks are local ranks.
+  // The job is one domain, so ranks are local ranks. It leaves the long transfers to others, if the plan says so.
   void exchange(std::span<const Transfer> transfers, const StreamCall& on) override {
     if (!team_) return copy_to_self(transfers, on.stream);
-    const TeamView team = team_->view(on.timeout_ns);
-    if (carries_calls(on.id.channel)) launch_packets(plan_meeting(team.ranks), {on.id.collective}, on);
-    for (const std::vector<Transfer>& batch : cut_into_batches(transfers, team.rank, team.ranks, kMaxMoves))
-      launch_transfers(team, batch, on);
+    const bool are_parts = carries_calls(on.id.channel);
+    if (are_parts) open_uneven_call(transfers, on);
+    const size_t least = are_parts ? on.transfers.packets_below : 0;
+    std::vector<Transfer> piped;
+    std::ranges::copy_if(transfers, std::back_inserter(piped), [&](const Transfer& transfer) {
+      return transfer.bytes() >= least && transfer.bytes() < on.transfers.kernels_below;
+    });
+    pipes_->exchange(view(on), piped, on);
   }
 
  private:
-  void prepare_launches() {
-    if (!team_) return;
+  TeamView view(const StreamCall& on) const { return team_->view(on.timeout_ns, max_blocks_); }
+
+  void prepare_launches(const DomainModel& domain) {
+    pipes_.emplace(domain, room_);
     launches_early_ = can_launch_early(packet_kernel_for(DataType::uint8).address);
-    for (int type = 0; type < kDataTypeCount; ++type)
-      allow_shared_bytes(pipeline_kernel_for(static_cast<DataType>(type)).address,
-                         pipeline_shared_bytes(team_->view(0).ranks));
-  }
-
-  void launch_packets(const KernelPlan& plan, const Call& call, const StreamCall& on) const {
-    const TeamView team = team_->view(on.timeout_ns);
-    const Collective& collective = call.collective;
-    const bool two_shot = plan.kernel == Kernel::two_shot_packet;
-    const int bytes = plan.words > 0 ? static_cast<int>(collective.bytes()) : 0;
-    const int share = plan.words * int{kCudaPacketPayload};
-    const auto parts = [&](bool one_for_each_rank) {
-      if (two_shot) return PacketParts{share, share, bytes};
-      return one_for_each_rank ? PacketParts{bytes, bytes, bytes * team.ranks} : PacketParts{0, bytes, bytes};
-    };
-    launch(packet_kernel_for(kernel_type(collective)), plan.blocks,
-           {.team = team,
-            .call = call,
-            .in = parts(collective.kind == CollectiveKind::reduce_scatter),
-            .out = parts(collective.kind == CollectiveKind::all_gather),
-            .words = plan.words,
-            .tile_shift = plan.tile_shift,
-            .sender = collective.kind == CollectiveKind::broadcast ? collective.root : kEveryRank,
-            .two_shot = two_shot},
-           on.stream,
-           {std::min(team.ranks << plan.tile_shift, kCudaBlockThreads), packet_shared_bytes(team.ranks),
-            launches_early_});
-  }
-
-  void launch_pipeline(const KernelPlan& plan, const Call& call, const StreamCall& on) const {
-    const TeamView team = team_->view(on.timeout_ns);
-    const Collective& collective = call.collective;
-    const CallPlacement placement = buffers_.locate(call, team.ranks, MemoryKind::gpu);
-    const BufferMatch buffers = placement.match(collective.kind);
-    launch(pipeline_kernel_for(kernel_type(collective)), plan.blocks,
-           {team, call, buffers, plan.staged, plan.zero_copy,
-            collective.whole_bytes(team.ranks) > kLongFoldBytes, placement.in.bases,
-            buffers.out_buffer != 0 ? placement.out.bases : nullptr},
-           on.stream, {.shared_bytes = pipeline_shared_bytes(team.ranks), .early = launches_early_});
-  }
-
-  // A sender writes to its own GPU, and the receiver reads from there. Each transfer waits only for earlier
-  // ones between the same two ranks.
-  void launch_transfers(const TeamView& team, std::span<const Transfer> transfers, const StreamCall& on) {
-    const int lanes = std::min(max_blocks_, kMaxPipeLanes);
-    const size_t pipe_bytes = kCudaPipeBytes / std::bit_ceil<unsigned>(team.ranks);
-    TransferArguments arguments =
-        on.transfer_arguments(pipe_bytes / (std::bit_ceil<unsigned>(lanes) * kPipeSlots));
-    Workspace& mine = team.mine();
-    size_t most_chunks = 0;
-    for (const Transfer& transfer : transfers) {
-      const int peer = transfer.peer();
-      const bool sends = transfer.sends();
-      Workspace& theirs = team.workspace(peer);
-      const Move& move = arguments.add(
-          {.buffer = transfer.buffer,
-           .row_bytes = transfer.bytes(),
-           .mine = mine.pipe_ends[sends][peer],
-           .theirs = theirs.pipe_ends[!sends][team.rank],
-           .slots = sends ? mine.pipes + peer * pipe_bytes : theirs.pipes + team.rank * pipe_bytes,
-           .rows = 1,
-           .peer = static_cast<int16_t>(peer),
-           .sends = sends,
-           .type = transfer.collective.type});
-      most_chunks = std::max(most_chunks, move.chunks(arguments.piece_bytes));
-      if (move.after < 0) pipe_orders_[transfer.key()].join(on.stream);
+    for (int type = 0; type < kDataTypeCount; ++type) {
+      allow_shared_bytes(pipeline_kernel_for(static_cast<DataType>(type)).address, call_shared_bytes(team_->ranks()));
+      allow_shared_bytes(packet_kernel_for(static_cast<DataType>(type)).address, call_shared_bytes(team_->ranks()));
     }
-    // With fewer chunks than lanes, each has a block of its own either way.
-    launch(transfer_kernel(), static_cast<int>(std::min<size_t>(lanes, most_chunks)), arguments, on.stream);
-    for (size_t index = 0; index < transfers.size(); ++index) {
-      if (arguments.moves[index].after < 0) pipe_orders_[transfers[index].key()].record(on.stream);
+  }
+
+  template <class Arguments>
+  void launch_call(EntryPoint<Arguments> kernel, int blocks, int threads, const Arguments& arguments,
+                   const StreamCall& on) {
+    launch(kernel, claim_.take(blocks, on.captures), arguments, on.stream,
+           {std::min(threads, kCudaBlockThreads), call_shared_bytes(team_->ranks()), launches_early_});
+  }
+
+  void launch_plan(const KernelPlan& plan, const Call& call, const StreamCall& on) {
+    const TeamView team = view(on);
+    const DataType type = kernel_type(call.collective);
+    const CallPlacement placement =
+        plan.zero_copy.blocks > 0 ? buffers_.locate(call, team.ranks, MemoryKind::gpu) : CallPlacement{};
+    if (plan.kernel == Kernel::pipeline) {
+      launch_call(pipeline_kernel_for(type), plan.blocks, kCudaBlockThreads,
+                  pipeline_arguments(plan, team, call, placement), on);
+    } else {
+      launch_call(packet_kernel_for(type), plan.blocks, team.ranks << plan.tile_shift,
+                  packet_arguments(plan, team, call, placement), on);
     }
+  }
+
+  void open_uneven_call(std::span<const Transfer> parts, const StreamCall& on) {
+    const TeamView team = view(on);
+    if (team.ranks > kMaxUnevenPacketRanks) return launch_plan(plan_meeting(team.ranks), {on.id.collective}, on);
+    size_t words = 1;
+    for (const Transfer& part : parts) {
+      if (part.bytes() < on.transfers.packets_below) words = std::max(words, divide_up(part.bytes(), kCudaPacketPayload));
+    }
+    UnevenArguments arguments = uneven_arguments(team, parts, on);
+    arguments.tile_shift = tile_shift_for(words, team.ranks);
+    const size_t blocks = std::min<size_t>(divide_up(words, size_t{1} << arguments.tile_shift), max_blocks_);
+    launch_call(uneven_kernel(), static_cast<int>(blocks), team.ranks << arguments.tile_shift, arguments, on);
   }
 
   const SharedBuffers& buffers_;
-  std::optional<BlockBudget> budget_;
+  GpuRoom room_;
+  BlockClaim claim_;
   int max_blocks_ = 1;
-  std::optional<DeviceTeam> team_;  // unless this rank is alone in its domain
+  std::unique_ptr<DeviceTeam> team_;  // unless this rank is alone in its domain
+  std::optional<PeerPipes> pipes_;
   bool launches_early_ = false;
-  std::map<int, StreamOrder> pipe_orders_;
 };
 
 }  // namespace

@@ -1,219 +1,54 @@
-// Small calls. Data is pushed to the peers in packets that carry their own flags, so there is no fence and no
-// round trip.
-//
-// Such a call takes as long as one thread's chain of instructions, and a GPU's thread is slow. So a thread
-// serves only one peer, in one column of its block's tile of words. While the previous kernel still runs, a
-// block takes its ticket and fetches its input into L2.
+// Short calls, in one or two shots of packets.
 #include "runtime/cuda/kernels/packet_kernel.h"
-#include "runtime/cuda/kernels/primitives/fold.cuh"
-#include "runtime/cuda/kernels/primitives/headers.cuh"
+
+#include "runtime/cuda/kernels/packet_exchange.cuh"
+#include "runtime/cuda/kernels/zero_copy.cuh"
 
 namespace weft::cuda {
 namespace {
 
-constexpr int kWord = kCudaPacketPayload;
-constexpr int kBatch = 4;  // words after a thread's first, whose loads are in flight together
-
-__device__ __noinline__ uint64_t load_bytes(const std::byte* from, int bytes) {
-  uint64_t value = 0;
-#pragma unroll 1
-  for (int i = 0; i < min(bytes, kWord); ++i) value |= static_cast<uint64_t>(load_plain(from + i)) << 8 * i;
-  return value;
+__device__ PacketShare share_of(const PacketArguments& arguments, int peer) {
+  const bool sends = arguments.carries(arguments.team.rank, peer);
+  const bool receives = arguments.carries(peer, arguments.team.rank);
+  return {arguments.call.in + arguments.in.offset(peer),
+          sends ? arguments.in.bytes_of(peer) : 0,
+          sends ? arguments.words : 0,
+          arguments.call.out + arguments.out.offset(peer),
+          receives ? arguments.out.bytes_of(peer) : 0,
+          receives ? arguments.words : 0};
 }
 
-__device__ __noinline__ void store_bytes(std::byte* to, int bytes, uint64_t value) {
-#pragma unroll 1
-  for (int i = 0; i < min(bytes, kWord); ++i) store_plain(to + i, static_cast<std::byte>(value >> 8 * i));
-}
-
-// A peer's part of the input or output, from a thread's first word on.
-template <class Byte>
-class Part {
- public:
-  __device__ Part(Byte* buffer, const PacketParts& parts, int peer, int word, bool is_used)
-      : first_(buffer + parts.offset(peer, word)),
-        bytes_(is_used ? parts.rest(peer, word) : 0),
-        whole_words_(is_aligned(first_, kWord) ? bytes_ / kWord : 0) {}
-
-  __device__ void prefetch(int at) const {
-    if (at < whole_words_) cuda::prefetch(first_ + at * kWord);
-  }
-
-  __device__ uint64_t load(int at) const {
-    const uint64_t whole =
-        at < whole_words_ ? __ldcs(reinterpret_cast<const unsigned long long*>(first_) + at) : 0;
-    return at < whole_words_ || at * kWord >= bytes_ ? whole
-                                                     : load_bytes(first_ + at * kWord, bytes_ - at * kWord);
-  }
-
-  __device__ void store(int at, uint64_t value) const {
-    if (at >= whole_words_) return store_bytes(first_ + at * kWord, bytes_ - at * kWord, value);
-    __stcg(reinterpret_cast<unsigned long long*>(first_) + at, value);
-  }
-
- private:
-  Byte* first_;
-  int bytes_;
-  int whole_words_;
-};
-
-// Columns are an odd number of words apart, for the banks' sake. The fold reads whole groups.
-struct Tiles {
-  uint64_t words[2][kCudaBlockThreads * 3 / 2 + kGroup];
-};
-
-// One thread's share of the exchange. Its words are counted from its first: 0, stride, 2 * stride, and so on.
-class Exchange {
- public:
-  __device__ explicit Exchange(const PacketArguments& arguments)
-      : arguments_(arguments),
-        peer_(threadIdx.x >> arguments.tile_shift),
-        column_(threadIdx.x - (peer_ << arguments.tile_shift)),
-        first_((blockIdx.x << arguments.tile_shift) + column_),
-        stride_(gridDim.x << arguments.tile_shift),
-        to_send_(words_from(arguments.team.rank)),
-        to_receive_(words_from(peer_)),
-        in_(arguments.call.in, arguments.in, peer_, first_, to_send_ > 0),
-        out_(arguments.call.out, arguments.out, peer_, first_, to_receive_ > 0) {
-    in_.prefetch(0);
-  }
-
-  __device__ void prepare(const CallBlock& block) {
-    const TeamView& team = arguments_.team;
-    const auto slot = [&](int receiver, int sender) {
-      return team.workspace(receiver).packets[block.parity()][0] + sender * arguments_.words + first_;
-    };
-    outbox_ = slot(peer_, team.rank);
-    inbox_ = slot(team.rank, peer_);
-#pragma unroll 1
-    for (int at = stride_; at < to_send_; at += stride_) in_.prefetch(at);
-  }
-
-  __device__ uint64_t load(int at) const { return in_.load(at); }
-
-  template <class T>
-  __device__ __forceinline__ void run(CallBlock& block, const HeaderExchange& headers,
-                                      uint64_t first_input) const {
-    send(block, 0, first_input);
-    headers.announce(block);
-    send_rest(block);
-
-    Packet packet{};
-    if (!headers.meet(
-            block, [&] { return to_receive_ <= 0 || has_flag(packet = load_packet(inbox_), block.flag()); }))
-      return;
-    const bool folds = reduces(arguments_.call.collective.kind);
-    if (folds) {
-      fold<T>(block, packet);
-      if (!arguments_.two_shot) return;
-    }
-    collect(block, folds ? inbox_ + kPacketsPerShot : inbox_, folds ? Packet{} : packet);
-    if (!folds && block.sync()) let_next_kernel_start();
-  }
-
- private:
-  __device__ int words_from(int sender) const {
-    return arguments_.sender == kEveryRank || arguments_.sender == sender ? arguments_.words - first_ : 0;
-  }
-
-  __device__ void send_rest(const CallBlock& block) const {
-#pragma unroll 1
-    for (int at = stride_; at < to_send_; at += kBatch * stride_) {
-      uint64_t values[kBatch];
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) values[i] = load(at + i * stride_);
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) send(block, at + i * stride_, values[i]);
-    }
-  }
-
-  __device__ void send(const CallBlock& block, int at, uint64_t value) const {
-    if (at < to_send_) send_packet(outbox_ + at, value, block.flag());
-  }
-
-  __device__ Packet look(const Packet* inbox, int at) const {
-    return at < to_receive_ ? load_packet(inbox + at) : Packet{};
-  }
-
-  // The result goes to the output or, as the second shot, to every rank. `packet` is a look at the first.
-  template <class T>
-  __device__ __forceinline__ void fold(CallBlock& block, Packet packet) const {
-    auto& tiles = block_shared<Tiles>().words;
-    const int ranks = arguments_.team.ranks;
-    const ReduceOp op = arguments_.call.collective.op;
-#pragma unroll 1
-    for (int at = 0, round = 0;; at += stride_, ++round) {
-      uint64_t* const column = tiles[round & 1] + column_ * (ranks | 1);
-      if (at < to_receive_) column[peer_] = block.receive(inbox_ + at, packet, peer_);
-      packet = look(inbox_, at + stride_);
-      if (!block.sync()) return;
-      let_next_kernel_start();
-
-      if (at < to_receive_ && (arguments_.two_shot || peer_ == 0)) {
-        const auto load_group = [&](int first, auto& values) {
-#pragma unroll
-          for (int i = 0; i < kGroup; ++i) values[i] = column[first + i];
-        };
-        uint64_t result;
-        with_operator<T>(op, [&](auto known) {
-          reduce_ranks<T, decltype(known)::value, uint64_t>(
-              op, ranks, load_group, [](int rank) { return HeaderExchange::of(rank).factor; },
-              [&](uint64_t word) { result = word; });
-        });
-        arguments_.two_shot ? send_packet(outbox_ + kPacketsPerShot + at, result, block.flag())
-                            : out_.store(at, result);
-      }
-      if (at + stride_ >= to_receive_ + column_) return;  // the same for the whole block
-    }
-  }
-
-  // Puts the peer's part in its place in the output. `packet` is a look at the first.
-  __device__ __forceinline__ void collect(CallBlock& block, const Packet* inbox, Packet packet) const {
-#pragma unroll 1
-    for (int at = 0; at < to_receive_ && !block.failed();) {
-      const uint64_t word = block.receive(inbox + at, packet, peer_);
-      if (block.failed()) return;
-      out_.store(at, word);
-      if ((at += stride_) >= to_receive_) return;
-      Packet next[kBatch];
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) next[i] = look(inbox, at + i * stride_);
-      packet = next[0];
-#pragma unroll
-      for (int i = 1; i < kBatch && has_flag(packet, block.flag()); ++i) {
-        out_.store(at, payload_of(packet));
-        at += stride_;
-        packet = next[i];
-      }
-    }
-  }
-
-  const PacketArguments& arguments_;
-  int peer_;
-  int column_;
-  int first_;
-  int stride_;
-  int to_send_;  // where the words end
-  int to_receive_;
-  Part<const std::byte> in_;
-  Part<std::byte> out_;
-  Packet* outbox_ = nullptr;  // for the first shot
-  const Packet* inbox_ = nullptr;
-};
-
-// Two blocks fit on an SM; BlockBudget counts on that.
+// Two blocks fit on an SM; BlockClaim counts on that.
 template <class T>
 __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     packet_kernel(const PacketArguments __grid_constant__ arguments) {
-  Exchange exchange(arguments);
-  CallBlock block(arguments.team, arguments.call.collective);
-  const HeaderExchange headers(block, {arguments.call.collective, arguments.call.factor});
-  exchange.prepare(block);
+  const Call& call = arguments.call;
+  PacketExchange exchange(arguments.tile_shift,
+                          share_of(arguments, PacketExchange::peer_of_thread(arguments.tile_shift)));
+  ZeroCopy zero_copy(arguments.zero_copy, arguments.team, call);
+  CallBlock block(arguments.team, call.collective);
+  const HeaderExchange headers(block, {call.collective, call.factor, arguments.zero_copy.buffers});
+  exchange.prepare(block, arguments.words);
 
   block.begin();
   const uint64_t first_input = exchange.load(0);  // in flight beside the news of earlier failures
-  if (!block.failed()) exchange.run<T>(block, headers, first_input);
-  block.leave(NanOutput{arguments.team, arguments.call});
+  const bool tries_zero_copy = arguments.zero_copy.is_possible();
+  if (__builtin_expect(tries_zero_copy, false) && !block.failed() && zero_copy.meet(block, headers)) {
+    zero_copy.run<T>(block);
+  } else if (!block.failed()) {
+    exchange.send(block, 0, first_input);
+    if (!tries_zero_copy) headers.announce(block);
+    exchange.send_rest(block);
+
+    Packet packet{};
+    if (headers.meet(block, [&] { return exchange.poll(block, packet); })) {
+      const bool folds = reduces(call.collective.kind);
+      if (folds) exchange.fold<T>(block, call.collective.op, arguments.two_shot, packet);
+      if (!folds || arguments.two_shot) exchange.collect(block, folds, folds ? Packet{} : packet);
+      if (!folds && block.sync()) let_next_kernel_start();
+    }
+  }
+  block.leave(NanOutput{arguments.team, call});
 }
 
 }  // namespace

@@ -1,21 +1,17 @@
-// The kernel for small calls. A block has a thread for each rank and word of a tile.
+// The kernel for short calls. A block has a thread for each rank and word of a tile.
 #pragma once
 
 #include "runtime/cuda/kernels/entry_point.h"
-#include "runtime/cuda/kernels/primitives/team.h"
+#include "runtime/cuda/kernels/zero_copy.h"
 
 namespace weft::cuda {
 
-// A buffer as the words of each rank's part. Packet kernels move a few MiB at most, so 32 bits hold any
-// offset.
+// A buffer as each rank's part. Packet kernels move a few MiB at most, so 32 bits hold any offset.
 struct PacketParts {
-  WEFT_HOST_DEVICE int offset(int part, int word) const {
-    return part * stride + word * int{kCudaPacketPayload};
-  }
-  // The bytes from there to the end of the part, or 0 and less.
-  WEFT_HOST_DEVICE int rest(int part, int word) const {
-    const int end = part * stride + part_bytes;
-    return (end < bytes ? end : bytes) - offset(part, word);
+  WEFT_HOST_DEVICE int offset(int part) const { return part * stride; }
+  // 0 and less past the buffer's end.
+  WEFT_HOST_DEVICE int bytes_of(int part) const {
+    return bytes - offset(part) < part_bytes ? bytes - offset(part) : part_bytes;
   }
 
   int stride;  // 0 if all ranks have the same part
@@ -26,6 +22,10 @@ struct PacketParts {
 inline constexpr int kEveryRank = -1;
 
 struct PacketArguments {
+  WEFT_HOST_DEVICE bool carries(int from, int to) const {
+    return (sender == kEveryRank || sender == from) && (receiver == kEveryRank || receiver == to);
+  }
+
   TeamView team;
   Call call;
   PacketParts in;   // by receiver
@@ -33,10 +33,11 @@ struct PacketArguments {
   int words;        // these two are the KernelPlan's
   int tile_shift;
   int sender;
+  int receiver;
   bool two_shot;
+  ZeroCopyArguments zero_copy;
 };
 
-inline size_t packet_shared_bytes(int ranks) { return ranks * sizeof(Header); }
 EntryPoint<PacketArguments> packet_kernel_for(DataType type);
 
 }  // namespace weft::cuda

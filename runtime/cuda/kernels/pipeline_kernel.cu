@@ -1,141 +1,133 @@
-// Large calls. A rank contributes each peer's share of a slice, folds its own share, and collects the peers'
-// results. Each block takes every gridDim-th slice, and in one step does each stage on a different one. Each
-// byte crosses between two GPUs once.
+// Long calls. A rank contributes a slice of each part to its owner's staging, folds what it has been given, and
+// collects the owners' results. A block takes its slices in turn, and in one step does each stage on a
+// different one. No byte crosses a link more often than it must.
 //
 // A fence and a flag take about as long as a step. So the block's last warp, the control warp, trades flags
-// and lays out the next step while the others move data. That also leaves their registers to the loads in
-// flight: a spilled value would come back from L2, because every acquire empties L1.
-#include "runtime/cuda/kernels/pipeline_layout.cuh"
-#include "runtime/cuda/kernels/primitives/fold.cuh"
+// while the others move data.
+#include "runtime/cuda/kernels/pipeline_kernel.h"
+#include "runtime/cuda/kernels/zero_copy.cuh"
 
 namespace weft::cuda {
 namespace {
 
-template <class T, ReduceOp Op, class Raw>
-__device__ __forceinline__ void fold_range(const PipelineArguments& arguments, const StepWork& step,
-                                           int begin, int end) {
-  const int ranks = arguments.team.ranks;
-  const volatile StepWork& work = step;  // read again each time, and not kept in registers
-#pragma unroll 1
-  for (int at = begin + threadIdx.x * sizeof(Raw); at < end; at += kCudaWorkerThreads * sizeof(Raw)) {
-    const auto load_group = [&](int first, auto& values) {
-      const CachePolicy policy = work.source_policy;
-#pragma unroll
-      for (int i = 0; i < kGroup; ++i) {
-        values[i] = {};
-        if (first + i < ranks) values[i] = load_data<Raw>(work[first + i].source + at, policy);
-      }
+// Steps between a write and its peers' reads. The news that they have read takes as long again.
+constexpr int kLag = kCudaSlots / 2;
+
+// One slice of every part, and the slot of staging that it passes through.
+class Slice {
+ public:
+  __device__ Slice(const PipelineArguments& arguments, int planned, int round)
+      : arguments_(arguments),
+        offset_(size_t{arguments.slices.bytes} * (round * arguments.slices.blocks + planned)),
+        first_cell_((planned * kCudaSlots + round % kCudaSlots) * arguments.cells) {}
+
+  template <bool Collects>
+  __device__ __forceinline__ void copy(const StagedCopies& copies) const {
+    const TeamView& team = arguments_.team;
+    const auto copy_at = [&](int part) {
+      const int peer = wrap(copies.first_peer + part, team.ranks);
+      const size_t start = part * arguments_.part_bytes + offset_;
+      const int bytes = min(arguments_.slices.bytes_at(offset_, arguments_.part_bytes),
+                            arguments_.slices.bytes_at(start, copies.bytes));
+      std::byte* const buffer = copies.buffer + start;
+      if (peer == team.rank && copies.own != nullptr) return Copy{buffer, copies.own + offset_, bytes};
+      std::byte* const staged =
+          cell(copies.is_local ? team.rank : peer, copies.cell == StagedCopies::kPeersCell ? peer : copies.cell);
+      return Collects ? Copy{buffer, staged, bytes} : Copy{staged, buffer, bytes};
     };
-    const auto deliver = [&](Raw result) {
-      const CachePolicy policy = work.result_policy;
-#pragma unroll 1
-      for (int i = 0; i < work.destinations; ++i) store_data(work[i].destination + at, result, policy);
-    };
-    reduce_ranks<T, Op, Raw>(
-        arguments.call.collective.op, ranks, load_group,
-        [](int rank) { return HeaderExchange::of(rank).factor; }, deliver);
-  }
-}
-
-template <class T>
-__device__ __forceinline__ void fold_share(const PipelineArguments& arguments, StepWork& work) {
-  // Sixteen 8-bit values would take too many registers once they are widened.
-  using Vector = std::conditional_t<sizeof(T) == 1, uint2, uint4>;
-  const auto in_vectors = [&] { return work.fold_is_aligned ? work.fold_bytes / 16 * 16 : 0; };
-  with_operator<T>(arguments.call.collective.op, [&](auto op) {
-    fold_range<T, decltype(op)::value, Vector>(arguments, work, 0, in_vectors());
-    fold_range<T, decltype(op)::value, T>(arguments, work, in_vectors(), work.fold_bytes);
-  });
-}
-
-template <class T>
-__device__ __forceinline__ void move_data(const PipelineArguments& arguments, StepWork& work) {
-  const int share = work.longest_copy;
-  copy_all([&](int i) { return work[i].into_staging; }, work.into_staging, share,
-           {evict_first(), evict_normal()});
-  if (work.fold_bytes > 0) fold_share<T>(arguments, work);
-  copy_all([&](int i) { return work[i].into_output; }, work.into_output, share,
-           {evict_normal(), evict_first()});
-}
-
-__device__ __forceinline__ void await_peers(CallBlock& block, int step) {
-  block.barrier().await(step, [&](const auto& missing) { block.wait(missing); });
-}
-
-__device__ __forceinline__ void lead(const PipelineLayout& layout, CallBlock& block, int step,
-                                     StepWork& work) {
-  const bool trades = layout.publishes_in(step - 2);
-  if (trades) block.barrier().arrive(step - 1);
-  layout.lay_out(step, work);
-  if (trades) await_peers(block, step - 1);
-  if (step > 0 && layout.pushes()) block.confirm_that_no_peer_failed();
-}
-
-// After the headers have met.
-__device__ __forceinline__ bool is_zero_copy(const PipelineArguments& arguments) {
-  if (arguments.buffers.in_buffer == 0) return false;
-  bool agree = true;
-#pragma unroll 1
-  for (int rank = threadIdx.x; rank < arguments.team.ranks; rank += blockDim.x)
-    agree &= HeaderExchange::of(rank).buffers.agrees_with(arguments.buffers);
-  return __syncthreads_and(agree);
-}
-
-template <class T>
-__device__ __forceinline__ void run_pipeline(const PipelineArguments& arguments, CallBlock& block,
-                                             const HeaderExchange& headers) {
-  const PipelineMemory memory{arguments.team.ranks};
-  headers.announce(block, arguments.buffers.in_buffer != 0);
-#pragma unroll 1
-  for (int rank = threadIdx.x; arguments.buffers.in_buffer != 0 && rank < memory.ranks; rank += blockDim.x)
-    memory.parts(rank) = {peer_pointer(arguments.in_parts, rank), peer_pointer(arguments.out_parts, rank)};
-  if (!headers.meet(block, [] { return true; })) return;
-
-  const bool zero_copy = is_zero_copy(arguments);
-  if (zero_copy) headers.acquire(block);
-  // Beside the control warp's first layout, since both take long.
-  if (threadIdx.x < kWarp && PipelineLayout(arguments, zero_copy).pushes()) {
-    block.barrier().claim_outputs();
-    block.confirm_that_no_peer_failed();
+    copy_all(copy_at, copies.parts, copies.first_part, arguments_.slices.bytes, kCudaWorkerThreads / kWarp,
+             Collects ? Policies{copies.is_local ? evict_first() : evict_normal(), evict_first()}
+                      : Policies{evict_first(), evict_normal()});
   }
 
-  const bool is_control = threadIdx.x >= kCudaWorkerThreads;
-  int steps = 0;
-  for (bool is_last = false; !is_last; ++steps) {
-    StepWork& step = memory.step(steps & 1);
-    if (is_control) lead(PipelineLayout(arguments, zero_copy), block, steps, step);
-    if (!block.sync()) {
-      if (zero_copy && is_control) block.barrier().withdraw_claim();
-      return;
+  template <class T>
+  __device__ __forceinline__ void fold() const {
+    const int bytes = arguments_.slices.bytes_at(offset_, arguments_.fold.bytes);
+    with_operator<T>(op(), [&](auto known) {
+      fold_bytes<T, decltype(known)::value, false>(*this, bytes, arguments_.fold.is_aligned);
+    });
+  }
+
+  // For fold_bytes().
+  __device__ int ranks() const { return arguments_.team.ranks; }
+  __device__ ReduceOp op() const { return arguments_.call.collective.op; }
+  __device__ static int threads() { return kCudaWorkerThreads; }
+
+  template <class Raw>
+  __device__ Raw load(int rank, int at) const {
+    const int me = arguments_.team.rank;
+    return load_data<Raw>((rank == me ? arguments_.fold.own + offset_ : cell(me, rank)) + at, evict_first());
+  }
+
+  template <class Raw>
+  __device__ void deliver(int at, Raw result) const {
+    const StagedFold& fold = arguments_.fold;
+    if (fold.is_collected) store_data(cell(arguments_.team.rank, ranks()) + at, result, evict_normal());
+    if (fold.out != nullptr) store_data(fold.out + offset_ + at, result, evict_first());
+  }
+
+ private:
+  __device__ std::byte* cell(int rank, int index) const {
+    return arguments_.team.workspace(rank).staging + (first_cell_ + index) * arguments_.slices.bytes;
+  }
+
+  const PipelineArguments& arguments_;
+  size_t offset_;
+  uint32_t first_cell_;
+};
+
+// Staging is safe until the next call's headers have met, so nothing closes the call.
+template <class T>
+__device__ __forceinline__ void stage(const PipelineArguments& arguments, CallBlock& block, int planned) {
+  const Slices& slices = arguments.slices;
+  const bool folds = reduces(arguments.call.collective.kind);
+  const bool has_results = folds && arguments.call.collective.kind != CollectiveKind::reduce_scatter;
+  const int last_lag = has_results ? 2 * kLag : kLag;
+  const auto has_round = [&](int round) { return round >= 0 && round * slices.blocks + planned < slices.count; };
+
+#pragma unroll 1
+  for (int step = 0; step < last_lag || has_round(step - last_lag); ++step) {
+    const bool is_control = threadIdx.x >= kCudaWorkerThreads;
+    const bool trades = is_control && (has_round(step - kLag) || has_round(step - last_lag));
+    if (trades) block.barrier(planned).arrive(step);
+    if (trades) block.await_peers(planned, step);
+    if (!block.sync()) return;
+    if (is_control) {
+      if (step >= kLag && !has_round(step + 1 - kLag) && planned + gridDim.x >= slices.blocks)
+        let_next_kernel_start();
+      continue;
     }
-    if (!is_control) move_data<T>(arguments, step);
-    is_last = step.is_last;
+    if (has_round(step)) Slice(arguments, planned, step).copy<false>(arguments.contribute);
+    if (folds && has_round(step - kLag)) Slice(arguments, planned, step - kLag).fold<T>();
+    if (has_round(step - last_lag)) Slice(arguments, planned, step - last_lag).copy<true>(arguments.collect);
   }
-
-  // Staging is safe until the next call's headers have met, but the caller's buffers only until this kernel
-  // ends.
-  if (!zero_copy || !block.sync()) return;
-  if (is_control) {
-    block.barrier().arrive(steps);
-    await_peers(block, steps);
-  }
-  if (block.sync() && threadIdx.x == 0) block.confirm_that_no_peer_failed();
 }
 
-// Two blocks fit on an SM; BlockBudget counts on that.
+// Two blocks fit on an SM; BlockClaim counts on that.
 template <class T>
 __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     pipeline_kernel(const PipelineArguments __grid_constant__ arguments) {
-  CallBlock block(arguments.team, arguments.call.collective);
-  const HeaderExchange headers(block, {arguments.call.collective, arguments.call.factor, arguments.buffers});
+  const Call& call = arguments.call;
+  ZeroCopy zero_copy(arguments.zero_copy, arguments.team, call);
+  CallBlock block(arguments.team, call.collective);
+  const HeaderExchange headers(block, {call.collective, call.factor, arguments.zero_copy.buffers});
   block.begin();
-  if (!block.failed()) run_pipeline<T>(arguments, block, headers);
-  block.leave(NanOutput{arguments.team, arguments.call});
+  if (!block.failed()) {
+    if (!arguments.zero_copy.is_possible()) {
+      headers.announce(block);
+      headers.meet(block, [] { return true; });
+    } else if (zero_copy.meet(block, headers)) {
+      zero_copy.run<T>(block);
+      return block.leave(NanOutput{arguments.team, call});
+    }
+#pragma unroll 1
+    for (int planned = blockIdx.x; planned < arguments.slices.blocks && !block.failed(); planned += gridDim.x)
+      stage<T>(arguments, block, planned);
+  }
+  block.leave(NanOutput{arguments.team, call});
 }
 
 }  // namespace
-
-size_t pipeline_shared_bytes(int ranks) { return PipelineMemory{ranks}.step_offset(2); }
 
 EntryPoint<PipelineArguments> pipeline_kernel_for(DataType type) {
   return {visit_type(type, []<class T>(std::type_identity<T>) { return kListed<pipeline_kernel<T>>; })};

@@ -13,6 +13,10 @@ struct ProbeArguments {
       unreachable;  // null for the writing; otherwise it gets the first peer for which that fails, or kNobody
 };
 
+inline constexpr int kProbeVectors = 64;  // for each pair: several cache lines
+// It uses the start of the staging, which must be clear.
+inline size_t probe_bytes(int ranks) { return size_t{16} * kProbeVectors * ranks; }
+
 EntryPoint<ProbeArguments> probe_kernel();
 
 }  // namespace weft::cuda

@@ -35,9 +35,17 @@ Collective transfer_of(uint64_t label, const HostWords::TransferReport& report) 
 
 }  // namespace
 
-FailureRelay::FailureRelay(Health& health, HostWords& words, FailureHandler handler)
-    : health_(health), words_(words), hold_(health, words, handler) {
+FailureRelay::FailureRelay(Health& health, RollCall& roll_call, HostWords& words, FailureHandler handler)
+    : health_(health), roll_call_(roll_call), words_(words), hold_(health, words, handler) {
   tell_kernels();
+}
+
+void FailureRelay::set_domain(const Grouping& domains) {
+  const int mine = domains.group_of(health_.roster().rank);
+  for (int peer = 0; peer < domains.size(mine); ++peer) domain_.push_back(domains.rank_at(mine, peer));
+  was_awaited_.resize(domain_.size());
+  spans_hosts_ = domains.size(mine) > health_.host().size();
+  if (spans_hosts_) hold_.expect_phases();
 }
 
 void FailureRelay::expect_phases() {
@@ -57,9 +65,29 @@ Seconds FailureRelay::timeout_of(uint64_t kernel_timeout_ns) const {
 }
 
 void FailureRelay::watch() {
+  if (spans_hosts_) ask_after_awaited_peers();
   relay();
   take_pulse();
   hold_.watch();
+}
+
+// Only after a whole round: ranks often wait for each other a little, and a question may open a connection.
+void FailureRelay::ask_after_awaited_peers() {
+  const bool blames_a_peer = reason_of(words_.failure) == StopReason::peer_failed;
+  for (int peer = 0; peer < std::ssize(domain_); ++peer) {
+    const bool is_awaited = std::atomic_ref(words_.awaited[peer]).exchange(0) != 0;
+    const bool is_due = (is_awaited && was_awaited_[peer]) || (blames_a_peer && words_.failure.peer == peer);
+    was_awaited_[peer] = is_awaited;
+    if (is_due && !health_.roster().is_local(domain_[peer])) roll_call_.ask_after(domain_[peer]);
+  }
+}
+
+std::optional<ControlChannel::Departure> FailureRelay::departure_of(int peer) const {
+  const Roster& roster = health_.roster();
+  const int rank = domain_[peer];
+  if (!roster.is_local(rank)) return roll_call_.departure(rank);
+  const Presence presence = health_.page()[roster.hosts.local_rank_of(rank)].presence;
+  return presence == Presence::present ? std::nullopt : std::optional(ControlChannel::Departure{presence});
 }
 
 void FailureRelay::take_pulse() {
@@ -83,7 +111,10 @@ void FailureRelay::relay() {
   if (a_kernel_failed()) hold_.note_failed_call();
   if (a_kernel_failed() && !health_.failed()) {
     if (!held_back_) held_back_.emplace(patience());
-    if (held_back_->expired()) health_.record(verdict());
+    // A rank that aborts gives no verdict of its own.
+    const std::optional<ControlChannel::Departure> cause =
+        reason_of(words_.failure) == StopReason::peer_failed ? departure_of(words_.failure.peer) : std::nullopt;
+    if (held_back_->expired() || (!has_phases_ && cause && cause->how == Presence::aborted)) health_.record(verdict());
   }
   if (reason_of(words_.late) != StopReason::none) warn_of_late_peer();
   tell_kernels();
@@ -100,15 +131,16 @@ void FailureRelay::collect() {
 Seconds FailureRelay::patience() const {
   const StopReason reason = reason_of(words_.failure);
   if (parts_are_checked_ && reason_of(words_.transfer_failure) == StopReason::mismatch) return kTimeForChecks;
-  const Seconds for_checks = has_phases_ ? kTimeForChecks : Seconds(0);
-  // That peer's own watchdog is about to say why.
-  if (reason == StopReason::peer_failed) return for_checks + 6 * Watchdog::kPeriod;
-  return reason == StopReason::mismatch ? for_checks : Seconds(0);
+  if (reason == StopReason::peer_failed) {
+    // That peer's own watchdog is about to say why.
+    return (has_phases_ || spans_hosts_ || parts_are_checked_ ? kTimeForChecks : Seconds(0)) + 6 * Watchdog::kPeriod;
+  }
+  return reason == StopReason::mismatch && has_phases_ ? kTimeForChecks : Seconds(0);
 }
 
 void FailureRelay::tell_kernels() {
-  for (int peer = 0; peer < std::min(health_.host().size(), kMaxCudaRanks); ++peer) {
-    if (health_.page()[peer].presence != Presence::present) std::atomic_ref(words_.gone[peer]).store(1);
+  for (int peer = 0; peer < std::ssize(domain_); ++peer) {
+    if (departure_of(peer)) std::atomic_ref(words_.gone[peer]).store(1);
   }
   std::atomic_ref(words_.now_ns).store(std::chrono::nanoseconds(running_time()).count() | 1);
   std::atomic_ref(words_.timeout_ns).store(kernel_timeout_ns());
@@ -119,37 +151,37 @@ void FailureRelay::warn_of_late_peer() {
   const HostWords::Report report = words_.late;
   std::atomic_ref(words_.late.reason).store(0);
   if (has_phases_ || std::exchange(warned_of_sequence_, report.sequence) == report.sequence) return;
-  warn_of_stall(health_, stall_verdict_on(report, Deadline::kWarningAfter));
+  warn_of_stall(health_, stall_verdict_on(call_of(report), report.peer, report.peer_has_entered != 0, Deadline::kWarningAfter));
 }
 
 Failure FailureRelay::verdict() const {
-  return reason_of(words_.failure) != StopReason::none ? verdict_on(words_.failure)
-                                                       : verdict_on(words_.transfer_failure);
+  const StopReason reason = reason_of(words_.failure);
+  const bool is_of_a_transfer = reason_of(words_.transfer_failure) != StopReason::none &&
+                                (reason == StopReason::none || reason == StopReason::dispute);
+  return is_of_a_transfer ? verdict_on(words_.transfer_failure) : verdict_on(words_.failure);
 }
 
 Failure FailureRelay::verdict_on(const HostWords::Report& report) const {
-  const Domain& host = health_.host();
   const auto reason = static_cast<StopReason>(report.reason);
+  const CallId call = call_of(report);
   if (reason == StopReason::mismatch) {
-    std::vector<Witness> witnesses(host.size());
-    for (int peer = 0; peer < host.size(); ++peer)
-      witnesses[peer] = {host[peer].rank, words_.signatures[peer]};
-    return mismatch_verdict(health_.roster(), call_of(report), witnesses);
+    std::vector<Witness> witnesses(domain_.size());
+    for (size_t peer = 0; peer < domain_.size(); ++peer) witnesses[peer] = {domain_[peer], words_.signatures[peer]};
+    return mismatch_verdict(health_.roster(), call, witnesses);
   }
-  if (reason == StopReason::timeout) return stall_verdict_on(report, timeout_of(report.timeout_ns));
-  if (reason == StopReason::peer_gone) return departure_verdict(health_, report.peer, call_of(report));
+  if (reason == StopReason::timeout)
+    return stall_verdict_on(call, report.peer, report.peer_has_entered != 0, timeout_of(report.timeout_ns));
+  if (reason == StopReason::peer_gone) return departure_verdict_on(report.peer, call);
   // A rank that aborts gives no verdict of its own, nor does one that dies before it can.
-  for (int peer = 0; peer < host.size(); ++peer) {
-    const Presence presence = health_.page()[peer].presence;
-    if (presence == Presence::aborted || presence == Presence::ended) {
-      return departure_verdict(health_, peer, call_of(report));
-    }
+  for (int peer = 0; peer < std::ssize(domain_); ++peer) {
+    const std::optional<ControlChannel::Departure> departure = departure_of(peer);
+    if (departure && departure->how != Presence::destroyed) return departure_verdict_on(peer, call);
   }
   return {ErrorCode::peer_lost, fmt::format("a peer's kernel gave up in CUDA call {}, {}", report.sequence,
                                             describe(report.collective))};
 }
 
-// Pipes between GPUs are used only on one host, where local ranks are ranks.
+// Pipes between GPUs are used only in a job of one domain, where local ranks are ranks.
 Failure FailureRelay::verdict_on(const HostWords::TransferReport& report) const {
   if (report.peer < 0)
     return {ErrorCode::timeout, health_.me().describe() + " has not moved its GPU's data over the network"};
@@ -159,14 +191,20 @@ Failure FailureRelay::verdict_on(const HostWords::TransferReport& report) const 
       return dispute_verdict(
           health_.roster(), call,
           {{{report.peer, health_.me().rank, transfer_of(report.sent_label, report), call.collective}}});
-    case StopReason::peer_gone: return departure_verdict(health_, report.peer, call);
-    default: return stall_verdict(health_, call, {report.peer}, timeout_of(report.timeout_ns));
+    case StopReason::peer_gone: return departure_verdict_on(report.peer, call);
+    default: return stall_verdict_on(call, report.peer, false, timeout_of(report.timeout_ns));
   }
 }
 
-Failure FailureRelay::stall_verdict_on(const HostWords::Report& report, Seconds waited) const {
-  const int rank = health_.host()[report.peer].rank;
-  return stall_verdict(health_, call_of(report), std::vector(report.peer_has_entered ? 0 : 1, rank), waited);
+Failure FailureRelay::stall_verdict_on(const CallId& call, int peer, bool has_entered, Seconds waited) const {
+  const int rank = domain_[peer];
+  if (roll_call_.is_silent(rank)) return silence_verdict(health_.roster(), rank, call, waited);
+  return stall_verdict(health_, call, std::vector(has_entered ? 0 : 1, rank), waited);
+}
+
+Failure FailureRelay::departure_verdict_on(int peer, const CallId& call) const {
+  const auto departure = departure_of(peer).value_or(ControlChannel::Departure{Presence::ended});
+  return departure_verdict(health_.roster(), domain_[peer], departure.how, call, departure.evidence);
 }
 
 }  // namespace weft::cuda

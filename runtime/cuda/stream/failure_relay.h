@@ -5,13 +5,17 @@
 #include <mutex>
 
 #include "runtime/cuda/stream/stream_hold.h"
+#include "runtime/monitor/roll_call.h"
 #include "runtime/monitor/verdict.h"
 
 namespace weft::cuda {
 
 class FailureRelay {
  public:
-  FailureRelay(Health& health, HostWords& words, FailureHandler handler);
+  FailureRelay(Health& health, RollCall& roll_call, HostWords& words, FailureHandler handler);
+
+  // Before the first call, if there are kernels. They know their peers by local rank.
+  void set_domain(const Grouping& domains);
 
   // Kernels will see only the phases of some calls, so the HangDetector tells a mismatch or a stall better.
   void expect_phases();
@@ -38,15 +42,22 @@ class FailureRelay {
   Seconds timeout_of(uint64_t kernel_timeout_ns) const;
   Seconds patience() const;
   void tell_kernels();
+  void ask_after_awaited_peers();
   void take_pulse();
   void warn_of_late_peer();
   Failure verdict() const;
   Failure verdict_on(const HostWords::Report& report) const;
   Failure verdict_on(const HostWords::TransferReport& report) const;
-  Failure stall_verdict_on(const HostWords::Report& report, Seconds waited) const;
+  Failure stall_verdict_on(const CallId& call, int peer, bool has_entered, Seconds waited) const;
+  std::optional<ControlChannel::Departure> departure_of(int peer) const;
+  Failure departure_verdict_on(int peer, const CallId& call) const;
 
   Health& health_;
+  RollCall& roll_call_;
   HostWords& words_;
+  std::vector<int> domain_;  // its ranks
+  std::vector<bool> was_awaited_;
+  bool spans_hosts_ = false;
   bool has_phases_ = false;
   std::atomic<bool> parts_are_checked_ = false;
   StreamHold hold_;

@@ -2,14 +2,13 @@
 
 #include <thread>
 
-#include "runtime/monitor/watchdog.h"
+#include "runtime/monitor/control_message.h"
 
 namespace weft::cuda {
 namespace {
 
 // Until the other ranks have the verdict, they would take this rank's garbage for data, or its exit for the
 // cause. A verdict is sent to them; of an abort they learn only by asking.
-constexpr Seconds kVerdictTravels = 3 * Watchdog::kPeriod;
 constexpr Seconds kAbortIsNoticed{1};
 
 }  // namespace
@@ -28,7 +27,7 @@ void StreamHold::watch() {
   if (is_released() || !health_.failed()) return;
   if (!peers_know_) {
     const std::optional<Failure> verdict = health_.page().verdict();
-    peers_know_.emplace(!has_phases_ ? Seconds(0) : verdict ? kVerdictTravels : kAbortIsNoticed);
+    peers_know_.emplace(!has_phases_ ? Seconds(0) : verdict ? Seconds(kVerdictTravels) : kAbortIsNoticed);
     // NCCL may have completed that call.
     if (verdict && verdict->code() == ErrorCode::mismatch && verdict->about() == Failure::About::cuda_call)
       note_failed_call();

@@ -8,13 +8,22 @@ namespace weft::cuda {
 
 // For one warp. What a block did before the __syncthreads() ahead of arrive() comes before what its peers do
 // after the __syncthreads() behind their await(). Steps count up from 1 under each call's flag.
+//
+// `block` is a block of the plan. On a crowded GPU a launch has fewer, and each of them does the work of
+// several in rising order, so that ranks need not launch alike.
 class PeerBarrier {
  public:
-  __device__ PeerBarrier(const TeamView& team, uint32_t flag) : team_(team), flag_(flag) {}
+  __device__ PeerBarrier(const TeamView& team, uint32_t flag, int block)
+      : team_(team), flag_(flag), block_(block) {}
 
   __device__ void arrive(uint32_t step) const {
     fence();
-    tell_peers(uint64_t{flag_} << 32 | step);
+    arrive_unfenced(step);
+  }
+  // For a block that has written nothing for its peers, and has used what it has read.
+  __device__ void arrive_unfenced(uint32_t step) const {
+    for (int peer = threadIdx.x % kWarp; peer < team_.ranks; peer += kWarp)
+      store_relaxed(&team_.workspace(peer).steps[block_][team_.rank], uint64_t{flag_} << 32 | step);
   }
 
   // `wait` is given a function for bounded_wait().
@@ -22,39 +31,46 @@ class PeerBarrier {
   __device__ void await(uint32_t step, const Wait& wait) const {
     for (int peer = threadIdx.x % kWarp; peer < team_.ranks; peer += kWarp) {
       wait([&] {
-        const uint64_t seen = load_acquire(&team_.mine().steps[blockIdx.x][peer]);
+        const uint64_t seen = load_acquire(&team_.mine().steps[block_][peer]);
         return seen >> 32 == flag_ && static_cast<uint32_t>(seen) >= step ? kNobody : peer;
       });
     }
     __syncwarp();
   }
 
-  // Around writes to the peers' own buffers. A peer that fails hands its buffer back to its caller. It says
-  // so and then looks for claims, while this claims and then looks, so one sees the other. The block's next
-  // arrival ends the claim too.
-  __device__ void claim_outputs() const {
-    tell_peers(claim());
-    full_fence();
-  }
+  // Around the use of the peers' own buffers. A peer that fails hands its buffer back to its caller. It says
+  // so and then looks for claims, while this claims and then looks, so one sees the other. In place of a
+  // fence in every call, the peer waits kClaimTravelsNs before it looks. An arrival ends the claim too.
+  static constexpr uint64_t kClaimTravelsNs = 2'000'000;
+  __device__ void claim() const { tell_claim(flag_); }
   __device__ void withdraw_claim() const {
     fence();
-    tell_peers(0);
+    tell_claim(0);
+  }
+  // Whether the peers' blocks are all running.
+  __device__ bool all_have_claimed() const {
+    bool all = true;
+    for (int peer = threadIdx.x % kWarp; peer < team_.ranks; peer += kWarp) all &= has_claimed(peer);
+    return __all_sync(~0U, all);
   }
   // For any thread.
-  __device__ bool is_claimed_by(int block, int peer) const {
-    return load_acquire(&team_.mine().steps[block][peer]) == claim();
+  __device__ bool is_claimed_by(int peer) const {
+    return has_claimed(peer) && load_acquire(&team_.mine().steps[block_][peer]) >> 32 != flag_;
   }
 
  private:
-  __device__ uint64_t claim() const { return uint64_t{flag_} << 32; }
+  __device__ bool has_claimed(int peer) const {
+    return load_relaxed(&team_.mine().claims[block_][peer]) == flag_;
+  }
 
-  __device__ void tell_peers(uint64_t word) const {
+  __device__ void tell_claim(uint32_t word) const {
     for (int peer = threadIdx.x % kWarp; peer < team_.ranks; peer += kWarp)
-      store_relaxed(&team_.workspace(peer).steps[blockIdx.x][team_.rank], word);
+      store_relaxed(&team_.workspace(peer).claims[block_][team_.rank], word);
   }
 
   const TeamView& team_;
   uint32_t flag_;
+  int block_;
 };
 
 }  // namespace weft::cuda

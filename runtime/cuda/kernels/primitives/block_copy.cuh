@@ -1,4 +1,4 @@
-// Copies by a block's first kCudaWorkerThreads threads.
+// Copies by a block's warps.
 #pragma once
 
 #include "runtime/cuda/kernels/primitives/memory_ops.cuh"
@@ -17,7 +17,7 @@ struct Policies {
 struct Copy {
   std::byte* to;
   const std::byte* from;
-  size_t bytes;
+  int bytes;
 };
 
 template <class Unit>
@@ -50,15 +50,18 @@ __device__ inline void copy_chunk(std::byte* to, const std::byte* from, int byte
   if (copied < bytes) copy_units<uint8_t>(to + copied, from + copied, bytes - copied, policies);
 }
 
-// Spreads copy_at(0) to copy_at(count - 1), of at most `longest` bytes each, over the warps.
+// Spreads copy_at(0) to copy_at(count - 1), of at most `longest` bytes each, over the first `warps` warps. It
+// starts with the one at `first`, so that the ranks need not all turn to one peer.
 template <class CopyAt>
-__device__ __forceinline__ void copy_all(const CopyAt& copy_at, int count, int longest, Policies policies) {
-  const int chunks = count * ((longest + kChunk - 1) / kChunk);
+__device__ __forceinline__ void copy_all(const CopyAt& copy_at, int count, int first, int longest, int warps,
+                                         Policies policies) {
+  const unsigned chunks = count * ((longest + kChunk - 1) / kChunk);
 #pragma unroll 1
-  for (int chunk = threadIdx.x / kWarp; chunk < chunks; chunk += kCudaWorkerThreads / kWarp) {
-    const Copy copy = copy_at(chunk % count);
-    const int offset = chunk / count * kChunk;
-    const int bytes = min(kChunk, static_cast<int>(copy.bytes) - offset);
+  for (unsigned chunk = threadIdx.x / kWarp; chunk < chunks; chunk += warps) {
+    const unsigned row = chunk / count;
+    const Copy copy = copy_at(wrap(chunk - row * count + first, count));
+    const int offset = row * kChunk;
+    const int bytes = min(kChunk, copy.bytes - offset);
     if (bytes > 0 && copy.to != copy.from) copy_chunk(copy.to + offset, copy.from + offset, bytes, policies);
   }
 }

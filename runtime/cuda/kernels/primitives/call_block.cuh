@@ -34,7 +34,7 @@ class CallBlock {
   __device__ const TeamView& team() const { return team_; }
   __device__ int parity() const { return sequence_ & 1; }
   __device__ uint32_t flag() const { return sequence_ | 1U << 31; }  // never that of cleared memory
-  __device__ PeerBarrier barrier() const { return {team_, flag()}; }
+  __device__ PeerBarrier barrier(int block) const { return {team_, flag(), block}; }
   // As far as this thread knows.
   __device__ bool failed() const { return failed_; }
 
@@ -53,6 +53,11 @@ class CallBlock {
     if (end.reason != StopReason::none) stop(end, peer_has_entered);
   }
 
+  // For one warp.
+  __device__ void await_peers(int block, uint32_t step) {
+    barrier(block).await(step, [&](const auto& missing) { wait(missing); });
+  }
+
   // The payload that `peer` sends to `slot`, unless this thread gives up. `seen` is an earlier look at it.
   __device__ uint64_t receive(const Packet* slot, Packet seen, int peer, bool peer_has_entered = true) {
     if (!has_flag(seen, flag())) {
@@ -65,17 +70,20 @@ class CallBlock {
   // For a thread that knows that another has stopped the call.
   __device__ void note_failure() { failed_ = true; }
 
-  __device__ void stop(Stop why, bool peer_has_entered = true) {
+  // Returns whether this is the communicator's first failure.
+  __device__ bool stop(Stop why, bool peer_has_entered = true) {
     failed_ = true;
     const bool first = !(atomicOr(&team_.mine().tickets, kFailedBit) & kFailedBit);
-    if (!first) return;
+    if (!first) return false;
     shared().failure = report(why, peer_has_entered);
     store_relaxed(&team_.mine().failed_call, flag());
+    return true;
   }
 
   // A peer that gave up may overwrite its own buffers, or use them for something else.
+  __device__ bool a_peer_has_failed() const { return load_relaxed(&team_.mine().a_peer_failed) != 0; }
   __device__ void confirm_that_no_peer_failed() {
-    if (load_relaxed(&team_.mine().a_peer_failed)) stop({StopReason::peer_failed});
+    if (a_peer_has_failed()) stop({StopReason::peer_failed});
   }
 
   // Flags repeat after 2^31 calls, so none may stay that long. This must come before the call's header, after
@@ -131,6 +139,8 @@ class CallBlock {
     Workspace& mine = block.team_.mine();
     Packet* const next_call = mine.packets[block.parity() ^ 1][0];
     for (size_t i = threadIdx.x; i < 2 * kPacketsPerShot; i += blockDim.x) store_plain(next_call + i, {});
+    for (int peer = threadIdx.x; peer < block.team_.ranks; peer += blockDim.x)
+      store_plain(&mine.headers[block.parity() ^ 1][peer][kHeaderPackets], {});
     for (int i = threadIdx.x; i < kMaxCudaBlocks * block.team_.ranks; i += blockDim.x)
       store_plain(&mine.steps[i % kMaxCudaBlocks][i / kMaxCudaBlocks], 0);
     fence();
@@ -139,6 +149,7 @@ class CallBlock {
 
   __device__ HostWords::Report report(Stop why, bool peer_has_entered) const {
     const uint64_t sequence = (shared().ticket & ~kFailedBit) / kMaxCudaBlocks + 1;
+    if (why.reason == StopReason::peer_failed) why.peer = load_relaxed(&team_.mine().a_peer_failed) - 1;
     return {static_cast<uint32_t>(why.reason),
             why.peer,
             peer_has_entered,
@@ -151,7 +162,7 @@ class CallBlock {
   __device__ StopReason reason_to_stop(WaitClock& clock, int peer, bool peer_has_entered) const {
     HostWords& host = *team_.host;
     if (load_relaxed(&team_.mine().tickets) & kFailedBit) return StopReason::aborted;
-    if (load_relaxed(&team_.mine().a_peer_failed)) return StopReason::peer_failed;
+    if (a_peer_has_failed()) return StopReason::peer_failed;
     const StopReason reason = clock.reason_to_stop(host, peer, team_.timeout_ns);
     if (reason != StopReason::none || clock.waited_ns() == 0) return reason;
     store_relaxed(&host.pulse, uint64_t{sequence_} << 32 | static_cast<uint32_t>(clock.now_ns() >> 20));
@@ -162,22 +173,26 @@ class CallBlock {
 
   // Returns once nobody else writes to the output.
   __device__ void report_failure() const {
+    const HostWords::Report& failure = shared().failure;
+    const int first = failure.reason == uint32_t(StopReason::peer_failed) ? failure.peer : team_.rank;
     for (int peer = threadIdx.x; peer < team_.ranks; peer += blockDim.x) {
-      store_relaxed(&team_.workspace(peer).a_peer_failed, 1);
+      store_relaxed(&team_.workspace(peer).a_peer_failed, first + 1);
       full_fence();
     }
     __syncthreads();
-    if (threadIdx.x == 0) publish(team_.host->failure, shared().failure);
+    if (threadIdx.x == 0) publish(team_.host->failure, failure);
 
     const uint64_t since = nanoseconds();
     const auto linger = [&](const auto& is_busy) {
       while (is_busy() && nanoseconds() - since < kGraceNs) {
       }
     };
-    for (unsigned i = threadIdx.x; i < gridDim.x * team_.ranks; i += blockDim.x)
-      linger([&] { return barrier().is_claimed_by(i / team_.ranks, i % team_.ranks); });
+    linger([&] { return nanoseconds() - since < PeerBarrier::kClaimTravelsNs; });
+    for (int i = threadIdx.x; i < team_.most_blocks * team_.ranks; i += blockDim.x)
+      linger([&] { return barrier(i / team_.ranks).is_claimed_by(i % team_.ranks); });
+    fence();
     // In place, a block that is still at work would send the NaNs on as its input.
-    const uint64_t others_left = shared().failure.sequence * kMaxCudaBlocks - weight();
+    const uint64_t others_left = failure.sequence * kMaxCudaBlocks - weight();
     if (threadIdx.x == 0) linger([&] { return load_relaxed(&team_.mine().departures) < others_left; });
     __syncthreads();
   }

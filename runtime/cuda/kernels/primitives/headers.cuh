@@ -25,11 +25,10 @@ class HeaderExchange {
     out_ = computed_now(has_packet && blockIdx.x == 0 ? slot(block, peer, team.rank) : nullptr);
   }
 
-  // With `shares_input`, peers will read what earlier kernels wrote to it.
-  __device__ void announce(const CallBlock& block, bool shares_input = false) const {
+  // Once in a call. Earlier kernels have ended, so peers that see it also see what those have written.
+  __device__ void announce(const CallBlock& block) const {
     block.wipe_old_flags();
     if (out_ == nullptr) return;
-    if (shares_input) fence();
     send_packet(out_, word_, block.flag());
     if (block.team().ranks <= peers_at_once()) return;
 #pragma unroll 1
@@ -69,6 +68,12 @@ class HeaderExchange {
 #pragma unroll 1
     for (int peer = first_peer(); in_ != nullptr && peer < block.team().ranks; peer += peers_at_once())
       load_acquire(slot(block, block.team().rank, peer)->halves);
+  }
+
+  // A packet beside the header, for a word that differs from peer to peer.
+  __device__ static Packet* spare(const CallBlock& block, int receiver, int sender) {
+    static_assert(kHeaderPackets < kHeaderSlots);
+    return &block.team().workspace(receiver).headers[block.parity()][sender][kHeaderPackets];
   }
 
  private:

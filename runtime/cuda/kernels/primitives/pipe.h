@@ -1,5 +1,6 @@
-// A pipe carries chunks from one GPU to another, or between a GPU and its host. It has a lane for each block
-// of the transfer kernel; chunk i takes lane i modulo their number.
+// A pipe carries chunks from one GPU to another, or between a GPU and its host. It has several lanes. Between
+// GPUs each lane carries one span of a transfer, in chunks whose length and place the sender chooses. The host
+// takes the chunks in order, so there chunk i takes lane i modulo their number.
 #pragma once
 
 #include <cstddef>
@@ -7,25 +8,30 @@
 
 #include "collectives/collective.h"
 #include "collectives/host_device.h"
+#include "collectives/kernel_limits.h"
 
 namespace weft::cuda {
 
 inline constexpr int kPipeSlots = 2;  // of each lane
-inline constexpr int kMaxPipeLanes = 16;
 
 // One lane's end, all zero at the start. The counts are of chunks, and never go back.
 struct PipeEnd {
   uint64_t own_count;
   // Written by the other end.
   uint64_t peer_count;
-  uint64_t labels[kPipeSlots];  // of the transfers whose chunks are in the slots
+  struct Slot {
+    uint64_t label;  // of its chunk's transfer
+    uint64_t place;  // between GPUs: the chunk's distance from the pipe's slots, above 32 bits of its length
+  } slots[kPipeSlots];
 };
+
+WEFT_HOST_DEVICE uint64_t label_of(size_t bytes, DataType type) { return bytes << 8 | static_cast<uint8_t>(type); }
 
 // One end of one transfer. Each chunk has a piece of every row, and the rows follow each other in the buffer.
 struct Move {
   std::byte* buffer;
   size_t row_bytes;
-  PipeEnd* mine;
+  PipeEnd* mine;  // null for a plain copy from `slots`
   PipeEnd* theirs;
   std::byte* slots;
   int32_t rows;
@@ -33,8 +39,9 @@ struct Move {
   int8_t after;  // the last move before it on the same pipe; negative for none
   bool sends;
   DataType type;
+  int8_t long_send = -1;  // its number among those of the launch
 
-  WEFT_HOST_DEVICE uint64_t label() const { return row_bytes << 8 | static_cast<uint8_t>(type); }
+  WEFT_HOST_DEVICE uint64_t label() const { return label_of(row_bytes, type); }
   // An empty transfer still has one.
   WEFT_HOST_DEVICE size_t chunks(size_t piece) const {
     return row_bytes == 0 ? 1 : (row_bytes + piece - 1) / piece;

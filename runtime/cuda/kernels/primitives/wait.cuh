@@ -13,6 +13,7 @@ class WaitClock {
   __device__ StopReason reason_to_stop(HostWords& host, int peer, uint64_t timeout_ns) {
     if (load_relaxed(&host.abort)) return StopReason::aborted;
     if (peer != kNobody && load_relaxed(&host.gone[peer])) return StopReason::peer_gone;
+    if (peer != kNobody && since_ != 0) store_relaxed(&host.awaited[peer], 1);
     now_ = load_relaxed(&host.now_ns);
     if (since_ == 0) since_ = now_;
     const uint64_t limit = timeout_ns == kPresentTimeout ? load_relaxed(&host.timeout_ns) : timeout_ns;

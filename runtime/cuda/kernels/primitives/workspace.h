@@ -25,7 +25,6 @@ struct Header {
 inline constexpr int kHeaderPackets = sizeof(Header) / kCudaPacketPayload;
 
 inline constexpr int kHeaderSlots = 8;
-static_assert(kHeaderPackets <= kHeaderSlots);
 inline constexpr size_t kPacketsPerShot = kCudaPacketBytes / kCudaPacketPayload;
 
 // One a rank, on its GPU, all zero at the start. A rank polls only its own.
@@ -36,23 +35,26 @@ struct Workspace {
   unsigned long long tickets;  // with kFailedBit
   alignas(128) unsigned long long departures;
   alignas(128) uint32_t failed_call;  // its flag, for a kernel that took its tickets before the failure
+  alignas(128) uint32_t long_sends_are_taken[kMaxPipeLanes];
 
   // Written by peers. Pairs are by the parity of the sequence number: a rank cannot be two calls ahead,
   // because every call waits for every peer's header.
-  alignas(128) uint32_t a_peer_failed;
-  uint64_t probes[kMaxCudaRanks];
+  alignas(128) uint32_t a_peer_failed;  // its local rank, plus one
   alignas(128) Packet headers[2][kMaxCudaRanks][kHeaderSlots];
   uint64_t steps[kMaxCudaBlocks][kMaxCudaRanks];
+  uint32_t claims[kMaxCudaBlocks][kMaxCudaRanks];
   Packet packets[2][2][kPacketsPerShot];               // by parity, then by shot
   PipeEnd pipe_ends[2][kMaxCudaRanks][kMaxPipeLanes];  // receiving, then sending
 
-  // Read by peers.
+  // Read by peers. They also write to the first.
   alignas(128) std::byte staging[kCudaStagingBytes];
   std::byte pipes[kCudaPipeBytes];
+  std::byte long_sends[kCudaLongSendBytes];
 };
 inline constexpr unsigned long long kFailedBit = 1ULL << 63;
 
-enum class StopReason : uint32_t { none, mismatch, timeout, peer_gone, peer_failed, aborted };
+// A dispute is over the count of a part, and has a TransferReport too.
+enum class StopReason : uint32_t { none, mismatch, dispute, timeout, peer_gone, peer_failed, aborted };
 
 // As a kernel's timeout: the one in HostWords, which reaches a graph after its capture.
 inline constexpr uint64_t kPresentTimeout = 0;
@@ -94,6 +96,7 @@ struct HostWords {
   Report failure;
   // Of a kernel that has waited long: its sequence number, then 32 bits that change with time.
   uint64_t pulse;
+  uint8_t awaited[kMaxCudaRanks];  // a kernel has waited long for that peer; the host clears it
   Collective signatures[kMaxCudaRanks];  // after a mismatch
   struct TransferReport {
     uint32_t reason;

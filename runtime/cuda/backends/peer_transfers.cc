@@ -1,0 +1,90 @@
+#include "runtime/cuda/backends/peer_transfers.h"
+
+#include <bit>
+
+#include "runtime/cuda/backends/batches.h"
+#include "runtime/cuda/kernels/launch.h"
+
+namespace weft::cuda {
+
+UnevenArguments uneven_arguments(const TeamView& team, std::span<const Transfer> parts, const StreamCall& on) {
+  UnevenArguments arguments{team, on.id.collective, on.transfers.packets_below};
+  for (const Transfer& part : parts) {
+    UnevenArguments::Peer& peer = arguments.peers[part.peer()];
+    if (part.sends()) {
+      peer.in = part.buffer;
+      peer.in_bytes = part.bytes();
+    } else {
+      peer.out = part.buffer;
+      peer.out_bytes = part.bytes();
+    }
+  }
+  return arguments;
+}
+
+// A block that only copies has twice the bytes in flight of one that folds. But ranks that share a GPU are bound
+// by its memory.
+PeerPipes::PeerPipes(const DomainModel& domain, GpuRoom room)
+    : room_(room),
+      lane_shift_(std::bit_width<unsigned>(std::clamp(domain.max_blocks / (domain.ranks_per_gpu > 1 ? 1 : 2), 1, kMaxPipeLanes)) - 1),
+      ranks_per_gpu_(domain.ranks_per_gpu),
+      pipe_bytes_(kCudaPipeBytes / std::bit_ceil<unsigned>(domain.ranks)) {}
+
+void PeerPipes::exchange(const TeamView& team, std::span<const Transfer> transfers, const StreamCall& on) {
+  for (const std::vector<Transfer>& batch : cut_into_batches(transfers, team.rank, team.ranks, kMaxMoves))
+    launch_batch(team, batch, on);
+}
+
+Move PeerPipes::move_of(const TeamView& team, const Transfer& transfer) const {
+  const int peer = transfer.peer();
+  const bool sends = transfer.sends();
+  Workspace& mine = team.mine();
+  Workspace& theirs = team.workspace(peer);
+  return {.buffer = transfer.buffer,
+          .row_bytes = transfer.bytes(),
+          .mine = mine.pipe_ends[sends][peer],
+          .theirs = theirs.pipe_ends[!sends][team.rank],
+          .slots = sends ? mine.pipes + peer * pipe_bytes_ : theirs.pipes + team.rank * pipe_bytes_,
+          .rows = 1,
+          .peer = static_cast<int16_t>(peer),
+          .sends = sends,
+          .type = transfer.collective.type};
+}
+
+void PeerPipes::launch_batch(const TeamView& team, std::span<const Transfer> transfers, const StreamCall& on) {
+  TransferArguments arguments = on.transfer_arguments((pipe_bytes_ >> lane_shift_) / kPipeSlots);
+  arguments.lane_shift = lane_shift_;
+  arguments.workspace = &team.mine();
+  std::vector<Pipe*> pipes;
+  int8_t long_sends = 0;
+  size_t lanes = 1;
+  std::byte* own_part = nullptr;
+  for (const Transfer& transfer : transfers) {
+    Move move = move_of(team, transfer);
+    // A collective's part for this rank itself needs no pipe. Its send comes first.
+    if (carries_calls(on.id.channel) && transfer.peer() == team.rank && transfer.bytes() > 0) {
+      if (move.sends) {
+        own_part = move.buffer;
+        continue;
+      }
+      move.mine = nullptr;
+      move.slots = own_part;
+    }
+    if (move.sends && move.row_bytes > pipe_bytes_) move.long_send = long_sends++;
+    lanes = std::max(lanes, divide_up(move.row_bytes, arguments.span_of(move)));
+    if (arguments.add(move).after < 0) pipes.emplace_back(&pipe_of(transfer))->order.join(on.stream);
+  }
+  if (long_sends > 0) {
+    static const size_t knob = std::getenv("K_LONG") ? std::atoi(std::getenv("K_LONG")) * kKiB : 2 * kCudaLongSendBytes;
+    // All that the ranks of a GPU have under way should stay in its L2.
+    const size_t room = std::min(kCudaLongSendBytes, knob / ranks_per_gpu_) >> lane_shift_;
+    arguments.long_slot_bytes = static_cast<uint32_t>(std::max(std::bit_floor(room / kPipeSlots / long_sends), kCudaShareGranule));
+  }
+
+  const int granted = pipes.front()->claim.take(static_cast<int>(lanes), on.captures);
+  arguments.lanes_per_block = std::min(static_cast<int>(divide_up(lanes, granted)), kMaxMoves / arguments.count);
+  launch(transfer_kernel(), static_cast<int>(divide_up(lanes, arguments.lanes_per_block)), arguments, on.stream);
+  for (Pipe* const pipe : pipes) pipe->order.record(on.stream);
+}
+
+}  // namespace weft::cuda
