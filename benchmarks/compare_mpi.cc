@@ -11,7 +11,20 @@
 namespace weft::bench {
 namespace {
 
-void call_mpi(const Collective& collective, const std::byte* in, std::byte* out, void*) {
+void call_mpi_all_to_all_v(const Workload& workload, const std::byte* in, std::byte* out) {
+  static std::array<std::vector<int>, 4> lists;  // kept, so that no timed call allocates
+  auto& [in_counts, in_offsets, out_counts, out_offsets] = lists;
+  const auto as_ints = [](const std::vector<size_t>& numbers, std::vector<int>& ints) {
+    ints.assign(numbers.begin(), numbers.end());
+    return ints.data();
+  };
+  MPI_Alltoallv(in, as_ints(workload.sent().counts, in_counts), as_ints(workload.sent().offsets, in_offsets),
+                MPI_FLOAT, out, as_ints(workload.received().counts, out_counts),
+                as_ints(workload.received().offsets, out_offsets), MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+void call_mpi(const Workload& workload, const std::byte* in, std::byte* out, void*) {
+  const Collective& collective = workload.collective();
   const int count = static_cast<int>(collective.count);
   switch (collective.kind) {
     case CollectiveKind::all_reduce: MPI_Allreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); break;
@@ -20,6 +33,15 @@ void call_mpi(const Collective& collective, const std::byte* in, std::byte* out,
       break;
     case CollectiveKind::reduce_scatter:
       MPI_Reduce_scatter_block(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+      break;
+    case CollectiveKind::all_to_all:
+      MPI_Alltoall(in, count, MPI_FLOAT, out, count, MPI_FLOAT, MPI_COMM_WORLD);
+      break;
+    case CollectiveKind::all_to_all_v: call_mpi_all_to_all_v(workload, in, out); break;
+    case kSendRecv:
+      MPI_Sendrecv(in, count, MPI_FLOAT, next_in_ring(workload.rank(), workload.ranks()), 0, out, count,
+                   MPI_FLOAT, previous_in_ring(workload.rank(), workload.ranks()), 0, MPI_COMM_WORLD,
+                   MPI_STATUS_IGNORE);
       break;
     default: MPI_Bcast(out, count, MPI_FLOAT, collective.root, MPI_COMM_WORLD);
   }
@@ -40,8 +62,8 @@ bool run(std::span<char*> arguments) {
 
   const std::unique_ptr<Bed> bed = make_host_bed(comm);
   const Contender weft = weft_contender("weft", comm, *bed, sweep.last_bytes, BufferKind::ordinary);
-  const auto copy_and_barrier = [&](const Collective& call, const std::byte* in, std::byte* out, void*) {
-    std::memcpy(out, in, call.bytes());
+  const auto copy_and_barrier = [&](std::byte* to, const std::byte* from, size_t bytes, void*) {
+    std::memcpy(to, from, bytes);
     comm.barrier();
   };
   const std::array contenders{weft,

@@ -41,7 +41,8 @@ class Nccl {
     return {static_cast<std::byte*>(buffer), [](std::byte*) {}};
   }
 
-  void operator()(const Collective& collective, const std::byte* in, std::byte* out, void* handle) const {
+  void operator()(const Workload& workload, const std::byte* in, std::byte* out, void* handle) const {
+    const Collective& collective = workload.collective();
     const auto type = static_cast<ncclDataType_t>(collective.type);  // numbered alike
     const size_t count = collective.count;
     auto* const stream = static_cast<cudaStream_t>(handle);
@@ -51,11 +52,27 @@ class Nccl {
       case CollectiveKind::all_gather: return check(all_gather_(in, out, count, type, comm_, stream));
       case CollectiveKind::reduce_scatter:
         return check(reduce_scatter_(in, out, count, type, ncclSum, comm_, stream));
-      default: return check(broadcast_(in, out, count, type, collective.root, comm_, stream));
+      case CollectiveKind::broadcast:
+        return check(broadcast_(in, out, count, type, collective.root, comm_, stream));
+      default: return send_and_receive(workload, in, out, stream);
     }
   }
 
  private:
+  void send_and_receive(const Workload& workload, const std::byte* in, std::byte* out,
+                        cudaStream_t stream) const {
+    check(group_start_());
+    workload.for_each_transfer(
+        in, out,
+        [&](int peer, const std::byte* part, size_t bytes) {
+          check(send_(part, bytes, ncclUint8, peer, comm_, stream));
+        },
+        [&](int peer, std::byte* part, size_t bytes) {
+          check(receive_(part, bytes, ncclUint8, peer, comm_, stream));
+        });
+    check(group_end_());
+  }
+
   void check(ncclResult_t result) const {
     if (result != ncclSuccess)
       fail(ErrorCode::cuda, "NCCL: {}", WEFT_REQUIRE_SYMBOL(library_, ncclGetErrorString)(result));
@@ -66,13 +83,16 @@ class Nccl {
   decltype(&ncclAllGather) all_gather_ = WEFT_REQUIRE_SYMBOL(library_, ncclAllGather);
   decltype(&ncclReduceScatter) reduce_scatter_ = WEFT_REQUIRE_SYMBOL(library_, ncclReduceScatter);
   decltype(&ncclBroadcast) broadcast_ = WEFT_REQUIRE_SYMBOL(library_, ncclBroadcast);
+  decltype(&ncclSend) send_ = WEFT_REQUIRE_SYMBOL(library_, ncclSend);
+  decltype(&ncclRecv) receive_ = WEFT_REQUIRE_SYMBOL(library_, ncclRecv);
+  decltype(&ncclGroupStart) group_start_ = WEFT_REQUIRE_SYMBOL(library_, ncclGroupStart);
+  decltype(&ncclGroupEnd) group_end_ = WEFT_REQUIRE_SYMBOL(library_, ncclGroupEnd);
   ncclComm_t comm_ = nullptr;
 };
 
-void copy(const Collective& call, const std::byte* in, std::byte* out, void* stream) {
-  cuda::check(
-      cudaMemcpyAsync(out, in, call.bytes(), cudaMemcpyDeviceToDevice, static_cast<cudaStream_t>(stream)),
-      "cudaMemcpy");
+void copy(std::byte* to, const std::byte* from, size_t bytes, void* stream) {
+  cuda::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, static_cast<cudaStream_t>(stream)),
+              "cudaMemcpy");
 }
 
 bool run(std::span<char*> arguments) {

@@ -25,19 +25,25 @@ Sweep parse_sweep(std::span<char*> arguments, size_t first_bytes, size_t last_by
   if (arguments.size() > 3) sweep.type = tools::parse_type(arguments[3]);
   if (arguments.size() > 4) sweep.kinds.clear();
   for (size_t index = 4; index < arguments.size(); ++index)
-    sweep.kinds.push_back(tools::parse_collective(arguments[index]));
-  if (std::ranges::max(sweep.kinds) > broadcast)
-    fail(ErrorCode::invalid_argument,
-         "only all-reduce, all-gather, reduce-scatter and broadcast are compared");
+    sweep.kinds.push_back(tools::parse_benchmark(arguments[index]));
+  for (const CollectiveKind kind : sweep.kinds) {
+    if (kind == barrier || (has_root(kind) && kind != broadcast))
+      fail(ErrorCode::invalid_argument, "{} is not compared here; weft bench times it",
+           tools::command_name(kind));
+  }
   return sweep;
 }
 
-Contender copy_yardstick(const Contender& beside, decltype(Contender::call) copy) {
+Contender copy_yardstick(const Contender& beside, Copy copy) {
   return {.name = "copy",
           .in = beside.in,
           .out = beside.out,
           .capacity = beside.capacity,
-          .call = std::move(copy),
+          .call =
+              [copy = std::move(copy)](const Workload& workload, const std::byte* in, std::byte* out,
+                                       void* stream) {
+                copy(out, in, std::min(workload.input_bytes(), workload.output_bytes()), stream);
+              },
           .is_yardstick = true};
 }
 

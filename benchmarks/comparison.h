@@ -20,8 +20,9 @@ struct Sweep {
 // all-gather and reduce-scatter.
 Sweep parse_sweep(std::span<char*> arguments, size_t first_bytes, size_t last_bytes);
 
-// A plain copy between another contender's buffers.
-Contender copy_yardstick(const Contender& beside, decltype(Contender::call) copy);
+// A plain copy between another contender's buffers, of as many bytes as the shorter of them holds.
+using Copy = std::function<void(std::byte* to, const std::byte* from, size_t bytes, void* stream)>;
+Contender copy_yardstick(const Contender& beside, Copy copy);
 
 // Times the contenders in turns, and prints the CSV that report.py reads. Returns false if any result was
 // wrong.

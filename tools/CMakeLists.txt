@@ -1,6 +1,6 @@
 # What `weft bench` shares with the comparisons in benchmarks/.
-add_library(weft_bench STATIC bench/host_bed.cc bench/measure.cc bench/reference.cc bench/workload.cc
-                              collective_names.cc)
+add_library(weft_bench STATIC bench/host_bed.cc bench/measure.cc bench/reference.cc bench/traffic.cc
+                              bench/workload.cc collective_names.cc)
 weft_expose_folder(weft_bench tools)
 target_link_libraries(weft_bench PUBLIC weft weft_collectives)
 if(WEFT_HAS_CUDA)
@@ -14,7 +14,8 @@ add_subdirectory(html)
 add_subdirectory(check)
 
 add_library(weft_subcommands OBJECT
-  bench/algorithms.cc bench/command.cc bench/page.cc bench/pairs.cc bench/report.cc
+  bench/algorithms.cc bench/command.cc bench/options.cc bench/page.cc bench/pairs.cc bench/rank_threads.cc
+  bench/report.cc
   check/command.cc check/job.cc
   plan/command.cc plan/job.cc plan/report.cc plan/text.cc
   status/command.cc status/json.cc status/text.cc

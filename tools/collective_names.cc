@@ -5,6 +5,7 @@
 #include <map>
 
 #include "support/error.h"
+#include "tools/bench/traffic.h"
 
 namespace weft::tools {
 namespace {
@@ -20,7 +21,7 @@ std::string letters_of(std::string_view name) {
 
 template <class Enum>
 std::vector<Enum> parse(std::string_view name, const char* what, int count,
-                        const std::map<std::string, Enum>& aliases) {
+                        const std::map<std::string, Enum>& aliases, std::string_view listed = {}) {
   const std::string wanted = letters_of(name);
   if (const auto alias = aliases.find(wanted); alias != aliases.end()) return {alias->second};
   std::vector<Enum> all;
@@ -32,12 +33,14 @@ std::vector<Enum> parse(std::string_view name, const char* what, int count,
     known += fmt::format("{}{}", index > 0 ? ", " : "", name_of(value));
   }
   if (wanted == "all" && !std::is_same_v<Enum, CollectiveKind>) return all;
-  fail(ErrorCode::invalid_argument, "'{}' is not {}; there are {}", name, what, known);
+  fail(ErrorCode::invalid_argument, "'{}' is not {}; there are {}", name, what,
+       listed.empty() ? known : listed);
 }
 
 }  // namespace
 
 std::string command_name(CollectiveKind kind) {
+  if (kind == bench::kSendRecv) return "send-recv";
   std::string name(name_of(kind));
   std::ranges::replace(name, '_', '-');
   return name;
@@ -45,6 +48,13 @@ std::string command_name(CollectiveKind kind) {
 
 CollectiveKind parse_collective(std::string_view name) {
   return parse<CollectiveKind>(name, "a collective", kCollectiveKindCount, {}).front();
+}
+
+CollectiveKind parse_benchmark(std::string_view name) {
+  return parse<CollectiveKind>(name, "a collective", kCollectiveKindCount,
+                               {{"alltoallv", CollectiveKind::all_to_all_v}, {"sendrecv", bench::kSendRecv}},
+                               kBenchmarkChoices)
+      .front();
 }
 
 std::vector<DataType> parse_types(std::string_view name) {

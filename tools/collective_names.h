@@ -13,10 +13,16 @@ namespace weft::tools {
 inline constexpr const char* kCollectiveChoices =
     "all-reduce, all-gather, reduce-scatter, broadcast, reduce, gather, scatter, all-to-all or barrier";
 
+inline constexpr const char* kBenchmarkChoices =
+    "all-reduce, all-gather, reduce-scatter, broadcast, reduce, gather, scatter, all-to-all, all-to-all-v, "
+    "send-recv or barrier";
+
 // "all-reduce"
 std::string command_name(CollectiveKind kind);
 
 CollectiveKind parse_collective(std::string_view name);
+// Also all-to-all-v and send-recv.
+CollectiveKind parse_benchmark(std::string_view name);
 DataType parse_type(std::string_view name);
 // "all" gives every one.
 std::vector<DataType> parse_types(std::string_view name);

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include <set>
+
 #include "tests/harness/process.h"
 #include "tools/bench/measure.h"
 
@@ -30,6 +32,51 @@ TEST(Bench, JsonStandsAloneAndFollowsNcclTests) {
   const double algbw = last["algbw_gbps"];
   EXPECT_NEAR(algbw, (1 << 20) / last["time_us"].get<double>() / 1e3, algbw / 100);
   EXPECT_NEAR(last["busbw_gbps"], algbw * 1.5, algbw / 100);
+}
+
+nlohmann::json results_of(const Outcome& outcome) {
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return nlohmann::json::parse(outcome.out)["results"];
+}
+
+TEST(Bench, ExchangesAreCheckedAndHaveTheBusBandwidthOfNcclTests) {
+  for (const auto& [name, factor] :
+       {std::pair{"send-recv", 1.0}, {"all-to-all", 0.75}, {"all-to-all-v", 0.75}}) {
+    const nlohmann::json results =
+        results_of(bench_on_four({name, "-b", "16", "-e", "1M", "-f", "16", "-n", "2", "--format", "json"}));
+    ASSERT_EQ(results.size(), 5) << name;
+    for (const nlohmann::json& row : results) EXPECT_EQ(row["wrong"], 0) << name << row;
+    const nlohmann::json& last = results.back();
+    EXPECT_EQ(last["bytes"], 1 << 20) << name;
+    EXPECT_DOUBLE_EQ(last["busbw_gbps"], factor * (1 << 20) / last["time_us"].get<double>() / 1e3) << name;
+  }
+}
+
+TEST(Bench, StepsThroughSizesAsNcclTestsDoes) {
+  const auto sizes_with = [](std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), {kWeft, "bench", "all-reduce", "-n", "1", "--format", "json"});
+    std::vector<int> sizes;
+    for (const nlohmann::json& row : results_of(run(arguments))) sizes.push_back(row["bytes"]);
+    return sizes;
+  };
+  EXPECT_EQ(sizes_with({"-b", "8", "-e", "60", "-i", "24"}), (std::vector{8, 32, 56}));
+  EXPECT_EQ(sizes_with({"-b", "8", "-e", "60", "-i", "24", "-f", "2"}), (std::vector{8, 16, 32}));
+  EXPECT_EQ(sizes_with({"-b", "1M", "-e", "3M", "-f", "1"}), (std::vector{1 << 20, 2 << 20, 3 << 20}));
+}
+
+TEST(Bench, UncheckedResultsAreNotCalledRight) {
+  EXPECT_TRUE(results_of(bench_on_four({"all-reduce", "-e", "8", "-c", "0", "--format", "json"}))[0]["wrong"]
+                  .is_null());
+}
+
+TEST(Bench, EachProcessRunsAsManyRanksAsItIsGivenGpus) {
+  const Outcome outcome =
+      run({kWeft, "run", "-n", "2",  "--", kWeft, "bench", "all-to-all-v", "-b",  "4K", "-e",
+           "4K",  "-n",  "2",  "-g", "3",  "-c",  "1",     "--format",     "json"},
+          {"CUDA_VISIBLE_DEVICES=-1"});
+  EXPECT_EQ(results_of(outcome)[0]["wrong"], 0);
+  EXPECT_EQ(nlohmann::json::parse(outcome.out)["ranks"], 6);
+  EXPECT_THAT(outcome.err, HasSubstr("use host memory"));
 }
 
 TEST(Bench, CsvHasARowForEachType) {
@@ -62,14 +109,19 @@ TEST(Bench, SweepsTheAlgorithmsBesideTheirPredictions) {
 }
 
 TEST(Bench, BadUsageExitsWithTwo) {
-  const std::vector<std::vector<std::string>> cases{{"all-redcue"},
-                                                    {"all-reduce", "-b", "1M", "-e", "1K"},
-                                                    {"all-reduce", "-e", "lots"},
-                                                    {"all-reduce", "-d", "float32", "-o", "xor"},
-                                                    {"all-reduce", "--algorithm", "three-shot"},
-                                                    {"all-reduce", "--compare", "nccl"},
-                                                    {"all-reduce", "--html", "/no/such/folder/page.html"},
-                                                    {"broadcast", "-r", "5"}};
+  const std::vector<std::vector<std::string>> cases{
+      {"all-redcue"},
+      {"all-reduce", "-b", "1M", "-e", "1K"},
+      {"all-reduce", "-e", "lots"},
+      {"all-reduce", "-d", "float32", "-o", "xor"},
+      {"all-reduce", "--algorithm", "three-shot"},
+      {"all-reduce", "--compare", "nccl"},
+      {"all-reduce", "--html", "/no/such/folder/page.html"},
+      {"all-reduce", "-i", "0"},
+      {"all-reduce", "-e", "1G", "-i", "1"},
+      {"all-reduce", "-g", "3", "--device", "cpu", "--html", "/no/such/folder/page.html"},
+      {"send-recv", "--in-place"},
+      {"broadcast", "-r", "5"}};
   for (std::vector<std::string> arguments : cases) {
     arguments.insert(arguments.begin(), {kWeft, "bench"});
     const Outcome outcome = run(arguments);
@@ -81,15 +133,54 @@ TEST(Bench, CountsWrongElements) {
   Communicator comm;
   const std::unique_ptr<bench::Bed> bed = bench::make_host_bed(comm);
   bench::Contender faulty = bench::weft_contender("faulty", comm, *bed, 4096, bench::BufferKind::ordinary);
-  faulty.call = [right = faulty.call](const Collective& call, const std::byte* in, std::byte* out,
+  faulty.call = [right = faulty.call](const bench::Workload& call, const std::byte* in, std::byte* out,
                                       void* stream) {
     right(call, in, out, stream);
     out[40] ^= std::byte{1};
     out[4000] ^= std::byte{1};
   };
-  const Collective call{.count = 1024, .kind = CollectiveKind::all_reduce, .type = DataType::float32};
-  EXPECT_EQ(bench::measure(comm, *bed, call, {&faulty, 1}, {.rounds = 1, .calls_per_round = 1}).front().wrong,
-            2);
+  for (const CollectiveKind kind :
+       {CollectiveKind::all_reduce, CollectiveKind::all_to_all_v, bench::kSendRecv}) {
+    const Collective call{.count = 1024, .kind = kind, .type = DataType::float32};
+    EXPECT_EQ(
+        bench::measure(comm, *bed, call, {&faulty, 1}, {.rounds = 1, .calls_per_round = 1}).front().wrong, 2);
+  }
+}
+
+TEST(Bench, FurtherChecksFindARareFault) {
+  Communicator comm;
+  const std::unique_ptr<bench::Bed> bed = bench::make_host_bed(comm);
+  const auto wrong_after = [&](int checks) {
+    bench::Contender faulty = bench::weft_contender("faulty", comm, *bed, 64, bench::BufferKind::ordinary);
+    faulty.call = [right = faulty.call, calls = 0](const bench::Workload& call, const std::byte* in,
+                                                   std::byte* out, void* stream) mutable {
+      right(call, in, out, stream);
+      if (++calls == 4) out[0] ^= std::byte{1};
+    };
+    const bench::Method method{.warm_up_calls = 0, .calls_per_round = 1, .checks = checks};
+    return bench::measure(comm, *bed, {.count = 64, .kind = CollectiveKind::all_gather}, {&faulty, 1}, method)
+        .front()
+        .wrong;
+  };
+  EXPECT_EQ(wrong_after(2), 0);
+  EXPECT_EQ(wrong_after(5), 1);
+}
+
+TEST(Bench, UnevenPartsDifferAndAddUpOnEveryRank) {
+  for (const int ranks : {1, 2, 3, 8}) {
+    for (const size_t count : {0, 2, 1001, 1 << 20}) {
+      const Collective call{.count = count, .kind = CollectiveKind::all_to_all_v, .type = DataType::float32};
+      for (int rank = 0; rank < ranks; ++rank) {
+        for (const bench::Parts& parts :
+             {bench::Parts::sent_by(rank, call, ranks), bench::Parts::received_by(rank, call, ranks)}) {
+          EXPECT_EQ(parts.offsets.back() + parts.counts.back(), count);
+          if (count < 1000) continue;
+          EXPECT_EQ(std::set(parts.counts.begin(), parts.counts.end()).size(), ranks);
+          EXPECT_GT(std::ranges::max(parts.counts), (ranks - 1) * std::ranges::min(parts.counts));
+        }
+      }
+    }
+  }
 }
 
 TEST(Info, ListsTheSettings) {

@@ -33,6 +33,32 @@ TEST_F(OnGpu, BenchTimesNcclBesideWeft) {
   EXPECT_NEAR(row["speedup"], row["nccl_time_us"].get<double>() / row["time_us"].get<double>(), 0.01);
 }
 
+TEST_F(OnGpu, BenchTimesExchangesBesideNccl) {
+  for (const char* name : {"send-recv", "all-to-all", "all-to-all-v"}) {
+    const nlohmann::json report = report_of_two_hosts(
+        {"bench", name, "-g", "1", "--compare", "nccl", "-b", "4K", "-e", "4K", "-n", "2"});
+    EXPECT_EQ(report["device"], "cuda");
+    EXPECT_EQ(report["results"][0]["wrong"], 0) << name;
+    EXPECT_EQ(report["results"][0]["nccl_wrong"], 0) << name;
+  }
+}
+
+TEST_F(OnGpu, BenchDrivesSeveralGpusFromOneProcess) {
+  if (!is_simulated()) GTEST_SKIP() << "it needs a known number of GPUs";
+  const auto bench_with = [](const char* gpus) {
+    return run({"weft", "bench", "all-to-all-v", "-g", gpus, "-G", "2", "--compare", "nccl", "-b", "4K", "-e",
+                "4K", "-n", "2", "--format", "json"},
+               {"SIMULATED_GPUS=gpus=2"});
+  };
+  const Outcome outcome = bench_with("2");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const nlohmann::json report = nlohmann::json::parse(outcome.out);
+  EXPECT_EQ(report["device"], "cuda");
+  EXPECT_EQ(report["ranks"], 2);
+  EXPECT_EQ(report["results"][0]["wrong"], 0);
+  EXPECT_THAT(bench_with("3").err, ::testing::HasSubstr("this process sees 2"));
+}
+
 // Ranks that share a GPU may be found slow, so this asks only for right data.
 TEST_F(OnGpu, CheckMovesGpuMemoryInsideAndBetweenHosts) {
   const nlohmann::json report = report_of_two_hosts({"check", "--no-switches"});

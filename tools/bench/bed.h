@@ -20,7 +20,7 @@ struct Contender {
   std::shared_ptr<std::byte> in;
   std::shared_ptr<std::byte> out;  // null to run in place
   size_t capacity = 0;             // of each
-  std::function<void(const Collective&, const std::byte* in, std::byte* out, void* stream)> call;
+  std::function<void(const Workload&, const std::byte* in, std::byte* out, void* stream)> call;
   std::function<void()> take_turn = [] {};  // before its calls, and not timed
   std::optional<DataType> only_type;        // if it has no other, it gets as many bytes of this one
   bool is_yardstick = false;                // it only moves bytes, so there is no result to check
@@ -67,6 +67,9 @@ std::unique_ptr<Bed> make_host_bed(Communicator& comm);
 // Each round is a sample: L2 is flushed, and the calls run back to back on rotating buffers, as one graph or
 // as plain launches. The device is chosen by local rank.
 std::unique_ptr<Bed> make_cuda_bed(Communicator& comm, bool graphs);
+
+// Those that this process can use: 0 without a driver, or in a build without CUDA.
+int count_gpus();
 
 inline std::shared_ptr<std::byte> allocate_from_weft(Communicator& comm, size_t bytes, weft_memory memory) {
   void* buffer = nullptr;

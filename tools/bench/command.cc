@@ -3,7 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include <cmath>
+#include <atomic>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -12,10 +12,11 @@
 #include "support/error.h"
 #include "support/log.h"
 #include "support/text.h"
-#include "support/units.h"
 #include "tools/bench/algorithms.h"
 #include "tools/bench/nccl.h"
+#include "tools/bench/options.h"
 #include "tools/bench/page.h"
+#include "tools/bench/rank_threads.h"
 #include "tools/collective_names.h"
 #include "tools/number_option.h"
 #include "tools/output_file.h"
@@ -32,61 +33,6 @@ const std::map<std::string, BufferKind> kBufferKinds{
 const std::map<std::string, Format> kFormats{
     {"text", Format::text}, {"json", Format::json}, {"csv", Format::csv}};
 
-struct BenchOptions {
-  std::string collective;
-  std::string min_bytes;
-  std::string max_bytes;
-  double factor = 2;
-  std::string type = "float32";
-  std::string op = "sum";
-  int root = 0;
-  int calls = 0;
-  int warm_up_calls = 5;
-  int graph_launches = 0;
-  std::string device = "cpu";
-  std::string buffers = "ordinary";
-  bool in_place = false;
-  std::vector<std::string> algorithms;
-  std::string rival;
-  std::string format = "text";
-  std::optional<std::string> html;
-};
-
-std::vector<size_t> sizes_of(const BenchOptions& options) {
-  size_t first = parse_bytes(options.min_bytes.empty() ? "8" : options.min_bytes);
-  const size_t last = options.max_bytes.empty() ? std::max(first, 64 * kMiB) : parse_bytes(options.max_bytes);
-  if (options.min_bytes.empty()) first = std::min(first, last);
-  if (first > last)
-    fail(ErrorCode::invalid_argument, "-b {} is above -e {}", options.min_bytes, options.max_bytes);
-  std::vector<size_t> sizes;
-  for (size_t size = first; size <= last;) {
-    sizes.push_back(size);
-    const double next = static_cast<double>(size) * options.factor;
-    if (next >= static_cast<double>(last) + 1 || size == last) break;
-    size = std::max(size + 1, static_cast<size_t>(next));
-  }
-  return sizes;
-}
-
-// Every combination that the options name, without a size.
-std::vector<Collective> variants_of(const BenchOptions& options) {
-  const CollectiveKind kind = parse_collective(options.collective);
-  if (kind == CollectiveKind::barrier) return {{}};
-  const std::vector<ReduceOp> ops = parse_operators(options.op);
-  std::vector<Collective> variants;
-  for (const DataType type : parse_types(options.type)) {
-    for (const ReduceOp op : reduces(kind) ? ops : std::vector{ReduceOp::sum}) {
-      if (is_bitwise(op) && (is_floating(type) || !options.rival.empty())) continue;
-      variants.push_back({.root = has_root(kind) ? options.root : 0, .kind = kind, .type = type, .op = op});
-    }
-  }
-  if (variants.empty() && !options.rival.empty())
-    fail(ErrorCode::invalid_argument, "NCCL has no -o {}", options.op);
-  if (variants.empty())
-    fail(ErrorCode::invalid_argument, "-o {} needs an integer type, such as -d int32", options.op);
-  return variants;
-}
-
 // Several contenders take turns, so that a change in the machine hits them alike.
 bench::Method method_for(const BenchOptions& options, size_t bytes, size_t contenders) {
   constexpr int kPlainCudaRounds = 10;
@@ -95,45 +41,39 @@ bench::Method method_for(const BenchOptions& options, size_t bytes, size_t conte
   const int calls = options.calls > 0 ? options.calls : bench::default_calls(bytes, cuda ? 20 : 200);
   if (cuda)
     return {options.warm_up_calls, options.graph_launches > 0 ? options.graph_launches : kPlainCudaRounds,
-            calls};
+            calls, options.checks};
   const int rounds = contenders > 1 ? std::min(calls, kHostTurns) : 1;
-  return {options.warm_up_calls, rounds, (calls + rounds - 1) / rounds};
+  return {options.warm_up_calls, rounds, (calls + rounds - 1) / rounds, options.checks};
 }
 
-std::vector<Collective> calls_of(const std::vector<Collective>& variants, const std::vector<size_t>& sizes,
-                                 int ranks) {
-  std::vector<Collective> calls;
-  for (const Collective& variant : variants) {
-    for (const size_t bytes : sizes) {
-      const Collective call = bench::sized(variant, bytes, ranks);
-      const bool rounded_away = call.count == 0 && bytes > 0 && call.kind != CollectiveKind::barrier;
-      if (!rounded_away && (calls.empty() || calls.back() != call)) calls.push_back(call);
-    }
-  }
-  if (calls.empty())
-    fail(ErrorCode::invalid_argument, "{} holds no whole element for each rank; raise -e",
-         format_bytes(sizes.back()));
-  return calls;
+// What one call is timed with.
+struct Field {
+  Communicator& comm;
+  bench::Bed& bed;
+  const Planner planner;
+  const bench::Contender weft;
+  const std::optional<bench::Contender> rival;
+};
+
+// Without times: a row for the planner's choice, or for every algorithm that can serve the call.
+std::vector<bench::Row> rows_for(const Field& field, const Collective& call, bool every_algorithm) {
+  if (!is_planned(call.kind))
+    return {
+        {.collective = call, .algorithm = bench::planned_algorithm(field.comm, field.bed.memory(), call)}};
+  const Plan chosen = field.planner.choose(call);
+  std::vector<bench::Row> rows;
+  for (const Plan& plan : every_algorithm ? bench::runnable_plans(field.planner, call) : std::vector{chosen})
+    rows.push_back({call, {}, std::string(plan.name), plan.predicted_us, plan.name == chosen.name});
+  return rows;
 }
 
-std::vector<Plan> plans_for(const BenchOptions& options, const Planner& planner, const Collective& call) {
-  if (options.algorithms.empty()) return {planner.choose(call)};
-  std::vector<Plan> plans = bench::runnable_plans(planner, call);
-  std::erase_if(plans, [&](const Plan& plan) {
-    return std::ranges::none_of(options.algorithms,
-                                [&](const auto& name) { return name == "all" || name == plan.name; });
-  });
-  return plans;
-}
-
-void check_algorithms(const BenchOptions& options, const Planner& planner,
-                      const std::vector<Collective>& calls) {
+void check_algorithms(const BenchOptions& options, const Field& field, const std::vector<Collective>& calls) {
   if (options.algorithms.empty()) return;
-  if (!planner.job().options.algorithm.empty())
+  if (!field.planner.job().options.algorithm.empty())
     fail(ErrorCode::invalid_argument, "WEFT_ALGORITHM overrules --algorithm; unset it");
   std::set<std::string> known;
   for (const Collective& call : calls) {
-    for (const Plan& plan : bench::runnable_plans(planner, call)) known.emplace(plan.name);
+    for (const bench::Row& row : rows_for(field, call, true)) known.insert(row.algorithm);
   }
   for (const std::string& name : options.algorithms) {
     if (name != "all" && !known.contains(name))
@@ -142,33 +82,30 @@ void check_algorithms(const BenchOptions& options, const Planner& planner,
   }
 }
 
-// What one call is timed with.
-struct Field {
-  const Planner planner;
-  const bench::Contender weft;
-  const std::optional<bench::Contender> rival;
-};
-
-std::vector<bench::Row> race(const BenchOptions& options, Communicator& comm, bench::Bed& bed,
-                             const Field& field, const Collective& call) {
-  const std::vector<Plan> plans = plans_for(options, field.planner, call);
-  if (plans.empty()) return {};
+std::vector<bench::Row> race(const BenchOptions& options, const Field& field, const Collective& call) {
+  const bool sweeps = !options.algorithms.empty();
+  std::vector<bench::Row> rows = rows_for(field, call, sweeps);
+  std::erase_if(rows, [&](const bench::Row& row) {
+    return sweeps && std::ranges::none_of(options.algorithms, [&](const std::string& name) {
+             return name == "all" || name == row.algorithm;
+           });
+  });
+  if (rows.empty()) return {};
   std::vector<bench::Contender> contenders;
-  contenders.reserve(plans.size() + 1);
-  for (const Plan& plan : plans) {
-    contenders.push_back(options.algorithms.empty() ? field.weft
-                                                    : bench::pinned(field.weft, comm, bed.memory(), call.kind,
-                                                                    std::string(plan.name)));
+  contenders.reserve(rows.size() + 1);
+  for (const bench::Row& row : rows) {
+    contenders.push_back(
+        sweeps && is_planned(call.kind)
+            ? bench::pinned(field.weft, field.comm, field.bed.memory(), call.kind, row.algorithm)
+            : field.weft);
   }
   if (field.rival) contenders.push_back(*field.rival);
-  const std::vector<bench::Measurement> times = bench::measure(
-      comm, bed, call, contenders, method_for(options, call.whole_bytes(comm.size()), contenders.size()));
-  std::vector<bench::Row> rows;
-  rows.reserve(plans.size());
-  for (size_t index = 0; index < plans.size(); ++index) {
-    rows.push_back({call, times[index], std::string(plans[index].name), plans[index].predicted_us,
-                    plans[index].name == field.planner.choose(call).name,
-                    field.rival ? std::optional(times.back()) : std::nullopt});
+  const std::vector<bench::Measurement> times =
+      bench::measure(field.comm, field.bed, call, contenders,
+                     method_for(options, call.whole_bytes(field.comm.size()), contenders.size()));
+  for (size_t index = 0; index < rows.size(); ++index) {
+    rows[index].measurement = times[index];
+    if (field.rival) rows[index].rival = times.back();
   }
   return rows;
 }
@@ -196,39 +133,35 @@ class ThroughCommunicator final : public Bootstrap {
   Communicator& comm_;
 };
 
-int run_bench(const BenchOptions& options) {
-  const std::vector<size_t> sizes = sizes_of(options);
-  const std::vector<Collective> variants = variants_of(options);
-  const bool cuda = options.device == "cuda";
-  if (options.graph_launches > 0 && !cuda) fail(ErrorCode::invalid_argument, "-G needs --device cuda");
-  if (!options.rival.empty() && !cuda)
-    fail(ErrorCode::invalid_argument, "--compare nccl needs --device cuda");
-
-  Communicator comm;
+// Returns whether every result was right.
+bool run_rank(const BenchOptions& options, const std::vector<Collective>& variants,
+              const std::vector<size_t>& sizes, Communicator& comm) {
   std::optional<OutputFile> page;
   if (options.html && comm.rank() == 0) page.emplace("--html", *options.html);
   if (options.root >= comm.size())
     fail(ErrorCode::invalid_argument, "-r {} is not one of the {} ranks", options.root, comm.size());
   const std::vector<Collective> calls = calls_of(variants, sizes, comm.size());
 
-  const std::unique_ptr<bench::Bed> bed =
-      cuda ? bench::make_cuda_bed(comm, options.graph_launches > 0) : bench::make_host_bed(comm);
+  const std::unique_ptr<bench::Bed> bed = options.device == "cuda"
+                                              ? bench::make_cuda_bed(comm, options.graph_launches > 0)
+                                              : bench::make_host_bed(comm);
   const bench::Contender weft = bench::weft_contender("weft", comm, *bed, sizes.back(),
                                                       kBufferKinds.at(options.buffers), options.in_place);
-  const Field field{bench::planner_of(comm, bed->memory()), weft,
+  const Field field{comm, *bed, bench::planner_of(comm, bed->memory()), weft,
                     options.rival.empty() ? std::nullopt : std::optional(bench::nccl_contender(comm, weft))};
-  check_algorithms(options, field.planner, calls);
+  check_algorithms(options, field, calls);
   std::optional<bench::Report> report;
   if (comm.rank() == 0) {
     const bool in_place = options.in_place || calls.front().kind == CollectiveKind::broadcast;
-    report.emplace(kFormats.at(options.format),
-                   bench::RunDescription{command_name(calls.front().kind), comm.size(), options.device,
-                                         bed->describe(), options.buffers, in_place,
-                                         !options.algorithms.empty(), field.rival ? field.rival->name : ""});
+    report.emplace(
+        kFormats.at(options.format),
+        bench::RunDescription{command_name(calls.front().kind), comm.size(), options.device, bed->describe(),
+                              options.buffers, in_place, !options.algorithms.empty(),
+                              field.rival ? field.rival->name : "", options.checks > 0});
   }
   uint64_t wrong = 0;
   for (const Collective& call : calls) {
-    for (const bench::Row& row : race(options, comm, *bed, field, call)) {
+    for (const bench::Row& row : race(options, field, call)) {
       wrong += row.measurement.wrong;
       if (report) report->add(row);
     }
@@ -244,7 +177,44 @@ int run_bench(const BenchOptions& options) {
       page->write(bench::to_html(report->run(), report->rows(), pairs, *view.topology));
     comm.barrier();  // a launcher would end rank 0 at the first failed exit
   }
-  return wrong == 0 ? kExitSuccess : kExitFailure;
+  return wrong == 0;
+}
+
+// A command line from nccl-tests has -g and means GPUs, but it should also run where there are none.
+std::string device_for_gpus_option(Communicator& processes) {
+  std::array gpus{bench::count_gpus()};
+  processes.all_reduce(gpus, WEFT_MAX);
+  if (gpus[0] > 0) return "cuda";
+  if (processes.rank() == 0) warn("-g asks for GPUs, but this job has none, so its ranks use host memory");
+  return "cpu";
+}
+
+void check_device(const BenchOptions& options) {
+  if (options.device != "cuda") {
+    if (options.graph_launches > 0) fail(ErrorCode::invalid_argument, "-G needs --device cuda");
+    if (!options.rival.empty()) fail(ErrorCode::invalid_argument, "--compare nccl needs --device cuda");
+    return;
+  }
+  // On one GPU, a thread's cudaFree would wait for another's kernel, which waits for that thread.
+  if (const int gpus = bench::count_gpus(); gpus > 0 && options.gpus > gpus) {
+    fail(ErrorCode::invalid_argument,
+         "-g {} needs that many GPUs, but this process sees {}. Lower -g, or let processes share a GPU with "
+         "`weft run -n {} -- weft bench ... -g 1`",
+         *options.gpus, gpus, *options.gpus);
+  }
+}
+
+int run_bench(BenchOptions options) {
+  const std::vector<size_t> sizes = sizes_of(options);
+  const std::vector<Collective> variants = variants_of(options);
+  Communicator processes;
+  if (options.device.empty()) options.device = options.gpus ? device_for_gpus_option(processes) : "cpu";
+  check_device(options);
+  std::atomic<bool> all_right = true;
+  bench::run_rank_threads(processes, options.gpus.value_or(1), [&](Communicator& comm) {
+    if (!run_rank(options, variants, sizes, comm)) all_right = false;
+  });
+  return all_right ? kExitSuccess : kExitFailure;
 }
 
 }  // namespace
@@ -252,11 +222,13 @@ int run_bench(const BenchOptions& options) {
 Action define_bench(CLI::App& command) {
   const auto options = std::make_shared<BenchOptions>();
   command.option_defaults()->always_capture_default();
-  command.add_option("collective", options->collective, kCollectiveChoices)->required();
+  command.add_option("collective", options->collective, kBenchmarkChoices)->required();
   command.add_option("-b,--minbytes", options->min_bytes, "First size of the whole buffer (8)");
   command.add_option("-e,--maxbytes", options->max_bytes, "Last size (64M)");
-  command.add_option("-f,--stepfactor", options->factor, "Factor between sizes")
-      ->check(number_between(1.01, 1e9));
+  command
+      .add_option("-f,--stepfactor", options->factor, "Factor between sizes (2); above 1, it wins over -i")
+      ->check(number_between(1, 1e9));
+  command.add_option("-i,--stepbytes", options->step_bytes, "Fixed step between sizes, in place of a factor");
   command.add_option("-d,--datatype", options->type, "Element type, or all");
   command.add_option("-o,--op", options->op, "Operator, or all");
   command.add_option("-r,--root", options->root, "Root of a broadcast, reduce, gather or scatter")
@@ -272,7 +244,13 @@ Action define_bench(CLI::App& command) {
       .add_option("-G,--cudagraph", options->graph_launches,
                   "Capture the calls in a CUDA graph, and launch it so often")
       ->check(CLI::Range(0, 10'000'000));
-  command.add_option("--device", options->device, "Where the buffers are")
+  command
+      .add_option("-c,--check", options->checks, "Further calls a size whose results are checked; 0: none")
+      ->check(CLI::Range(0, 10'000'000));
+  command.add_option("-g,--ngpus", options->gpus, "GPUs in each process, each of which is a rank (1)")
+      ->check(CLI::Range(1, 1024));
+  command
+      .add_option("--device", options->device, "Where the buffers are (cpu; with -g, cuda if there are GPUs)")
       ->check(CLI::IsMember({"cpu", "cuda"}));
   command.add_option("--buffers", options->buffers, "malloc or cudaMalloc; weft_alloc; or weft_register")
       ->check(CLI::IsMember(kBufferKinds));

@@ -54,7 +54,7 @@ class CudaBed final : public Bed {
     const std::function<void()> launch = launcher([&, calls, stride, places] {
       for (int call = 0; call < calls; ++call) {
         const auto [in, out] = contender.buffers(workload, call % places * stride);
-        contender.call(workload.collective(), in, out, stream_.get());
+        contender.call(workload, in, out, stream_.get());
       }
     });
     return
@@ -66,7 +66,7 @@ class CudaBed final : public Bed {
     cuda::check(cudaMemsetAsync(buffers.out, kSpoiledByte, workload.output_bytes(), stream_.get()),
                 "cudaMemset");
     upload(workload, buffers.in, workload.input_bytes());
-    time_us(launcher([&] { contender.call(workload.collective(), buffers.in, buffers.out, stream_.get()); }));
+    time_us(launcher([&] { contender.call(workload, buffers.in, buffers.out, stream_.get()); }));
     const std::span<std::byte> output = host_copy(workload.output_bytes());
     copy(output.data(), buffers.out, output.size());
     return workload.count_wrong(output);
@@ -95,12 +95,14 @@ class CudaBed final : public Bed {
     if (!graphs_) return calls;
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t executable = nullptr;
+    comm_.barrier();  // ranks may be threads, and none is to wait for its GPU while another captures
     cuda::check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal),
                 "cudaStreamBeginCapture");
     calls();
     cuda::check(cudaStreamEndCapture(stream_.get(), &graph), "cudaStreamEndCapture");
     cuda::check(cudaGraphInstantiateWithFlags(&executable, graph, 0), "cudaGraphInstantiate");
     cudaGraphDestroy(graph);
+    comm_.barrier();
     return [this, owned = std::shared_ptr<CUgraphExec_st>(executable, cudaGraphExecDestroy)] {
       cuda::check(cudaGraphLaunch(owned.get(), stream_.get()), "cudaGraphLaunch");
     };
@@ -131,6 +133,11 @@ class CudaBed final : public Bed {
 };
 
 }  // namespace
+
+int count_gpus() {
+  int devices = 0;
+  return cudaGetDeviceCount(&devices) == cudaSuccess ? devices : 0;
+}
 
 std::unique_ptr<Bed> make_cuda_bed(Communicator& comm, bool graphs) {
   return std::make_unique<CudaBed>(comm, graphs);

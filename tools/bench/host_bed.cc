@@ -49,7 +49,7 @@ class HostBed final : public Bed {
     comm_.barrier();
     comm_.barrier();  // the first may have had sleepers to wake
     const Clock::time_point start = Clock::now();
-    contender.call(workload.collective(), in, out, WEFT_HOST);
+    contender.call(workload, in, out, WEFT_HOST);
     return Seconds(Clock::now() - start).count() * 1e6;
   }
 

@@ -7,6 +7,53 @@
 #include "support/units.h"
 
 namespace weft::bench {
+namespace {
+
+void call_all_to_all_v(weft_comm* comm, const Workload& workload, const std::byte* in, std::byte* out,
+                       void* stream) {
+  const Parts& sent = workload.sent();
+  const Parts& received = workload.received();
+  check(weft_all_to_all_v(comm, in, sent.counts.data(), sent.offsets.data(), out, received.counts.data(),
+                          received.offsets.data(), static_cast<weft_dtype>(workload.collective().type),
+                          stream));
+}
+
+void call_send_recv(weft_comm* comm, const Workload& workload, const std::byte* in, std::byte* out,
+                    void* stream) {
+  const size_t count = workload.collective().count;
+  const auto dtype = static_cast<weft_dtype>(workload.collective().type);
+  const std::array transfers{
+      weft_transfer{WEFT_SEND, next_in_ring(workload.rank(), workload.ranks()), const_cast<std::byte*>(in),
+                    count, dtype},
+      weft_transfer{WEFT_RECV, previous_in_ring(workload.rank(), workload.ranks()), out, count, dtype}};
+  check(weft_exchange(comm, transfers.data(), transfers.size(), stream));
+}
+
+uint64_t count_wrong_on_all_ranks(Communicator& comm, Bed& bed, const Contender& contender,
+                                  const Workload& workload, int checks) {
+  std::array<uint64_t, 1> wrong{};
+  for (int done = 0; done < checks && wrong[0] == 0; ++done) {
+    wrong[0] = bed.count_wrong(contender, workload);
+    comm.all_reduce(wrong);
+  }
+  return wrong[0];
+}
+
+Measurement summarize(std::vector<double> times, int rounds, uint64_t wrong) {
+  const auto sort_for_median = [](std::span<double> samples) {
+    std::ranges::sort(samples);
+    return samples[samples.size() / 2];
+  };
+  Measurement result{.wrong = wrong};
+  const size_t per_round = times.size() / rounds;
+  for (int round = 0; round < rounds; ++round)
+    result.round_us.push_back(sort_for_median(std::span(times).subspan(round * per_round, per_round)));
+  result.median_us = sort_for_median(times);
+  result.p99_us = times[divide_up(times.size() * 99, 100) - 1];
+  return result;
+}
+
+}  // namespace
 
 void call_weft(weft_comm* comm, const Collective& collective, weft_op scaled_sum, const std::byte* in,
                std::byte* out, void* stream) {
@@ -60,13 +107,10 @@ std::vector<Measurement> measure(Communicator& comm, Bed& bed, const Collective&
   for (size_t index = 0; index < contenders.size(); ++index) {
     const Contender& contender = contenders[index];
     contender.take_turn();
-    std::array<uint64_t, 1> wrong{
-        contender.is_yardstick ? 0 : bed.count_wrong(contender, workload_of(contender))};
-    comm.all_reduce(wrong);
-    std::vector<double>& times = samples[index];
-    comm.all_reduce(times, WEFT_MAX);
-    std::ranges::sort(times);
-    results.push_back({times[times.size() / 2], times[divide_up(times.size() * 99, 100) - 1], wrong[0]});
+    const uint64_t wrong = count_wrong_on_all_ranks(comm, bed, contender, workload_of(contender),
+                                                    contender.is_yardstick ? 0 : method.checks);
+    comm.all_reduce(samples[index], WEFT_MAX);
+    results.push_back(summarize(std::move(samples[index]), method.rounds, wrong));
   }
   return results;
 }
@@ -87,13 +131,18 @@ Contender weft_contender(std::string name, Communicator& comm, Bed& bed, size_t 
   const auto scaled_sum = std::make_shared<ScaledSum>(Workload::factor(comm.rank()));
   return {std::move(name), bed.allocate(capacity, kind), in_place ? nullptr : bed.allocate(capacity, kind),
           capacity,
-          [comm = comm.get(), scaled_sum](const Collective& collective, const std::byte* in, std::byte* out,
+          [comm = comm.get(), scaled_sum](const Workload& workload, const std::byte* in, std::byte* out,
                                           void* stream) {
-            call_weft(comm, collective, *scaled_sum, in, out, stream);
+            switch (workload.collective().kind) {
+              case CollectiveKind::all_to_all_v: return call_all_to_all_v(comm, workload, in, out, stream);
+              case kSendRecv: return call_send_recv(comm, workload, in, out, stream);
+              default: return call_weft(comm, workload.collective(), *scaled_sum, in, out, stream);
+            }
           }};
 }
 
 std::string planned_algorithm(Communicator& comm, weft_memory memory, const Collective& collective) {
+  if (!is_planned(collective.kind)) return "direct";
   const ScaledSum scaled_sum(1);
   weft_plan_info info{.struct_size = sizeof info};
   check(weft_plan(comm.get(), static_cast<weft_collective>(collective.kind), collective.count,

@@ -12,13 +12,15 @@ struct Method {
   int rounds =
       1;  // the contenders take turns round by round, so that a change in the machine hits them alike
   int calls_per_round = 20;
+  int checks = 1;  // further calls whose results are checked, up to the first that is wrong
 };
 
 // Over the samples, each of which is its slowest rank's.
 struct Measurement {
   double median_us = 0;
   double p99_us = 0;
-  uint64_t wrong = 0;  // elements, on all ranks together
+  uint64_t wrong = 0;            // elements, on all ranks together
+  std::vector<double> round_us;  // the median of each round
 };
 
 // Collective. One result for each contender, the same on every rank.
@@ -34,9 +36,10 @@ Collective sized(Collective collective, size_t bytes, int ranks);
 Contender weft_contender(std::string name, Communicator& comm, Bed& bed, size_t most_bytes, BufferKind kind,
                          bool in_place = false);
 
+// The name of what the communicator runs for this call.
 std::string planned_algorithm(Communicator& comm, weft_memory memory, const Collective& collective);
 
-// `scaled_sum` is used if the collective's operator is that.
+// For the kinds of weft_collective. `scaled_sum` is used if the collective's operator is that.
 void call_weft(weft_comm* comm, const Collective& collective, weft_op scaled_sum, const std::byte* in,
                std::byte* out, void* stream);
 

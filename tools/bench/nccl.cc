@@ -8,12 +8,12 @@ namespace {
 
 class PlainNccl {
  public:
-  explicit PlainNccl(Communicator& weft) : rank_(weft.rank()), ranks_(weft.size()) {
+  explicit PlainNccl(Communicator& weft) : rank_(weft.rank()) {
     nccl::UniqueId id{};
     if (rank_ == 0) nccl_.check(nccl_.make_id(&id), "ncclGetUniqueId");
     check(weft_broadcast(weft.get(), &id, sizeof id, WEFT_UINT8, 0, WEFT_HOST));
     nccl::Config config;
-    nccl_.check(nccl_.init(&comm_, ranks_, id, rank_, &config), "its start-up");
+    nccl_.check(nccl_.init(&comm_, weft.size(), id, rank_, &config), "its start-up");
   }
   PlainNccl(const PlainNccl&) = delete;
   PlainNccl& operator=(const PlainNccl&) = delete;
@@ -25,7 +25,8 @@ class PlainNccl {
     return fmt::format("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
   }
 
-  void call(const Collective& call, const std::byte* in, std::byte* out, nccl::Stream stream) const {
+  void call(const Workload& workload, const std::byte* in, std::byte* out, nccl::Stream stream) const {
+    const Collective& call = workload.collective();
     const auto type = static_cast<nccl::Type>(call.type);
     auto op = static_cast<nccl::Op>(call.op);
     const bool is_scaled = call.op == ReduceOp::scaled_sum;
@@ -49,7 +50,7 @@ class PlainNccl {
           return nccl_.broadcast(in, out, call.count, type, call.root, comm_, stream);
         // NCCL has none, and its users reduce one element.
         case CollectiveKind::barrier: return nccl_.all_reduce(out, out, 1, nccl::kByte, 0, comm_, stream);
-        default: return deal_parts(call, in, out, stream);
+        default: return send_and_receive(workload, in, out, stream);
       }
     };
     nccl_.check(enqueue(), "a timed call");
@@ -57,27 +58,23 @@ class PlainNccl {
   }
 
  private:
-  // Gather, scatter and all-to-all, as nccl-tests makes them from sends and receives.
-  nccl::Result deal_parts(const Collective& call, const std::byte* in, std::byte* out,
-                          nccl::Stream stream) const {
-    const size_t bytes = call.bytes();
+  // As nccl-tests does for the calls that NCCL has no function for.
+  nccl::Result send_and_receive(const Workload& workload, const std::byte* in, std::byte* out,
+                                nccl::Stream stream) const {
     nccl_.check(nccl_.group_start(), "ncclGroupStart");
-    for (int peer = 0; peer < ranks_; ++peer) {
-      if (call.has_input(rank_) && call.has_output(peer))
-        nccl_.check(nccl_.send(in + (input_has_parts(call.kind) ? peer * bytes : 0), bytes, nccl::kByte, peer,
-                               comm_, stream),
-                    "ncclSend");
-      if (call.has_input(peer) && call.has_output(rank_))
-        nccl_.check(nccl_.receive(out + (output_has_parts(call.kind) ? peer * bytes : 0), bytes, nccl::kByte,
-                                  peer, comm_, stream),
-                    "ncclRecv");
-    }
+    workload.for_each_transfer(
+        in, out,
+        [&](int peer, const std::byte* part, size_t bytes) {
+          nccl_.check(nccl_.send(part, bytes, nccl::kByte, peer, comm_, stream), "ncclSend");
+        },
+        [&](int peer, std::byte* part, size_t bytes) {
+          nccl_.check(nccl_.receive(part, bytes, nccl::kByte, peer, comm_, stream), "ncclRecv");
+        });
     return nccl_.group_end();
   }
 
   const nccl::Library& nccl_ = nccl::Library::get();
   int rank_;
-  int ranks_;
   nccl::Comm comm_ = nullptr;
 };
 
@@ -86,8 +83,8 @@ class PlainNccl {
 Contender nccl_contender(Communicator& comm, const Contender& weft) {
   const auto nccl = std::make_shared<const PlainNccl>(comm);
   return {nccl->name(), weft.in, weft.out, weft.capacity,
-          [nccl](const Collective& call, const std::byte* in, std::byte* out, void* stream) {
-            nccl->call(call, in, out, stream);
+          [nccl](const Workload& workload, const std::byte* in, std::byte* out, void* stream) {
+            nccl->call(workload, in, out, stream);
           }};
 }
 

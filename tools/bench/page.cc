@@ -72,6 +72,7 @@ class BenchPage {
                  label_of(row), row.algorithm, loss, best.algorithm)});
       }
     }
+    if (!run_.checks_results) notices.push_back({Tone::doubt, "No result was checked.", ""});
     if (notices.empty()) notices.push_back({Tone::good, "Every result was right.", ""});
     if (!speedups.empty()) {
       const auto losses = std::ranges::count_if(speedups, [](double speedup) { return speedup < 1; });
@@ -150,7 +151,7 @@ class BenchPage {
       if (!row.is_planned) continue;
       const std::string variant = variant_of(row.collective);
       plot(is_one_variant ? "Weft, as planned" : variant, row, row.measurement.median_us);
-      if (is_one_variant) plot("predicted", row, row.predicted_us, true);
+      if (is_one_variant && row.predicted_us) plot("predicted", row, *row.predicted_us, true);
       if (row.rival) plot(is_one_variant ? run_.rival : variant + ", NCCL", row, row.rival->median_us);
     }
     std::vector<html::Markup> charts;
@@ -181,12 +182,13 @@ class BenchPage {
     if (!run_.rival.empty()) header.insert(header.end(), {"NCCL, µs", "speedup"});
     std::vector<html::Row> lines;
     for (const Row& row : rows_) {
-      const auto& [median_us, p99_us, wrong] = row.measurement;
+      const double median_us = row.measurement.median_us;
       html::Row& line = lines.emplace_back(
           html::Row{format_bytes(bytes_of(row)), variant_of(row.collective),
                     row.algorithm + (run_.sweeps && row.is_planned ? " (planned)" : ""), rounded(median_us),
-                    rounded(p99_us), rounded(row.predicted_us),
-                    rounded(bus_bandwidth(row.collective, run_.ranks, median_us)), std::to_string(wrong)});
+                    rounded(row.measurement.p99_us), row.predicted_us ? rounded(*row.predicted_us) : "N/A",
+                    rounded(bus_bandwidth(row.collective, run_.ranks, median_us)),
+                    run_.checks_results ? std::to_string(row.measurement.wrong) : "N/A"});
       if (row.rival)
         line.insert(line.end(), {rounded(row.rival->median_us), rounded(row.rival->median_us / median_us)});
     }

@@ -23,7 +23,7 @@ std::vector<PairRate> measure_pairs(Communicator& comm, Bed& bed, int host, size
                                                 : checking::sample_pairs(comm.size(), 0)) {
     int peer = -1;
     for (const auto [from, to] : matching) peer = from == comm.rank() ? to : to == comm.rank() ? from : peer;
-    exchange.call = [&](const Collective&, const std::byte* in, std::byte* out, void* stream) {
+    exchange.call = [&](const Workload&, const std::byte* in, std::byte* out, void* stream) {
       if (peer >= 0)
         comm.exchange(
             std::array{weft_transfer{WEFT_SEND, peer, const_cast<std::byte*>(in), bytes, WEFT_UINT8},

@@ -39,6 +39,9 @@ constexpr auto kColumns = std::to_array<Column>({{"bytes", "size", "(B)", 11},
 Json fields_of(const Row& row, const RunDescription& run) {
   const Collective& collective = row.collective;
   const double time_us = row.measurement.median_us;
+  const auto wrong_in = [&](const Measurement& measurement) {
+    return run.checks_results ? Json(measurement.wrong) : Json();
+  };
   Json fields{{"bytes", collective.whole_bytes(run.ranks)},
               {"count", collective.count},
               {"type", name_of(collective.type)},
@@ -47,21 +50,22 @@ Json fields_of(const Row& row, const RunDescription& run) {
               {"p99_us", row.measurement.p99_us},
               {"algbw_gbps", static_cast<double>(collective.whole_bytes(run.ranks)) / time_us / 1e3},
               {"busbw_gbps", bus_bandwidth(collective, run.ranks, time_us)},
-              {"wrong", row.measurement.wrong},
+              {"wrong", wrong_in(row.measurement)},
               {"algorithm", row.algorithm},
-              {"predicted_us", row.predicted_us},
+              {"predicted_us", row.predicted_us ? Json(*row.predicted_us) : Json()},
               {"planned", row.is_planned}};
   if (run.rival.empty()) return fields;
   const Measurement rival = row.rival.value_or(Measurement{});
   fields["nccl_time_us"] = rival.median_us;
   fields["nccl_busbw_gbps"] = bus_bandwidth(collective, run.ranks, rival.median_us);
-  fields["nccl_wrong"] = rival.wrong;
+  fields["nccl_wrong"] = wrong_in(rival);
   fields["speedup"] = rival.median_us / time_us;
   return fields;
 }
 
 // Every cell is a number or one of Weft's own names, so none needs quoting.
 std::string cell_of(const Json& value, int decimals) {
+  if (value.is_null()) return "N/A";
   return value.is_string()         ? value.get<std::string>()
          : value.is_number_float() ? fmt::format("{:.{}f}", value.get<double>(), decimals)
                                    : value.dump();
@@ -93,9 +97,10 @@ std::string RunDescription::headline() const {
 
 double bus_bandwidth(const Collective& collective, int ranks, double time_us) {
   const CollectiveKind kind = collective.kind;
-  const double factor = kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce
-                            ? 1
-                            : (kind == CollectiveKind::all_reduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
+  const double factor =
+      kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce || kind == kSendRecv
+          ? 1
+          : (kind == CollectiveKind::all_reduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
   return factor * static_cast<double>(collective.whole_bytes(ranks)) / time_us / 1e3;
 }
 

@@ -20,6 +20,7 @@ struct RunDescription {
   bool in_place = false;
   bool sweeps = false;  // a size may have a row for each algorithm
   std::string rival;    // "NCCL 2.28.9", if it is timed too
+  bool checks_results = true;
 
   // "all-reduce on 4 ranks: host memory, ordinary buffers, out of place"
   std::string headline() const;
@@ -29,8 +30,8 @@ struct Row {
   Collective collective;
   Measurement measurement;
   std::string algorithm;
-  double predicted_us = 0;
-  bool is_planned = true;  // the planner's own choice
+  std::optional<double> predicted_us;  // for the calls that the cost model covers
+  bool is_planned = true;              // the planner's own choice
   std::optional<Measurement> rival;
 };
 

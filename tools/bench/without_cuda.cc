@@ -11,6 +11,7 @@ namespace {
 
 }  // namespace
 
+int count_gpus() { return 0; }
 std::unique_ptr<Bed> make_cuda_bed(Communicator&, bool) { refuse(); }
 Contender nccl_contender(Communicator&, const Contender&) { refuse(); }
 

@@ -72,6 +72,9 @@ Workload::Workload(const Collective& collective, int rank, int ranks, Floats flo
   }
   if (reduces(collective.kind))
     reduced_ = reference::reduce(collective.type, collective.op, patterns_, factors);
+  if (!is_point_to_point(collective.kind)) return;
+  sent_ = Parts::sent_by(rank, collective, ranks);
+  received_ = Parts::received_by(rank, collective, ranks);
 }
 
 void Workload::fill(std::span<std::byte> input) const {
@@ -82,6 +85,7 @@ void Workload::fill(std::span<std::byte> input) const {
 }
 
 size_t Workload::count_wrong(std::span<const std::byte> output) const {
+  if (is_point_to_point(collective_.kind)) return count_wrong_in_parts(output);
   const size_t part = collective_.bytes();
   const size_t first = input_has_parts(collective_.kind) ? rank_ * part : 0;
   if (!collective_.has_output(rank_)) return 0;
@@ -90,6 +94,17 @@ size_t Workload::count_wrong(std::span<const std::byte> output) const {
   size_t wrong = 0;
   for (int peer = 0; peer < ranks_; ++peer)
     wrong += count_wrong(output.subspan(peer * part, part), patterns_[peer], first);
+  return wrong;
+}
+
+size_t Workload::count_wrong_in_parts(std::span<const std::byte> output) const {
+  const size_t size = size_of(collective_.type);
+  size_t wrong = 0;
+  for (int peer = 0; peer < ranks_; ++peer) {
+    if (received_.counts[peer] == 0) continue;
+    wrong += count_wrong(output.subspan(received_.offsets[peer] * size, received_.counts[peer] * size),
+                         patterns_[peer], Parts::sent_by(peer, collective_, ranks_).offsets[rank_] * size);
+  }
   return wrong;
 }
 
