@@ -18,7 +18,7 @@ set(test_sources ${googletest}/src/gtest-all.cc ${googletest}/src/gtest_main.cc
 set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS "-O0;-w")
 
 add_executable(arm_test ${test_sources} ${weft_host_kernel_sources}
-                        ${root}/tools/bench/reference.cc ${root}/tools/bench/workload.cc)
+                        ${root}/tools/bench/reference.cc ${root}/tools/bench/traffic.cc ${root}/tools/bench/workload.cc)
 target_include_directories(arm_test PRIVATE ${root} ${googletest} ${googletest}/include)
 target_compile_definitions(arm_test PRIVATE FMT_HEADER_ONLY HWY_COMPILE_ONLY_STATIC)
 target_link_options(arm_test PRIVATE -static)
