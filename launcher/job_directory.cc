@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <ctime>
 
 #include "control/settings.h"
@@ -15,6 +14,7 @@
 #include "support/log.h"
 #include "support/random.h"
 #include "support/text.h"
+#include "support/user_files.h"
 #include "topology/discover/processors.h"
 #include "topology/read/paste.h"
 
@@ -47,10 +47,6 @@ FileDescriptor write_file(const fs::path& job, const char* name, std::string_vie
   }
   fs::rename(unfinished, job / name);
   return file;
-}
-
-bool is_own(const struct stat& status, mode_t closed_to_others) {
-  return status.st_uid == ::geteuid() && (status.st_mode & closed_to_others) == 0;
 }
 
 // Those above the jobs' folder may be a colleague's, as a project's is. Their owner can at most put another
@@ -119,12 +115,8 @@ bool is_abandoned(const fs::path& job) {
 
 fs::path jobs_folder() {
   if (const std::string& given = process_settings().jobs_dir; !given.empty()) return fs::absolute(given);
-  const char* state = std::getenv("XDG_STATE_HOME");
-  if (state != nullptr && *state == '/') return fs::path(state) / "weft/jobs";
-  const char* home = std::getenv("HOME");
-  if (home == nullptr || *home != '/')
-    return fs::temp_directory_path() / fmt::format("weft-{}/jobs", ::geteuid());
-  return fs::path(home) / ".local/state/weft/jobs";
+  if (const std::optional<fs::path> state = state_folder()) return *state / "jobs";
+  return fs::temp_directory_path() / fmt::format("weft-{}/jobs", ::geteuid());
 }
 
 std::string new_job_id() {
