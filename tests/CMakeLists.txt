@@ -13,7 +13,9 @@ target_compile_definitions(weft_test_harness PUBLIC
 
 add_library(weft_test_main STATIC harness/main.cc)
 target_link_libraries(weft_test_main PUBLIC weft_test_harness)
-set(weft_test_environment WEFT_JOBS_DIR=${PROJECT_BINARY_DIR}/jobs)
+# Jobs' records and saved tuning tables stay apart from the user's own.
+set(weft_test_environment XDG_STATE_HOME=${PROJECT_BINARY_DIR}/state)
+target_compile_definitions(weft_test_main PRIVATE WEFT_TEST_STATE="${PROJECT_BINARY_DIR}/state")
 
 option(WEFT_COVERAGE "Count the lines of runtime/cuda that run" OFF)
 if(WEFT_COVERAGE)

@@ -13,6 +13,8 @@ class FailSkips final : public testing::EmptyTestEventListener {
 }  // namespace
 
 int main(int argc, char** argv) {
+  ::setenv("XDG_STATE_HOME", WEFT_TEST_STATE,
+           1);  // also without ctest, keep off the user's saved tuning tables
   testing::InitGoogleMock(&argc, argv);
   if (const char* const fails = std::getenv("SKIPS_FAIL"); fails != nullptr && *fails == '1')
     testing::UnitTest::GetInstance()->listeners().Append(new FailSkips);

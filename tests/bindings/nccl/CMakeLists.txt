@@ -26,7 +26,8 @@ add_dependencies(nccl_scenarios weft-nccl weft_command)
 function(weft_nccl_scenario scenario report)
   add_test(NAME NcclFrontEndOnGpu.${scenario}
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_gpu.sh ${PROJECT_BINARY_DIR} ${scenario} ${report})
-  set_tests_properties(NcclFrontEndOnGpu.${scenario} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+  set_tests_properties(NcclFrontEndOnGpu.${scenario} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300
+                       ENVIRONMENT ${weft_test_environment})
 endfunction()
 weft_nccl_scenario(graph "took 1 and passed on 0")
 weft_nccl_scenario(group "took 2 and passed on 2")
