@@ -2,8 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "collectives/candidates.h"
 #include "support/json/json_codec.h"
@@ -175,19 +177,52 @@ JobShape JobShape::of(const JobModel& job) {
           .reproducible = job.options.reproducible};
 }
 
+std::string JobShape::hash() const {
+  return fingerprint(Writer::encode(StoredShape{*this}).dump()).substr(2);
+}
+
 std::vector<TunedChoice> choices_between(CollectiveKind kind, std::span<const Winner> winners) {
+  if (winners.empty()) return {};
+  constexpr uint64_t kLongestElement = 8;
+  uint64_t next = winners.front().bytes <= kLongestElement ? 0 : winners.front().bytes / 2 + 1;
   std::vector<TunedChoice> choices;
+  const auto serve_below = [&](uint64_t end, const std::string& algorithm) {
+    if (end <= next) return;
+    if (choices.empty() || choices.back().algorithm != algorithm)
+      choices.push_back({kind, next, 0, algorithm});
+    choices.back().max_bytes = end - 1;
+    next = end;
+  };
   for (size_t index = 0; index < winners.size(); ++index) {
     const Winner& winner = winners[index];
     const auto bytes = static_cast<double>(winner.bytes);
     const auto last = static_cast<uint64_t>(
         index + 1 < winners.size() ? std::sqrt(bytes * static_cast<double>(winners[index + 1].bytes))
                                    : 2 * bytes);
-    if (choices.empty() || choices.back().algorithm != winner.algorithm)
-      choices.push_back({kind, choices.empty() ? 0 : choices.back().max_bytes + 1, 0, winner.algorithm});
-    choices.back().max_bytes = last;
+    serve_below(winner.min_bytes, "");
+    serve_below(std::min(last, winner.max_bytes) + 1, winner.algorithm);
+    serve_below(last + 1, "");
   }
   return choices;
+}
+
+std::vector<TunedChoice> overlay(std::vector<TunedChoice> older, std::span<const TunedChoice> newer) {
+  for (const TunedChoice& top : newer) {
+    for (const TunedChoice& old : std::exchange(older, {})) {
+      if (old.kind != top.kind) {
+        older.push_back(old);
+        continue;
+      }
+      if (old.min_bytes < top.min_bytes)
+        older.push_back({old.kind, old.min_bytes, std::min(old.max_bytes, top.min_bytes - 1), old.algorithm});
+      if (old.max_bytes > top.max_bytes)
+        older.push_back({old.kind, std::max(old.min_bytes, top.max_bytes + 1), old.max_bytes, old.algorithm});
+    }
+    if (!top.algorithm.empty()) older.push_back(top);
+  }
+  std::ranges::stable_sort(older, {},
+                           [](const TunedChoice& each) { return std::pair(each.kind, each.min_bytes); });
+  return older;
 }
 
 std::string write_tuning_table(const TuningTable& table) {
@@ -211,8 +246,9 @@ TuningTable read_tuning_table(std::string_view text) {
 }
 
 std::vector<TunedChoice> choices_for(const TuningTable& table, const JobShape& job) {
-  const auto section =
-      std::ranges::find(table.sections, job.memory, [](const auto& each) { return each.job.memory; });
+  auto section = std::ranges::find(table.sections, job, &TuningTable::Section::job);
+  if (section != table.sections.end()) return section->choices;
+  section = std::ranges::find(table.sections, job.memory, [](const auto& each) { return each.job.memory; });
   if (section == table.sections.end()) return {};
   const nlohmann::ordered_json then = Writer::encode(StoredShape{section->job});
   const nlohmann::ordered_json now = Writer::encode(StoredShape{job});
@@ -223,7 +259,7 @@ std::vector<TunedChoice> choices_for(const TuningTable& table, const JobShape& j
          "again",
          field.key(), field.value().dump(), now[field.key()].dump());
   }
-  return section->choices;
+  return {};
 }
 
 }  // namespace weft

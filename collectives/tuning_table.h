@@ -14,6 +14,9 @@ namespace weft {
 struct JobShape {
   static JobShape of(const JobModel& job);
 
+  // Sixteen hexadecimal digits, the same on every machine and in every version.
+  std::string hash() const;
+
   struct Level {
     std::string link;
     int switch_level = 0;
@@ -33,7 +36,7 @@ struct JobShape {
 };
 
 struct TuningTable {
-  // At most one for each kind of memory.
+  // A file has at most one for each kind of memory.
   struct Section {
     JobShape job;
     std::vector<TunedChoice> choices;
@@ -47,10 +50,18 @@ struct TuningTable {
 struct Winner {
   uint64_t bytes;
   std::string algorithm;
+  // It serves no size outside these.
+  uint64_t min_bytes = 0;
+  uint64_t max_bytes = UINT64_MAX;
 };
 
-// Each winner serves the sizes nearest to its own, and the last up to twice its own. Sizes must rise.
+// Each winner serves the sizes nearest to its own: the first from half its own, and the last up to twice its
+// own. Sizes must rise. Those that a winner's limits leave out get a choice without an algorithm.
 std::vector<TunedChoice> choices_between(CollectiveKind kind, std::span<const Winner> winners);
+
+// The newer choices, and the older ones for all other sizes and collectives. A newer choice without an
+// algorithm hands its sizes back to the cost model.
+std::vector<TunedChoice> overlay(std::vector<TunedChoice> older, std::span<const TunedChoice> newer);
 
 std::string write_tuning_table(const TuningTable& table);
 

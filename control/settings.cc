@@ -90,7 +90,8 @@ constexpr std::array kVariables{
                const char* const given = std::getenv(kReportVariable);
                return std::string(given ? given : "0");
              }},
-    text_variable<&Settings::tuning>("WEFT_TUNING", "A table from weft tune, which rank 0 reads for all"),
+    text_variable<&Settings::tuning>("WEFT_TUNING",
+                                     "A table to follow in place of those that weft tune saved, or off"),
     text_variable<&Settings::catalogue>("WEFT_CATALOGUE", "Your additions to the hardware catalogue"),
     text_variable<&Settings::agent>("WEFT_AGENT",
                                     "The weft executable that ranks start as their agent, or off"),

@@ -13,6 +13,11 @@ endif()
 add_subdirectory(html)
 add_subdirectory(check)
 
+# How `weft tune` judges its times, apart so that tests can give it made-up ones.
+add_library(weft_tune STATIC tune/race.cc)
+weft_expose_folder(weft_tune tools)
+target_link_libraries(weft_tune PUBLIC weft_collectives)
+
 add_library(weft_subcommands OBJECT
   bench/algorithms.cc bench/command.cc bench/options.cc bench/page.cc bench/pairs.cc bench/rank_threads.cc
   bench/report.cc
@@ -20,14 +25,14 @@ add_library(weft_subcommands OBJECT
   plan/command.cc plan/job.cc plan/report.cc plan/text.cc
   status/command.cc status/json.cc status/text.cc
   topo/live.cc topo/topo.cc
-  tune/command.cc tune/results.cc
+  tune/command.cc tune/report.cc tune/table_file.cc
   main.cc info.cc output_file.cc run.cc)
 # Their short names would meet those of the other subcommands.
 set_source_files_properties(bench/algorithms.cc bench/page.cc bench/pairs.cc check/command.cc check/job.cc output_file.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 weft_expose_folder(weft_subcommands tools)
 target_link_libraries(weft_subcommands PUBLIC
-  weft_bench weft_check weft_launcher weft_plan_tools weft_runtime weft_topology_tools
+  weft_bench weft_check weft_launcher weft_plan_tools weft_runtime weft_topology_tools weft_tune
   CLI11::CLI11 nlohmann_json::nlohmann_json)
 if(WEFT_HAS_CUDA)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")

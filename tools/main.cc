@@ -36,7 +36,7 @@ int run_command_line(int argc, char** argv) {
   add("check", "Measure the fabric and the hosts, and name what is at fault", define_check);
   add("topo", "Show the GPUs, NICs and switches, and what is wrong with them", define_topo);
   add("plan", "Show how a collective would run, and why", define_plan);
-  add("tune", "Time the algorithms on this job, and write a table of the fastest", define_tune);
+  add("tune", "Time the algorithms on this job, and save the fastest for later jobs", define_tune);
   add("info", "Show this build's features and the settings", define_info);
   add("agent", "Watch over the ranks on this host", define_agent);
   add("supervisor", "Start the ranks on this host for weft run", define_supervisor);

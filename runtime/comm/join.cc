@@ -8,6 +8,7 @@
 #include "control/finding.h"
 #include "runtime/bootstrap/agent_link.h"
 #include "runtime/bootstrap/job_topology.h"
+#include "runtime/bootstrap/planning.h"
 #include "runtime/monitor/spread.h"
 #include "support/fixed_text.h"
 #include "support/headroom.h"
@@ -41,7 +42,7 @@ struct RankInfo {
   std::bitset<1024> cpus;
 };
 
-RankInfo describe_this_rank(const LocalListener& listener, const Settings& settings, int ranks) {
+RankInfo describe_this_rank(const LocalListener& listener, const Settings& settings, int rank, int ranks) {
   static const std::string boot = sysfs::read("/proc/sys/kernel/random/boot_id");
   const std::optional<double> quota = this_host(false).hardware->cpu_quota;
   RankInfo info{
@@ -50,7 +51,7 @@ RankInfo describe_this_rank(const LocalListener& listener, const Settings& setti
       .socket = {listener.name()},
       .algorithm = {settings.algorithm},
       .reproducible = settings.reproducible,
-      .has_tuning_table = !settings.tuning.empty(),
+      .has_tuning_table = rank == 0 && Planning::has_table(settings, ranks),
       .pid = ::getpid(),
       .cpu_quota = quota ? std::max(1, static_cast<int>(*quota)) : 0,
       .spare_descriptors = spare_descriptors(HostDomain::descriptors_for(std::min(ranks, kMostRanksOnAHost))),
@@ -224,7 +225,7 @@ Membership join_job(Bootstrap& bootstrap, const std::string& name, const Setting
   RankInfo mine{.host = {this_host_name()}, .pid = ::getpid(), .has_failed = 1};
   try {
     listener = std::make_unique<LocalListener>();
-    mine = describe_this_rank(*listener, settings, bootstrap.size());
+    mine = describe_this_rank(*listener, settings, bootstrap.rank(), bootstrap.size());
     if (agent != nullptr) mine.process = agent->process();
   } catch (...) {
     failure = current_failure();

@@ -99,7 +99,7 @@ void add_job_options(CLI::App& command, JobOptions& job) {
   command.add_flag("--gpu-direct", job.gpu_direct, "Plan for a job whose UCX can move GPU memory");
   command.add_flag("--no-peer-access", job.no_peer_access,
                    "Plan for GPUs that cannot map each other's memory");
-  command.add_option("--tuning", job.tuning, "Follow a table from weft tune (WEFT_TUNING)")
+  command.add_option("--tuning", job.tuning, "Follow this table and not a saved one, or off (WEFT_TUNING)")
       ->type_name("FILE");
 }
 

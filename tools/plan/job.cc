@@ -5,6 +5,7 @@
 #include "collectives/kernel_limits.h"
 #include "collectives/tuning_table.h"
 #include "control/settings.h"
+#include "runtime/bootstrap/saved_tuning.h"
 #include "support/text.h"
 #include "tools/topo/live.h"
 #include "topology/catalogue/presets.h"
@@ -100,7 +101,10 @@ std::optional<Planner> make_planner(const JobOptions& options) {
       .nccl = settings.nccl && !options.no_nccl,
       .gpu_direct = options.gpu_direct,
       .peer_access = !options.no_peer_access && std::ranges::all_of(tiers, &Tier::all_pairs)};
-  if (const std::string path = options.tuning.value_or(settings.tuning); !path.empty()) {
+  if (const std::string path = options.tuning.value_or(settings.tuning); path.empty()) {
+    planning.tuned =
+        saved_choices_for(read_saved_tables(tiers.ranks()), JobShape::of(JobModel(tiers, planning)), true);
+  } else if (!is_tuning_off(path)) {
     planning.tuned = in_context(path, [&] {
       return choices_for(read_tuning_table(read_text_file(path, kMaxTuningTableBytes)),
                          JobShape::of(JobModel(tiers, planning)));

@@ -3,12 +3,17 @@
 
 #include <CLI/CLI.hpp>
 
+#include <cstdlib>
+#include <numeric>
+#include <set>
+
+#include "runtime/bootstrap/saved_tuning.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "tools/bench/algorithms.h"
 #include "tools/bench/measure.h"
 #include "tools/collective_names.h"
-#include "tools/tune/results.h"
+#include "tools/tune/report.h"
 
 namespace weft::tools {
 namespace {
@@ -16,6 +21,9 @@ namespace {
 // A candidate predicted to be this much slower would only take time.
 constexpr double kHopeless = 8;
 constexpr double kWorthTryingUs = 1000;
+// Two stray rounds at either end then leave the quartiles alone.
+constexpr int kRounds = 9;
+constexpr int kMostFactor = 1024;
 
 struct TuneOptions {
   std::vector<std::string> collectives{"all-reduce", "all-gather", "reduce-scatter", "broadcast"};
@@ -24,21 +32,34 @@ struct TuneOptions {
   int factor = 4;
   std::string type = "float32";
   std::string device = "cpu";
-  std::string output = "weft-tuning.json";
+  std::optional<std::string> output;
   std::string format = "text";
 };
 
-Planner untuned_planner(Communicator& comm, weft_memory memory) {
-  const Planner planner = bench::planner_of(comm, memory);
-  if (!planner.job().options.algorithm.empty())
-    fail(ErrorCode::invalid_argument, "WEFT_ALGORITHM leaves nothing to tune; unset it");
-  return planner.with_choices({});
+// By bisection, from the call's count towards `limit`: the last at which the planner still makes its choice.
+uint64_t furthest_count_planned_alike(const Planner& planner, Collective call, uint64_t limit) {
+  const std::string choice(planner.choose(call).name);
+  uint64_t alike = call.count;
+  while (alike != limit) {
+    call.count = std::midpoint(limit, alike);  // rounds towards the limit
+    if (planner.choose(call).name == choice) {
+      alike = call.count;
+    } else {
+      limit = call.count > alike ? call.count - 1 : call.count + 1;
+    }
+  }
+  return alike;
 }
 
 Race race(Communicator& comm, bench::Bed& bed, const Planner& planner, const bench::Contender& weft,
           const Collective& call) {
   const double best_predicted = planner.choose(call).predicted_us;
   Race race{call.kind, call.whole_bytes(comm.size())};
+  if (call.count > 0) {
+    const size_t unit = race.bytes / call.count;
+    race.planned_min_bytes = (furthest_count_planned_alike(planner, call, 1) - 1) * unit + 1;
+    race.planned_max_bytes = furthest_count_planned_alike(planner, call, call.count * kMostFactor) * unit;
+  }
   std::vector<bench::Contender> contenders;
   for (const Plan& plan : bench::runnable_plans(planner, call)) {
     if (plan.predicted_us > std::max(kHopeless * best_predicted, kWorthTryingUs)) continue;
@@ -47,9 +68,9 @@ Race race(Communicator& comm, bench::Bed& bed, const Planner& planner, const ben
   }
   const int calls = static_cast<int>(std::clamp(5000 / best_predicted, 2.0, 20.0));
   const std::vector<bench::Measurement> times = bench::measure(
-      comm, bed, call, contenders, {.warm_up_calls = 1, .rounds = 5, .calls_per_round = calls});
+      comm, bed, call, contenders, {.warm_up_calls = 1, .rounds = kRounds, .calls_per_round = calls});
   for (size_t index = 0; index < times.size(); ++index) {
-    race.entries[index].time_us = times[index].median_us;
+    race.entries[index].round_us = times[index].round_us;
     if (times[index].wrong > 0)
       fail(ErrorCode::internal, "{} gave wrong results for {}", race.entries[index].name, describe(call));
   }
@@ -64,12 +85,16 @@ int run_tune(const TuneOptions& options) {
   std::set<CollectiveKind> kinds;
   for (const std::string& name : options.collectives) kinds.insert(parse_collective(name));
 
+  // An earlier table would pass for the planner's own choice, and could decide which back ends start.
+  ::setenv("WEFT_TUNING", kTuningOff, 1);
   Communicator comm;
-  std::optional<TableFile> file;
-  if (comm.rank() == 0) file.emplace(options.output);
   const std::unique_ptr<bench::Bed> bed =
       options.device == "cuda" ? bench::make_cuda_bed(comm, true) : bench::make_host_bed(comm);
-  const Planner planner = untuned_planner(comm, bed->memory());
+  const Planner planner = bench::planner_of(comm, bed->memory());
+  if (!planner.job().options.algorithm.empty())
+    fail(ErrorCode::invalid_argument, "WEFT_ALGORITHM leaves nothing to tune; unset it");
+  std::optional<TableFile> file;
+  if (comm.rank() == 0) file.emplace(options.output, JobShape::of(planner.job()));
   const bench::Contender weft = bench::weft_contender("weft", comm, *bed, last, bench::BufferKind::ordinary);
 
   std::vector<Race> races;
@@ -89,8 +114,8 @@ int run_tune(const TuneOptions& options) {
     fail(ErrorCode::invalid_argument, "{} holds no whole element for each rank; raise -e",
          format_bytes(last));
   if (!file) return kExitSuccess;
-  file->save({JobShape::of(planner.job()), choices_of(races)});
-  options.format == "json" ? print_json(races) : print_summary(races, options.output);
+  file->save(choices_of(races));
+  options.format == "json" ? print_json(races, *file) : print_summary(races, *file);
   return kExitSuccess;
 }
 
@@ -102,12 +127,15 @@ Action define_tune(CLI::App& command) {
   command.add_option("collectives", options->collectives, "What to tune");
   command.add_option("-b,--minbytes", options->min_bytes, "First size of the whole buffer");
   command.add_option("-e,--maxbytes", options->max_bytes, "Last size");
-  command.add_option("-f,--stepfactor", options->factor, "Factor between sizes")->check(CLI::Range(2, 1024));
+  command.add_option("-f,--stepfactor", options->factor, "Factor between sizes")
+      ->check(CLI::Range(2, kMostFactor));
   command.add_option("-d,--datatype", options->type, "Element type");
   command.add_option("--device", options->device, "Where the buffers are")
       ->check(CLI::IsMember({"cpu", "cuda"}));
-  command.add_option("--output", options->output,
-                     "The table; what it has on other collectives or memory stays");
+  command
+      .add_option("--output", options->output,
+                  "Write the table here, for WEFT_TUNING, and not where jobs find it by themselves")
+      ->type_name("FILE");
   command.add_option("--format", options->format, "How to print")->check(CLI::IsMember({"text", "json"}));
   return [options] { return run_tune(*options); };
 }
