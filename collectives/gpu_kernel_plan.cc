@@ -127,7 +127,7 @@ std::optional<KernelPlan> plan_packets(Kernel kernel, const DomainModel& domain,
   const int blocks = blocks_for(words, size_t{1} << tile_shift, domain);
   // Half of each packet is flags.
   const double link_bytes = 2.0 * static_cast<double>(words * kCudaPacketPayload) * (ranks - 1) * shots;
-  const bool tries_zero_copy = collective.whole_bytes(ranks) >= kZeroCopyFrom;
+  const bool tries_zero_copy = collective.whole_bytes(ranks) >= kZeroCopyFrom && has_short_zero_copy(collective);
   const double rate = std::min(domain.gbyte_per_s, domain.max_blocks * kPacketBlockGbytePerS);
   return KernelPlan{.kernel = kernel,
                     .predicted_us = kLaunchUs + hop_us(domain) * shots + transfer_time_us(link_bytes, rate),

@@ -24,6 +24,12 @@ constexpr int cells_of(CollectiveKind kind, int ranks) {
   return kind == all_reduce || kind == reduce ? ranks + 1 : ranks;
 }
 
+// Whether calls that are short enough for packets can also skip them. Each type takes a kernel.
+constexpr bool has_short_zero_copy(const Collective& collective) {
+  const DataType type = collective.type;
+  return !reduces(collective.kind) || type == DataType::float32 || type == DataType::float16 || type == DataType::bfloat16;
+}
+
 // The round trip of a load over that link.
 double peer_load_us(LinkKind link, int compute_capability);
 // Enough loads in flight to fill the links, while most of the GPU goes on computing.

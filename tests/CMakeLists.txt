@@ -44,7 +44,7 @@ function(weft_on_simulated_gpus name filter)
   set_property(TARGET ${name} PROPERTY CROSSCOMPILING_EMULATOR)
 endfunction()
 # All that need a GPU, but for those that need UCX to read its memory, or take too long there.
-set(weft_gpu_tests "OnGpu.*:*/cuda*:*/kernels:*/nccl*:*/staged-*OverUcx:*UcxMoves*:*OverManyCalls")
+set(weft_gpu_tests "OnGpu.*:*/cuda*:*/kernels:*/trays:*/nccl*:*/staged-*OverUcx:*UcxMoves*:*OverManyCalls")
 
 # weft_test(<name> SOURCES ... [USES ...] [THREADS]) makes one GoogleTest program.
 # THREADS puts it in the ThreadSanitizer run.
@@ -63,7 +63,7 @@ function(weft_test name)
 endfunction()
 
 # Jobs of threads or forked processes that use the public API, on host or GPU memory.
-add_library(weft_test_job STATIC harness/checked_call.cc harness/device.cc harness/forced_algorithm.cc harness/job.cc)
+add_library(weft_test_job STATIC harness/checked_call.cc harness/every_call.cc harness/device.cc harness/forced_algorithm.cc harness/job.cc)
 foreach(function all_reduce reduce_scatter all_gather broadcast)
   target_link_options(weft_test_job INTERFACE LINKER:--wrap=weft_${function})
 endforeach()

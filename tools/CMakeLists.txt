@@ -2,6 +2,7 @@
 add_library(weft_bench STATIC bench/host_bed.cc bench/measure.cc bench/reference.cc bench/traffic.cc
                               bench/workload.cc collective_names.cc)
 weft_expose_folder(weft_bench tools)
+weft_expose_folder(weft_bench runtime/api)
 target_link_libraries(weft_bench PUBLIC weft weft_collectives)
 if(WEFT_HAS_CUDA)
   target_sources(weft_bench PRIVATE bench/cuda_bed.cc bench/nccl.cc)

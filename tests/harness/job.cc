@@ -41,8 +41,8 @@ class Board {
     return false;
   }
 
-  void await(const std::string& event) const {
-    const Deadline deadline(Seconds(120));
+  void await(const std::string& event, Seconds limit = Seconds(120)) const {
+    const Deadline deadline(limit);
     while (!get(event, nullptr, 0)) {
       if (deadline.expired()) throw std::runtime_error("nobody posted " + event);
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -138,7 +138,7 @@ Job::~Job() {
   ::munmap(board_, sizeof(Board));
 }
 
-void Job::await(const std::string& event) const { board_->await(event); }
+void Job::await(const std::string& event, Seconds limit) const { board_->await(event, limit); }
 void Job::post(const std::string& event) const { board_->set(event, nullptr, 0); }
 
 void Job::signal(int rank, int number) {

@@ -62,7 +62,7 @@ class Job {
   Job& operator=(const Job&) = delete;
   ~Job();
 
-  void await(const std::string& event) const;
+  void await(const std::string& event, Seconds limit = Seconds(120)) const;
   void post(const std::string& event) const;
   // After SIGKILL, the rank need not succeed.
   void signal(int rank, int number);

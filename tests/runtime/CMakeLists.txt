@@ -11,7 +11,14 @@ weft_on_simulated_gpus(runtime_test ${weft_gpu_tests})
 if(WEFT_HAS_CUDA)
   target_sources(runtime_test PRIVATE cuda/buffers_test.cc cuda/deadlines_test.cc cuda/graph_order_test.cc
                                       cuda/held_streams_test.cc cuda/nccl_test.cc cuda/streams_test.cc
-                                      cuda/uneven_test.cc ${PROJECT_SOURCE_DIR}/runtime/cuda/backends/batches.cc)
+                                      cuda/trays_test.cc cuda/uneven_test.cc
+                                      ${PROJECT_SOURCE_DIR}/runtime/cuda/backends/batches.cc)
+  add_library(stand_in_imex SHARED cuda/stand_in_imex.cc ../topology/stand_in_nvml.cc)
+  weft_expose_folder(stand_in_imex topology)
+  target_include_directories(stand_in_imex SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(stand_in_imex PRIVATE weft_support)
+  target_compile_options(stand_in_imex PRIVATE -O2)
+  set_target_properties(stand_in_imex PROPERTIES UNITY_BUILD OFF)
   add_executable(every_kernel cuda/every_kernel.cc)
   target_link_libraries(every_kernel PRIVATE weft_test_main weft_test_job)
   set_target_properties(every_kernel PROPERTIES WEFT_CUDART CUDA::cudart)

@@ -1,14 +1,13 @@
-// Weft on machines that we lack: many GPUs, trays, and GPUs that cannot reach each other.
+// Weft on machines that we lack: many GPUs on a host, and GPUs that cannot reach each other.
 #include <gmock/gmock.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <numeric>
 
 #include "support/error.h"
 #include "support/file_descriptor.h"
 #include "support/units.h"
-#include "tests/harness/checked_call.h"
+#include "tests/harness/every_call.h"
 #include "tests/harness/job.h"
 #include "tests/simulator/machine.h"
 #include "tools/bench/measure.h"
@@ -20,10 +19,6 @@ using ::testing::AllOf;
 using ::testing::Each;
 using ::testing::HasSubstr;
 
-Collective sum_of(size_t bytes) {
-  return {.count = bytes / 4, .kind = CollectiveKind::all_reduce, .type = DataType::float32};
-}
-
 JobShape one_domain(int gpus) {
   return {.ranks = gpus,
           .timeout_seconds = 240,
@@ -31,68 +26,17 @@ JobShape one_domain(int gpus) {
           .environment = {fmt::format("SIMULATED_GPUS=gpus={0} seed={0}", gpus), "WEFT_NCCL=0"}};
 }
 
-// Rank r gives peer p the number 1000 r + p, as often as (r + p) % 3 says.
-void check_uneven_calls(const Device& device) {
-  Communicator& comm = device.comm();
-  std::vector<size_t> counts;
-  std::vector<int> sent;
-  std::vector<int> expected;
-  for (int peer = 0; peer < comm.size(); ++peer) {
-    counts.push_back((comm.rank() + peer) % 3);
-    sent.insert(sent.end(), counts.back(), 1000 * comm.rank() + peer);
-    expected.insert(expected.end(), counts.back(), 1000 * peer + comm.rank());
-  }
-  const auto in = device.upload(sent);
-  const auto out = device.upload(std::vector(2 * comm.size(), -1));
-  check(weft_all_to_all_v(comm.get(), in.get(), counts.data(), nullptr, out.get(), counts.data(), nullptr,
-                          WEFT_INT32, device.stream()));
-  EXPECT_EQ(device.download(out.get(), expected.size()), expected);
-
-  expected.clear();
-  for (int peer = 0; peer < comm.size(); ++peer)
-    expected.insert(expected.end(), counts[peer] = peer % 3, peer);
-  const auto own = device.upload(std::vector(2, comm.rank()));
-  check(weft_all_gather_v(comm.get(), own.get(), out.get(), counts.data(), nullptr, WEFT_INT32,
-                          device.stream()));
-  EXPECT_EQ(device.download(out.get(), expected.size()), expected);
-  device.finish();
-}
+class OneDomain : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(, OneDomain, ::testing::Values(2, 3, 8), ::testing::PrintToStringParamName());
 
 // Against the contract's tree, with floats whose sums depend on the order.
-void check_every_collective(const JobShape& shape, size_t long_bytes) {
-  run_job(shape, [&](Rank& rank) {
+TEST_P(OneDomain, EveryCollectiveIsBitExact) {
+  run_job(one_domain(GetParam()), [&](Rank& rank) {
     Communicator comm = rank.connect();
     const Device device(comm, WEFT_MEMORY_CUDA);
-    const CallChecker checker(device, long_bytes);
-    for (const CollectiveKind kind : kEveryKind) {
-      const Collective call{
-          .root = has_root(kind) * (rank.size() - 1), .kind = kind, .type = DataType::bfloat16};
-      checker.check(bench::sized(call, 6 * size_t{1} * rank.size(), rank.size()), {});
-      const Collective longer = bench::sized(call, long_bytes, rank.size());
-      checker.check(longer, {.in_place = true});
-      if (shape.hosts.empty()) checker.check(longer, {.shared = true});
-    }
-    if (shape.hosts.empty()) checker.check_every_candidate(sum_of(8 * kKiB));
-    comm.barrier(device.stream());
-    check_uneven_calls(device);
+    check_every_call(device, 6 * kMiB + 1000);
+    CallChecker(device, 8 * kKiB).check_every_candidate(sum_of(8 * kKiB));
   });
-}
-
-class OneDomain : public ::testing::TestWithParam<int> {};
-INSTANTIATE_TEST_SUITE_P(, OneDomain, ::testing::Values(2, 8, 72), ::testing::PrintToStringParamName());
-
-TEST_P(OneDomain, EveryCollectiveIsBitExact) {
-  check_every_collective(one_domain(GetParam()), (GetParam() > 8 ? 1 : 6) * kMiB + 1000);
-}
-
-TEST(Trays, EveryCollectiveIsBitExactOnARackInReproducibleMode) {
-  JobShape shape{.ranks = 72,
-                 .timeout_seconds = 240,
-                 .reproducible = true,
-                 .max_blocks = 1,
-                 .environment = {"SIMULATED_GPUS=gpus=4 domain=18", "STAND_IN_NVML=tray cluster=1"}};
-  for (int rank = 0; rank < shape.ranks; ++rank) shape.hosts.push_back(rank / 4);
-  check_every_collective(shape, 100 * kKiB);
 }
 
 TEST(LargestDomain, HasNoLimitBelow576Ranks) {
@@ -145,21 +89,6 @@ TEST(LargeDomain, NamesTheOddRankAndTheDeadOneBeyondTheFirst64) {
   job.signal(65, SIGKILL);
 }
 
-TEST(Links, CarryEachShareOnceEachWayInAZeroCopyAllReduce) {
-  constexpr size_t kBytes = 8 * kMiB;
-  run_job(one_domain(4), [](Rank& rank) {
-    Communicator comm = rank.connect();
-    const Device device(comm, WEFT_MEMORY_CUDA);
-    CallChecker(device, kBytes).check(sum_of(kBytes), {.shared = true});
-    for (int peer = 0; peer < 8; ++peer) {
-      const simulator::LinkBytes& link = simulator::links_of(rank.index())[peer];
-      const double share = peer == rank.index() || peer >= 4 ? 0 : kBytes / 4.0;
-      EXPECT_NEAR(static_cast<double>(link.read), share, share / 1000) << peer;  // the rest is flags
-      EXPECT_NEAR(static_cast<double>(link.written), share, share / 1000) << peer;
-    }
-  });
-}
-
 // Threads of one process, each of which has made a GPU current that is not its communicator's.
 TEST(SeveralGpusInAProcess, ShareRegisteredBuffersWhicheverIsCurrent) {
   const auto body = [](Rank& rank) {
@@ -187,8 +116,8 @@ TEST(SeveralGpusInAProcess, ShareRegisteredBuffersWhicheverIsCurrent) {
 
 // `warning` is for what rank 0 says at weft_prepare.
 void expect_fallback(std::vector<std::string> environment, bool hides_peers, const char* algorithm,
-                     const ::testing::Matcher<std::string>& warning) {
-  run_job({.ranks = 3, .environment = std::move(environment)}, [&](Rank& rank) {
+                     const ::testing::Matcher<std::string>& warning, double timeout_seconds = 60) {
+  run_job({.ranks = 3, .timeout_seconds = timeout_seconds, .environment = std::move(environment)}, [&](Rank& rank) {
     if (hides_peers) ::setenv("CUDA_VISIBLE_DEVICES", std::to_string(rank.index()).c_str(), 1);
     Communicator comm = rank.connect();
     ::testing::internal::CaptureStderr();
@@ -197,7 +126,7 @@ void expect_fallback(std::vector<std::string> environment, bool hides_peers, con
     EXPECT_THAT(said, rank.index() == 0 ? warning : ::testing::Matcher<std::string>(""));
     EXPECT_EQ(bench::planned_algorithm(comm, WEFT_MEMORY_CUDA, sum_of(kKiB)), algorithm);
     CallChecker(device, kMiB, bench::Floats::whole).check_random(1, 20);
-    check_uneven_calls(device);
+    check_transfers(device, 1000);
     const auto own = device.allocate(kKiB);
     check(weft_register(comm.get(), own.get(), kKiB));
     check(weft_deregister(comm.get(), own.get()));
@@ -212,6 +141,34 @@ TEST(WithoutPeerAccess, NcclTakesOverAndTheWarningSaysWhy) {
   expect_fallback({"SLURM_JOB_ID=1"}, true, "nccl", HasSubstr("--gpus-per-task"));
 }
 
+TEST(WithoutPeerAccess, ByEitherSettingNothingIsMappedOrSaid) {
+  for (const char* setting : {"WEFT_P2P=0", "NCCL_P2P_DISABLE=1"})
+    expect_fallback({setting, "SIMULATED_GPUS=lossy=1"}, false, "nccl", "");
+}
+
+TEST(TheProbe, HandsTheCallsToNcclIfItsDataIsLostOrLate) {
+  expect_fallback({"SIMULATED_GPUS=lossy=1"}, false, "nccl", AllOf(HasSubstr("lost its data"), HasSubstr("ACS")));
+  expect_fallback({"SIMULATED_GPUS=stall=9"}, false, "nccl", HasSubstr("has not ended after 8 s"), 10);
+}
+
+TEST(TheProbe, OnlyWarnsOfSlowLinks) {
+  expect_fallback({"SIMULATED_GPUS=clock=1"}, false, "one-shot", AllOf(HasSubstr("GB/s"), HasSubstr("weft tune")));
+  expect_fallback({}, false, "one-shot", "");
+}
+
+TEST(OverPcie, TheKernelsKeepOnlyTheShortCalls) {
+  run_job({.ranks = 3, .environment = {"STAND_IN_NVML="}}, [](Rank& rank) {
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    const auto written = [&] { return simulator::links_of(rank.index())[(rank.index() + 1) % 3].written.load(); };
+    const auto read = [&] { return simulator::links_of(rank.index())[(rank.index() + 2) % 3].read.load(); };
+    const uint64_t before = written() + read();
+    check_every_call(device, 3 * kMiB, bench::Floats::whole);
+    EXPECT_GT(written() + read(), before);
+    EXPECT_LT(written() + read(), before + 16 * kKiB);  // the stand-in for NCCL uses no link
+  });
+}
+
 TEST(WithoutPeerAccess, OrNcclTheDataIsStaged) {
   expect_fallback({"SIMULATED_GPUS=peers=0", "SIMULATED_NCCL_FAILS=1"}, false, "staged",
                   HasSubstr("without NCCL, GPU data takes slower ways"));
@@ -224,7 +181,7 @@ TEST(WithNvSwitches, NcclAndTheKernelsTakeTurnsInOneCommunicator) {
     EXPECT_EQ(bench::planned_algorithm(comm, WEFT_MEMORY_CUDA, sum_of(kGiB)), "nccl");
     const CallChecker checker(device, kMiB, bench::Floats::whole);
     EXPECT_EQ(checker.check_every_candidate(sum_of(64 * kKiB)), 4);
-    check_uneven_calls(device);
+    check_transfers(device, 1000);
   });
 }
 

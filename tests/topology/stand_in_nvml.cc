@@ -4,6 +4,7 @@
 //   ampere              an older generation
 //   cluster=N clique=N  every byte of the fabric's UUID, and its clique (default 0)
 //   down=G mig=G lost=G a GPU with one NVLink down, in MIG mode, or fallen off the bus
+//   first=DDDD:BB:00.0  the address of GPU 0
 //   joining=1           the fabric manager has not finished
 //   xid=N               GPU 1 reports that Xid error, once it is watched
 
@@ -52,6 +53,7 @@ Status give(T* result, Value value) {
 Status give_address(PciInfo* info, unsigned bus) {
   *info = {.bus = bus, .device_and_vendor = is("tray") ? 0x294110deU : 0x233010deU};
   std::snprintf(info->bus_id.data(), info->bus_id.size(), "00000000:%02X:00.0", bus);
+  if (is("first=") && bus == bus_of(0)) std::snprintf(info->bus_id.data(), info->bus_id.size(), "%.12s", find_word("first="));
   return kSuccess;
 }
 

@@ -4,6 +4,9 @@
 #include <array>
 #include <map>
 
+#include "collectives/candidates.h"
+#include "collectives/transfer_plan.h"
+#include "runtime/api/private.h"
 #include "support/units.h"
 
 namespace weft::bench {
@@ -142,7 +145,14 @@ Contender weft_contender(std::string name, Communicator& comm, Bed& bed, size_t 
 }
 
 std::string planned_algorithm(Communicator& comm, weft_memory memory, const Collective& collective) {
-  if (!is_planned(collective.kind)) return "direct";
+  if (!is_planned(collective.kind)) {
+    if (memory == WEFT_MEMORY_HOST) return std::string(kExchangeKernelName);
+    const Planner* planner = nullptr;
+    check(weft_private_planner(comm.get(), memory, &planner));
+    const bool has_parts = collective.kind != kSendRecv;
+    const size_t bytes = collective.bytes() / (has_parts ? comm.size() : 1);  // of an average part
+    return std::string(plan_transfers(planner->job()).name_for(bytes, has_parts));
+  }
   const ScaledSum scaled_sum(1);
   weft_plan_info info{.struct_size = sizeof info};
   check(weft_plan(comm.get(), static_cast<weft_collective>(collective.kind), collective.count,

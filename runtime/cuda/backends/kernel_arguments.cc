@@ -32,7 +32,7 @@ ZeroCopyArguments zero_copy_arguments(const KernelPlan& plan, const TeamView& te
                               .slices = plan.zero_copy,
                               .offset = reads_one_part ? team.rank * plan.part_bytes : 0,
                               .bytes = bytes_of_part(plan, whole_bytes, team.rank),
-                              .is_long = whole_bytes > kLongFoldBytes, .tune = tune};
+                              .is_long = whole_bytes > kLongFoldBytes, .prefetched_bytes = collective.input_bytes(team.ranks) <= (size_t(tune >> 1) << 19) ? static_cast<int>(collective.input_bytes(team.ranks)) : 0, .tune = tune};
   if (!collective.has_output(team.rank)) arguments.slices.count = 0;
   return arguments;
 }

@@ -75,10 +75,7 @@ class PeerKernels final : public Backend {
   void prepare_launches(const DomainModel& domain) {
     pipes_.emplace(domain, room_);
     launches_early_ = can_launch_early(packet_kernel_for(DataType::uint8).address);
-    for (int type = 0; type < kDataTypeCount; ++type) {
-      allow_shared_bytes(pipeline_kernel_for(static_cast<DataType>(type)).address, call_shared_bytes(team_->ranks()));
-      allow_shared_bytes(packet_kernel_for(static_cast<DataType>(type)).address, call_shared_bytes(team_->ranks()));
-    }
+    for (const void* kernel : all_kernels()) allow_shared_bytes(kernel, call_shared_bytes(team_->ranks()));
   }
 
   template <class Arguments>
@@ -97,8 +94,9 @@ class PeerKernels final : public Backend {
       launch_call(pipeline_kernel_for(type), plan.blocks, kCudaBlockThreads,
                   pipeline_arguments(plan, team, call, placement), on);
     } else {
-      launch_call(packet_kernel_for(type), plan.blocks, team.ranks << plan.tile_shift,
-                  packet_arguments(plan, team, call, placement), on);
+      const PacketArguments arguments = packet_arguments(plan, team, call, placement);
+      launch_call(arguments.zero_copy.is_possible() ? zero_copy_kernel_for(type) : packet_kernel_for(type), plan.blocks,
+                  team.ranks << plan.tile_shift, arguments, on);
     }
   }
 

@@ -39,5 +39,7 @@ struct PacketArguments {
 };
 
 EntryPoint<PacketArguments> packet_kernel_for(DataType type);
+// For the types of has_short_zero_copy().
+EntryPoint<PacketArguments> zero_copy_kernel_for(DataType type);
 
 }  // namespace weft::cuda

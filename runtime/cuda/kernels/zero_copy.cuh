@@ -19,6 +19,9 @@ class ZeroCopy {
 #pragma unroll 1
     for (int rank = threadIdx.x; rank < team.ranks; rank += blockDim.x)
       peers()[rank] = {peer_pointer(arguments.in_parts, rank), peer_pointer(arguments.out_parts, rank)};
+#pragma unroll 1
+    for (int at = (blockIdx.x * blockDim.x + threadIdx.x) * 128; at < arguments.prefetched_bytes; at += gridDim.x * blockDim.x * 128)
+      prefetch(call.in + at);
   }
 
   // In place of the headers' announce(). Returns whether all ranks' buffers are shared; the call may also have
@@ -72,16 +75,16 @@ class ZeroCopy {
 
     template <class Raw>
     __device__ Raw load(int rank, int at) const {
-      return load_data<Raw>(call.peers()[rank].in + offset + at,
+      return load_data<Raw>(call.peer(rank).in + offset + at,
                             call.arguments_.is_long ? evict_normal() : evict_first());
     }
 
     template <class Raw>
     __device__ void deliver(int at, Raw result) const {
       if (!call.pushes()) return store_data(call.call_.out + offset + at, result, evict_first());
-#pragma unroll 4
+#pragma unroll 1
       for (int i = 0; i < ranks(); ++i)
-        store_data(call.peers()[wrap(call.team_.rank + i, ranks())].out + offset + at, result, evict_first());
+        store_data(call.peer(wrap(call.team_.rank + i, ranks())).out + offset + at, result, evict_first());
     }
 
     const ZeroCopy& call;
@@ -91,6 +94,8 @@ class ZeroCopy {
   __device__ PeerBuffers* peers() const {
     return reinterpret_cast<PeerBuffers*>(dynamic_shared() + team_.ranks * int{sizeof(Header)});
   }
+  // Read again each time: in registers, these would push out the loads in flight.
+  __device__ const volatile PeerBuffers& peer(int rank) const { return peers()[rank]; }
   __device__ bool pushes() const { return call_.collective.kind == CollectiveKind::all_reduce; }
 
   __device__ static void claim(CallBlock& block, int planned) {
@@ -106,7 +111,7 @@ class ZeroCopy {
       fold_bytes<T, ReduceOp::sum, true>(Range{*this, offset}, bytes, is_aligned_);
     } else if constexpr (std::is_same_v<T, uint8_t>) {
       const auto copy_at = [&](int rank) {
-        return Copy{call_.out + rank * arguments_.bytes + offset, peers()[rank].in + offset, bytes};
+        return Copy{call_.out + rank * arguments_.bytes + offset, peer(rank).in + offset, bytes};
       };
       const int warps = blockDim.x / kWarp;
       if (threadIdx.x < warps * kWarp)

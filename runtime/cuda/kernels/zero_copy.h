@@ -18,6 +18,7 @@ struct ZeroCopyArguments {
   size_t offset;
   size_t bytes;
   bool is_long;  // a fold then reads at L2's normal priority, which is 2 to 4% faster there
+  int prefetched_bytes;  // of the input, into L2, while the peers are awaited
   int tune;
 
   WEFT_HOST_DEVICE bool is_possible() const { return buffers.in_buffer != 0; }

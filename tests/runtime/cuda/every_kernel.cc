@@ -1,9 +1,7 @@
 // One rank of a short job that takes every kernel through each of its ways, for compute-sanitizer. It forks
 // nothing, so it runs under `weft run`.
-#include <gmock/gmock.h>
-
 #include "support/units.h"
-#include "tests/harness/checked_call.h"
+#include "tests/harness/every_call.h"
 #include "tools/bench/measure.h"
 
 namespace weft::testing {
@@ -22,15 +20,7 @@ void check_kernels(Communicator& comm) {
       checker.check(bench::sized(call, kBytes, comm.size()), {.shared = shared});
   }
 
-  const auto out = device.upload(std::vector(kBytes, static_cast<uint8_t>(comm.rank())));
-  const auto in = device.upload(std::vector(kBytes, uint8_t{}));
-  const int before = (comm.rank() + comm.size() - 1) % comm.size();
-  const std::array<weft_transfer, 2> ring{
-      {{WEFT_SEND, (comm.rank() + 1) % comm.size(), out.get(), kBytes, WEFT_UINT8},
-       {WEFT_RECV, before, in.get(), kBytes, WEFT_UINT8}}};
-  check(weft_exchange(comm.get(), ring.data(), ring.size(), device.stream()));
-  EXPECT_THAT(device.download(in.get(), kBytes), ::testing::Each(before));
-  device.finish();
+  check_transfers(device, 600'000);  // longer than a pipe
 }
 
 TEST(AsARank, EveryKernelMatchesTheReference) {

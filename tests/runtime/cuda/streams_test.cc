@@ -1,6 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <deque>
+#include "support/units.h"
 #include "tests/harness/device.h"
+#include "tests/harness/every_call.h"
 #include "tests/harness/job.h"
 #include "tests/runtime/cuda/graph.h"
 #include "tests/runtime/cuda/paths.h"
@@ -145,6 +148,34 @@ TEST_F(OnGpu, TheCapOnBlocksHolds) {
         comm.all_reduce(std::span(buffer.get(), count), WEFT_SUM, device.stream());
     });
     EXPECT_THAT(graph.blocks_of_kernels(), ::testing::UnorderedElementsAre(1, 3, 3));
+  });
+}
+
+// Each has made a long call. Only those in graphs may still need their blocks.
+TEST_F(OnGpu, IdleCommunicatorsTakeNoBlocksAndRanksMayLaunchDifferentNumbers) {
+  run_job({.ranks = 2, .environment = {"SIMULATED_GPUS=sms=16"}}, [](Rank& rank) {
+    constexpr size_t kCount = 1'500'000;
+    std::deque<Communicator> comms;
+    const Device device(comms.emplace_back(rank.options()), WEFT_MEMORY_CUDA);
+    const auto buffer = device.upload(std::vector(kCount, 1));
+    const auto sum = [&](Communicator& comm) {
+      comm.all_reduce(std::span(buffer.get(), kCount), WEFT_SUM, device.stream());
+    };
+    for (int count = 0; count < 8; ++count) sum(comms.emplace_back(rank.options()));
+    device.finish();
+    const auto blocks_of = [&](Communicator& comm) { return Graph(device.stream(), [&] { sum(comm); }).blocks_of_kernels().at(0); };
+    const unsigned of_the_ninth = blocks_of(comms[8]);
+    comms.erase(comms.begin() + 1, comms.end());
+    const unsigned alone = blocks_of(comms[0]);
+    EXPECT_EQ(of_the_ninth, alone);
+
+    for (int count = 0; count < 3; ++count) {
+      const Device other(comms.emplace_back(rank.options()), WEFT_MEMORY_CUDA);
+      if (rank.index() == 0) blocks_of(other.comm());
+    }
+    const Device crowded(comms.emplace_back(rank.options()), WEFT_MEMORY_CUDA);
+    check_every_call(crowded, 6 * kMiB);
+    EXPECT_LT(blocks_of(crowded.comm()), alone + rank.index());
   });
 }
 

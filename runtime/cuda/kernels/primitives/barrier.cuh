@@ -22,18 +22,24 @@ class PeerBarrier {
   }
   // For a block that has written nothing for its peers, and has used what it has read.
   __device__ void arrive_unfenced(uint32_t step) const {
+#pragma unroll 1
     for (int peer = threadIdx.x % kWarp; peer < team_.ranks; peer += kWarp)
       store_relaxed(&team_.workspace(peer).steps[block_][team_.rank], uint64_t{flag_} << 32 | step);
   }
 
-  // `wait` is given a function for bounded_wait().
+  __device__ bool has_arrived(int peer, uint32_t step) const {
+    const uint64_t seen = load_acquire(&team_.mine().steps[block_][peer]);
+    return seen >> 32 == flag_ && static_cast<uint32_t>(seen) >= step;
+  }
+  // `wait(peer)` is for a peer that has not arrived soon.
   template <class Wait>
   __device__ void await(uint32_t step, const Wait& wait) const {
+#pragma unroll 1
     for (int peer = threadIdx.x % kWarp; peer < team_.ranks; peer += kWarp) {
-      wait([&] {
-        const uint64_t seen = load_acquire(&team_.mine().steps[block_][peer]);
-        return seen >> 32 == flag_ && static_cast<uint32_t>(seen) >= step ? kNobody : peer;
-      });
+      int polls = 0;
+#pragma unroll 1
+      while (polls < kEagerPolls && !has_arrived(peer, step)) ++polls;
+      if (polls == kEagerPolls) wait(peer);
     }
     __syncwarp();
   }
@@ -50,6 +56,7 @@ class PeerBarrier {
   // Whether the peers' blocks are all running.
   __device__ bool all_have_claimed() const {
     bool all = true;
+#pragma unroll 1
     for (int peer = threadIdx.x % kWarp; peer < team_.ranks; peer += kWarp) all &= has_claimed(peer);
     return __all_sync(~0U, all);
   }
@@ -64,6 +71,7 @@ class PeerBarrier {
   }
 
   __device__ void tell_claim(uint32_t word) const {
+#pragma unroll 1
     for (int peer = threadIdx.x % kWarp; peer < team_.ranks; peer += kWarp)
       store_relaxed(&team_.workspace(peer).claims[block_][team_.rank], word);
   }

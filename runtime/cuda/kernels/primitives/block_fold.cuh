@@ -33,20 +33,24 @@ inline constexpr int kFewRanks = kGroup / 2;
 template <class T, ReduceOp Op, class Range>
 __device__ __forceinline__ void fold_few_ranks(const Range& range, int end) {
   using Raw = FoldVector<T>;
-  const int shift = range.ranks() <= 2 ? 1 : 2;
-  const int sweep = range.threads() * sizeof(Raw);
+  constexpr int kRow = kWarp * sizeof(Raw);
+  const int rows = range.ranks() <= 2 ? 4 : 2;
+  const int threads = range.threads() / kWarp * kWarp;
+  if (threadIdx.x >= threads) return;
 #pragma unroll 1
-  for (int at = threadIdx.x * sizeof(Raw); at < end;) {
-    Raw raw[kGroup];
+  for (int start = threadIdx.x / kWarp * rows * kRow + threadIdx.x % kWarp * sizeof(Raw); start < end;
+       start += threads * rows * sizeof(Raw)) {
+    Raw raw[kGroup] = {};
+    const auto load_rows = [&](int width) {
 #pragma unroll
-    for (int i = 0; i < kGroup; ++i) {
-      const int rank = i & ((1 << shift) - 1);
-      raw[i] = {};
-      if (rank < range.ranks() && at + (i >> shift) * sweep < end)
-        raw[i] = range.template load<Raw>(rank, at + (i >> shift) * sweep);
-    }
+      for (int i = 0; i < kGroup; ++i) {
+        if (i % width < range.ranks() && i / width * kRow < end - start)
+          raw[i] = range.template load<Raw>(i % width, start + i / width * kRow);
+      }
+    };
+    rows == 4 ? load_rows(2) : load_rows(4);
 #pragma unroll 1
-    for (int left = kGroup >> shift; left > 0 && at < end; --left, at += sweep) {
+    for (int at = start; at < min(end, start + rows * kRow); at += kRow) {
       const auto load_group = [&](int /*first*/, auto& values) {
 #pragma unroll
         for (int i = 0; i < kFewRanks; ++i) values[i] = raw[i];
@@ -56,7 +60,7 @@ __device__ __forceinline__ void fold_few_ranks(const Range& range, int end) {
           [&](Raw result) { range.deliver(at, result); });
       // Registers cannot be indexed, so the next ones move up.
 #pragma unroll
-      for (int i = 0; i + 2 < kGroup; ++i) raw[i] = shift == 1 ? raw[i + 2] : raw[(i + 4) % kGroup];
+      for (int i = 0; i + 2 < kGroup; ++i) raw[i] = rows == 4 ? raw[i + 2] : raw[(i + 4) % kGroup];
     }
   }
 }

@@ -55,7 +55,7 @@ class CallBlock {
 
   // For one warp.
   __device__ void await_peers(int block, uint32_t step) {
-    barrier(block).await(step, [&](const auto& missing) { wait(missing); });
+    barrier(block).await(step, [&](int peer) { failed_ |= !await_arrival(*this, block, peer, step); });
   }
 
   // The payload that `peer` sends to `slot`, unless this thread gives up. `seen` is an earlier look at it.
@@ -73,11 +73,7 @@ class CallBlock {
   // Returns whether this is the communicator's first failure.
   __device__ bool stop(Stop why, bool peer_has_entered = true) {
     failed_ = true;
-    const bool first = !(atomicOr(&team_.mine().tickets, kFailedBit) & kFailedBit);
-    if (!first) return false;
-    shared().failure = report(why, peer_has_entered);
-    store_relaxed(&team_.mine().failed_call, flag());
-    return true;
+    return stop_call(*this, why, peer_has_entered);
   }
 
   // A peer that gave up may overwrite its own buffers, or use them for something else.
@@ -114,7 +110,7 @@ class CallBlock {
     return blockIdx.x == 0 ? kMaxCudaBlocks + 1 - gridDim.x : 1;
   }
 
-  // The next three are out of line, since a short call pays for every instruction that it must jump over.
+  // The next five are out of line, since a short call pays for every instruction that it must jump over.
   // They take a copy, so that the original can stay in registers.
 
   __device__ __noinline__ static Packet await_packet(CallBlock block, const Packet* slot, int peer,
@@ -123,6 +119,19 @@ class CallBlock {
     block.wait([&] { return has_flag(packet = load_packet(slot), block.flag()) ? kNobody : peer; },
                peer_has_entered);
     return packet;
+  }
+
+  __device__ __noinline__ static bool await_arrival(CallBlock block, int planned, int peer, uint32_t step) {
+    block.wait([&] { return block.barrier(planned).has_arrived(peer, step) ? kNobody : peer; });
+    return !block.failed_;
+  }
+
+  __device__ __noinline__ static bool stop_call(CallBlock block, Stop why, bool peer_has_entered) {
+    Workspace& mine = block.team_.mine();
+    if (atomicOr(&mine.tickets, kFailedBit) & kFailedBit) return false;
+    shared().failure = block.report(why, peer_has_entered);
+    store_relaxed(&mine.failed_call, block.flag());
+    return true;
   }
 
   template <class Spoil>

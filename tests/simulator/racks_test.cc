@@ -1,0 +1,106 @@
+// Whole NVL72 racks, with four ranks on each tray.
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "support/units.h"
+#include "tests/harness/every_call.h"
+#include "tests/runtime/cuda/paths.h"
+#include "tools/bench/measure.h"
+
+namespace weft::testing {
+namespace {
+
+constexpr int kLostTray = 5;
+
+// `first` gets all the ranks. Then a tray is killed while the others' kernels wait for it, and `then` gets the rest.
+void lose_a_tray(int trays, bool reproducible, const std::function<void(const Device&)>& first,
+                 const std::function<void(const Device&)>& then) {
+  JobShape shape{.ranks = 4 * trays, .timeout_seconds = 240, .reproducible = reproducible, .max_blocks = 1};
+  for (int rank = 0; rank < shape.ranks; ++rank) shape.hosts.push_back(rank / 4);
+  Job job(on_trays(shape), [&](Rank& rank) {
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    first(device);
+    const auto data = device.upload(std::vector(1, 1));
+    comm.barrier();
+    if (rank.index() / 4 == kLostTray) {
+      rank.meet("idle");
+      rank.post("all idle");
+      rank.await("never");
+    }
+    const Error loss = error_of([&] {
+      rank.meet("idle");
+      comm.all_reduce(std::span(data.get(), 1), WEFT_SUM, device.stream());
+      device.finish();
+    });
+    EXPECT_EQ(loss.status(), WEFT_ERROR_PEER_LOST) << loss.what();
+    EXPECT_EQ(loss.culprit() / 4, kLostTray) << loss.what();
+    Communicator rest = comm.shrink();
+    ASSERT_EQ(rest.size(), rank.size() - 4);
+    then(Device(rest, WEFT_MEMORY_CUDA));
+  });
+  job.await("all idle", Seconds(240));
+  for (int rank = 0; rank < 4; ++rank) job.signal(4 * kLostTray + rank, SIGKILL);
+}
+
+std::string algorithm_for(const Device& device, size_t bytes) {
+  return bench::planned_algorithm(device.comm(), WEFT_MEMORY_CUDA, sum_of(bytes));
+}
+
+TEST(Racks, OneIsBitExactOnWeftsKernelsAndSoAre17TraysAfterALoss) {
+  const auto check_all = [](const Device& device) {
+    EXPECT_EQ(algorithm_for(device, kGiB), "two-shot");
+    check_every_call(device, 150 * kKiB);
+    EXPECT_EQ(CallChecker(device, kKiB).check_every_candidate(sum_of(kKiB)), 3);
+  };
+  lose_a_tray(18, true, check_all, check_all);
+}
+
+TEST(Racks, TwoAreBitExactInReproducibleModeAlsoAfterALoss) {
+  const auto check_all = [](const Device& device) { check_every_call(device, 20 * kKiB); };
+  lose_a_tray(36, true, check_all, check_all);
+}
+
+TEST(Racks, TwoRunTheKernelsInsideEachAndNcclAlongTheRails) {
+  JobShape shape{.ranks = 144, .timeout_seconds = 240, .algorithm = "rail-nccl", .max_blocks = 1};
+  for (int rank = 0; rank < shape.ranks; ++rank) shape.hosts.push_back(rank / 4);
+  run_job(on_trays(shape), [](Rank& rank) {
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    const CallChecker checker(device, 20 * kKiB, bench::Floats::whole);
+    for (const CollectiveKind kind : {CollectiveKind::all_reduce, CollectiveKind::all_gather, CollectiveKind::reduce_scatter})
+      checker.check(bench::sized({.kind = kind, .type = DataType::float32}, 20 * kKiB, rank.size()), {.shared = true});
+  });
+}
+
+// No agent tells the others, and nobody is left on its host.
+TEST(Trays, TheKernelsNameATrayThatHasDiedOrStopped) {
+  for (const int signal : {SIGKILL, SIGSTOP}) {
+    Job job(on_trays({.ranks = 3, .agents = false, .hosts = {0, 1, 2}, .environment = {"WEFT_NCCL=0"}}), [&](Rank& rank) {
+      Communicator comm = rank.connect();
+      const Device device(comm, WEFT_MEMORY_CUDA);
+      const auto data = device.upload(std::vector(1, 1));
+      comm.barrier();
+      if (rank.index() == 2) rank.post("idle");
+      rank.await(rank.index() == 2 ? "never" : "signalled");
+      if (signal == SIGSTOP) check(weft_set_timeout(comm.get(), 3));
+      const Error error = error_of([&] {
+        comm.all_reduce(std::span(data.get(), 1), WEFT_SUM, device.stream());
+        device.finish();
+      });
+      EXPECT_EQ(error.status(), signal == SIGKILL ? WEFT_ERROR_PEER_LOST : WEFT_ERROR_TIMEOUT) << error.what();
+      EXPECT_EQ(error.culprit(), 2) << error.what();
+      rank.meet("heard", 2);
+      rank.post("over");
+    });
+    job.await("idle");
+    job.signal(2, signal);
+    job.post("signalled");
+    job.await("over");
+    if (signal == SIGSTOP) job.signal(2, SIGKILL);
+  }
+}
+
+}  // namespace
+}  // namespace weft::testing
