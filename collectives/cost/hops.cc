@@ -73,14 +73,17 @@ class HopLister {
         return between(lane_, route_.crosses_wide(),
                        {.sends = to_all ? others_ : 0,
                         .receives = others_,
-                        .messages = others_ * (to_all ? groups_ : 1)});
+                        .messages = others_ * (to_all ? groups_ : 1),
+                        .at_root = !to_all});
       case Pattern::all_pairs: {
         const double most = std::min(shares_, others_);
         between(share, route_.crosses_wide(),
                 {.sends = most, .receives = others_, .messages = shares_ * others_});
-        return between(
-            share, false,
-            {.sends = to_all ? others_ : 0, .receives = most, .messages = to_all ? shares_ * others_ : most});
+        return between(share, false,
+                       {.sends = to_all ? others_ : 0,
+                        .receives = most,
+                        .messages = to_all ? shares_ * others_ : most,
+                        .at_root = !to_all});
       }
       case Pattern::ring:
         for (const bool wide : {schedule_.wide, false}) {
@@ -124,8 +127,11 @@ class HopLister {
     for (int width = 1; width < groups_; width *= 4) {
       const int nodes = (groups_ + width - 1) / width;
       const int parents = (nodes + 3) / 4;
-      const double children = std::min(nodes - 1, 3);
-      Hop hop{.messages = static_cast<double>(nodes - parents), .distance = 2 * width, .aligned = true};
+      const int children = std::min(nodes - 1, 3);
+      Hop hop{.messages = static_cast<double>(nodes - parents),
+              .distance = 2 * width,
+              .aligned = true,
+              .children = children};
       if (route_.kind != CollectiveKind::broadcast) {
         hop.receives = children;
         between(lane_, schedule_.wide, hop);
@@ -164,7 +170,8 @@ class HopLister {
     }
     if (has_root(kind)) {
       const double sends = kind == CollectiveKind::scatter ? others_ : 0;
-      return between(slice_, false, {.sends = sends, .receives = others_ - sends, .messages = others_});
+      return between(slice_, false,
+                     {.sends = sends, .receives = others_ - sends, .messages = others_, .at_root = true});
     }
     const int fewest = route_.groups.sizes().min;
     const int own_turns = (members_ + fewest - 1) / fewest;

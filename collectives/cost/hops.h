@@ -17,15 +17,17 @@ struct Hop {
   bool inside = false;   // a group; otherwise between groups
   int distance = 0;      // between the groups that talk; 0 if all talk to all
   bool aligned = false;  // partners lie in the same aligned block of twice that distance
+  int children = 0;      // in a tree; they lie at multiples of half that distance
+  bool at_root = false;  // the root is the busiest rank
 
   double repeats = 1;    // by the busiest rank; `messages` counts them all
   double in_series = 1;  // times that a slice passes through it
 
-  // A group that this one talks to, where there is a distance.
-  int partner_of(int group, int groups) const {
+  // The groups that each one talks to, where there is a distance.
+  int partners() const { return std::max(children, 1); }
+  int partner_of(int group, int groups, int index) const {
     if (!aligned) return (group + distance) % groups;
-    // The top of a tree may have only its nearer children.
-    return std::min(group ^ (distance < groups ? distance : distance / 2), groups - 1);
+    return std::min(group ^ (children > 0 ? (index + 1) * distance / 2 : distance), groups - 1);
   }
 
   // The part of its messages that leaves a run of `run` consecutive groups, out of `groups`.

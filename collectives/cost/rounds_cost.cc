@@ -6,16 +6,17 @@
 namespace weft {
 namespace {
 
-// What the busiest rank moves for one slice.
+// What the busiest ranks move for one slice: those of the smallest domain over the network, and those of the
+// largest inside it.
 struct RoundLoad final : HopSink {
-  RoundLoad(const Grouping& groups, const Grouping& domains)
-      : groups_(groups.groups()), groups_per_domain_(static_cast<double>(groups_) / domains.groups()) {}
+  RoundLoad(const Schedule& schedule, const Grouping& groups, const Grouping& domains)
+      : groups_(groups.groups()),
+        per_domain_{schedule.groups_among(domains.sizes().min), schedule.groups_among(domains.sizes().max)} {}
 
   void add(const Hop& hop) override {
     const double bytes = hop.bytes * std::max(hop.sends, hop.receives);
-    const double leaving = hop.leaving(groups_per_domain_, groups_);
-    network_bytes += bytes * leaving;
-    domain_bytes += bytes * (1 - leaving);
+    network_bytes += bytes * hop.leaving(per_domain_.min, groups_);
+    domain_bytes += bytes * (1 - hop.leaving(per_domain_.max, groups_));
     ++exchanges;
   }
 
@@ -25,7 +26,7 @@ struct RoundLoad final : HopSink {
 
  private:
   int groups_;
-  double groups_per_domain_;
+  Extent per_domain_;  // groups
 };
 
 }  // namespace
@@ -33,7 +34,7 @@ struct RoundLoad final : HopSink {
 double predict_rounds_us(const Schedule& schedule, const Collective& collective, const Grouping& domains,
                          const NcclTeam& team, double gpu_memory_gbyte_per_s) {
   const Grouping groups = schedule.groups(domains);
-  RoundLoad load(groups, domains);
+  RoundLoad load(schedule, groups, domains);
   list_hops(schedule, collective, groups, load);
 
   const auto slices = static_cast<double>(schedule.slices);

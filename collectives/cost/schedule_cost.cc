@@ -13,7 +13,8 @@ class ScheduleClock final : public HopSink {
   ScheduleClock(const Route& route, const Grouping& hosts, const HostLinks& links, int copies)
       : hosts_(hosts),
         links_(links),
-        block_(route.schedule.block),
+        schedule_(route.schedule),
+        root_host_(hosts.group_of(route.root)),
         groups_(route.groups.groups()),
         groups_per_host_(static_cast<double>(groups_) / hosts.groups()),
         carriers_(route.carriers()),
@@ -63,21 +64,36 @@ class ScheduleClock final : public HopSink {
     double ranks_per_nic = 1;
   };
 
+  // A full host has the most ranks behind a NIC, and the ranks of the smallest have the most peers elsewhere.
   Exit exit_of(const Hop& hop) const {
     if (hop.inside || hosts_.groups() == 1) return {};
-    const int step = block_ == 0 ? hosts_.sizes().max : block_;
-    const int on_host = (hosts_.sizes().max + step - 1) / step;
-    Exit exit{hop.leaving(groups_per_host_, groups_), hop.leaving(groups_per_host_, groups_)};
+    if (hop.at_root) return exit_from(hop, root_host_, hosts_.size(root_host_));
+    const Exit full = exit_from(hop, 0, hosts_.sizes().max);
+    if (hosts_.sizes().is_even()) return full;
+    const Exit small = exit_from(hop, hosts_.smallest_group(), hosts_.sizes().min);
+    const double remote = std::max(full.remote, small.remote);
+    if (remote == 0) return {};
+    return {full.share > 0 ? full.share : small.share, remote,
+            std::max(full.remote * full.ranks_per_nic, small.remote * small.ranks_per_nic) / remote};
+  }
+
+  // From a host of this many ranks. Where there is a distance, `host` shows whose partners are elsewhere, so
+  // ragged and round-robin placements need no formulas of their own.
+  Exit exit_from(const Hop& hop, int host, int ranks) const {
+    const int on_host = schedule_.groups_among(ranks);
+    Exit exit{hop.leaving(groups_per_host_, groups_), hop.leaving(on_host, groups_)};
     double senders = on_host;
     if (hop.distance > 0 && on_host > 1) {
-      // The first host stands for all, so ragged and round-robin placements need no formulas of their own.
-      int groups = 0;
+      const int block = schedule_.block;
       senders = 0;
-      for (int place = 0; place < hosts_.size(0); place += block_, ++groups) {
-        const int partner = hop.partner_of(hosts_.rank_at(0, place) / block_, groups_);
-        senders += hosts_.group_of(partner * block_) != 0;
+      for (int place = 0; place < hosts_.size(host); place += block) {
+        const int group = hosts_.rank_at(host, place) / block;
+        bool leaves = false;
+        for (int index = 0; index < hop.partners() && !leaves; ++index)
+          leaves = hosts_.group_of(hop.partner_of(group, groups_, index) * block) != host;
+        senders += leaves;
       }
-      exit = {senders / groups, senders > 0 ? 1.0 : 0.0};
+      exit = {senders / schedule_.groups_among(hosts_.size(host)), senders > 0 ? 1.0 : 0.0};
     }
     // Towards a root, few groups are as busy as the busiest.
     const double busy_part =
@@ -104,7 +120,8 @@ class ScheduleClock final : public HopSink {
 
   const Grouping& hosts_;
   const HostLinks& links_;
-  int block_;
+  const Schedule& schedule_;
+  int root_host_;
   int groups_;
   double groups_per_host_;
   double carriers_;

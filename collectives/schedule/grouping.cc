@@ -36,6 +36,7 @@ Grouping Grouping::by_label(std::span<const int> labels) {
   for (int rank = 0; rank < ranks; ++rank) in_blocks &= table.group_of[rank] == rank / sizes[0];
   if (in_blocks) return blocks(ranks, sizes[0]);
 
+  table.smallest_group = static_cast<int>(std::ranges::min_element(sizes) - sizes.begin());
   table.starts = {0};
   for (const int size : sizes) table.starts.push_back(table.starts.back() + size);
   table.ranks.resize(ranks);

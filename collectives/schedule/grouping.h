@@ -25,6 +25,7 @@ class Grouping {
   int ranks() const { return ranks_; }
   int groups() const { return groups_; }
   Extent sizes() const { return sizes_; }
+  int smallest_group() const { return table_ ? table_->smallest_group : groups_ - 1; }
   int size(int group) const {
     return table_ ? table_->starts[group + 1] - table_->starts[group]
                   : std::min(sizes_.max, ranks_ - group * sizes_.max);
@@ -47,6 +48,7 @@ class Grouping {
     std::vector<int> local_rank_of;
     std::vector<int> starts;  // of each group in `ranks`, and the end
     std::vector<int> ranks;
+    int smallest_group = 0;
   };
 
   static Grouping below(const Tiers& tiers, LinkKind outside);

@@ -70,6 +70,8 @@ struct Schedule : ScheduleRequest {
   Grouping groups(const Grouping& hosts) const {
     return block > 0 ? Grouping::blocks(hosts.ranks(), block) : hosts;
   }
+  // How many of those lie in a host with this many ranks.
+  int groups_among(int ranks) const { return block > 0 ? (ranks + block - 1) / block : 1; }
 };
 
 // Empty if the pattern cannot serve this call on these hosts within the limits. An empty call of any kind
