@@ -258,7 +258,7 @@ void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink
   // Where UCX falls back on CUDA's copies, they can wait behind a caller who waits for the stream.
   Standby gpu_direct(sink, true);
   if (job.options.gpu_direct) offer_ucx_rails(job, collective, gpu_direct);
-  Standby staged(sink, job.options.nccl && !job.nccl_job.over_tcp);
+  Standby staged(sink, job.options.nccl);
   if (has_rails(job)) offer_rails(job, collective, kStagedRailsName, staged_phase, staged);
   staged.offer(kStagedName, staged_phase(job, Scope::job, collective));
 }
