@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "polling.h"
 #include "without_gil.h"
@@ -31,6 +32,7 @@ Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, cons
 Backend::~Backend() {
   if (::getpid() != owner_) {
     new (std::nothrow) auto(std::move(host_queue_));  // a forked child has neither its thread nor its calls
+    std::ignore = pools_.release();                   // nor CUDA
     return;
   }
   try {
@@ -56,6 +58,7 @@ void Backend::shutdown() {
   }
   group_->close();
   host_queue_->drain();
+  pools_->close();
   if (unreported) std::rethrow_exception(unreported);
 }
 
@@ -68,6 +71,12 @@ void Backend::eagerConnectSingleDevice(at::Device device) {
   if (!device.is_cuda()) return;
   group_->check(weft_prepare(group_->comm().get(), device.index()));
   cuda_device_ = device.index();
+}
+
+// A group without a GPU shares the pool at its first CUDA collective.
+void Backend::register_mem_pool(PoolId pool, bool symmetric) {
+  pools_->add(pool);
+  if (cuda_device_ != kUnprepared) pools_->share_added({c10::kCUDA, cuda_device_}, collectives_, symmetric);
 }
 
 // Only the members take part, through a store: PyTorch gives the others no way to name their color. The
@@ -135,6 +144,7 @@ Backend::Result Backend::launch(Call call, bool async) {
   if (call.has_collectives()) ++collectives_;
   const bool has_timeout = call.has_timeout();
   if (call.device().is_cuda()) {
+    if (call.has_collectives()) pools_->share_if_due(call.device(), collectives_);
     if (!has_timeout) return launch_on_cuda(std::move(call), async);
     Result work;
     group_->with_timeout(call.timeout(), [&] { work = launch_on_cuda(std::move(call), async); });

@@ -4,6 +4,7 @@
 
 #include "cuda_work.h"
 #include "host_work.h"
+#include "shared_pools.h"
 
 namespace weft::pytorch {
 
@@ -33,6 +34,16 @@ class Backend final : public c10d::Backend {
   c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store>& store,
                                           const std::vector<int>& ranks,
                                           const c10::intrusive_ptr<Options>& given) override;
+
+  // DDP and FSDP2 ask. A CPU tensor's device has no index.
+  bool supportsTensorAlloc(c10::DeviceIndex device) override { return device >= 0 && at::hasCUDA(); }
+  at::Tensor allocateTensor(long size, at::TensorOptions options) override {
+    return pools_->allocate(size, options);
+  }
+  // As ProcessGroupNCCL's: with `symmetric` it is collective, and otherwise it need not be.
+  void register_mem_pool(PoolId pool, bool symmetric);
+  void deregister_mem_pool(PoolId pool) { pools_->remove(pool); }
+  size_t count_shared_segments() { return pools_->count_shared(); }
 
   bool supportsCoalescing() const override { return true; }
   void startCoalescing() override;
@@ -87,6 +98,7 @@ class Backend final : public c10d::Backend {
   pytorch::Options options_;
   c10::intrusive_ptr<c10d::Store> store_;
   std::shared_ptr<Group> group_;
+  std::unique_ptr<SharedPools> pools_ = std::make_unique<SharedPools>(group_, store_, size_);
   std::shared_ptr<HostQueue> host_queue_ = std::make_shared<HostQueue>();
   SideStreams side_streams_;
   std::atomic<c10::DeviceIndex> cuda_device_ = kUnprepared;

@@ -39,6 +39,7 @@ Group::Group(c10d::Store& store, int rank, int size, const Options& options, con
   check(status);
   comm_.reset(comm, weft_destroy);
   held_ = comm_;
+  key_prefix_ = bootstrap.prefix();
 }
 
 std::shared_ptr<weft_comm> Group::comm_if_open() const {

@@ -38,6 +38,8 @@ class Group {
   std::shared_ptr<weft_comm> comm() const;
   // For a wait, which must not meet weft_destroy. Null once that has begun.
   std::shared_ptr<weft_comm> hold() const { return held_.lock(); }
+  // For keys in the store, which outlives groups.
+  const std::string& key_prefix() const { return key_prefix_; }
   void check(weft_status status);
   // The first failure, that of a CUDA call included, or null. Does not block.
   std::exception_ptr failure() const;
@@ -61,6 +63,7 @@ class Group {
   std::exception_ptr last_error(weft_status status) const;
 
   std::vector<uint64_t> global_ranks_;  // empty for the default group
+  std::string key_prefix_;
   mutable std::mutex mutex_;
   std::shared_ptr<weft_comm> comm_;
   std::weak_ptr<weft_comm> held_;

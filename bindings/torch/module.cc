@@ -37,12 +37,27 @@ c10::intrusive_ptr<Backend> make_backend(const c10d::DistributedBackendOptions& 
                                       "process group " + group.group_id);
 }
 
+PoolId id_of(const py::object& pool) { return pool.attr("id").cast<PoolId>(); }
+
 void bind(py::module_& module) {
   // PyTorch 2.11's split_group, and so its DeviceMesh, makes a deep copy of the parent's `options`.
   py::class_<Options, c10d::Backend::Options, c10::intrusive_ptr<Options>>(module, "Options")
       .def("__deepcopy__", [](const Options& options, const py::dict&) { return options.clone(); });
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
       .def_property_readonly("options", &Backend::getBackendOptions)
+      .def_property_readonly("mem_allocator", [](const Backend&) { return mem_allocator(); })
+      .def(
+          "register_mem_pool",
+          [](Backend& backend, const py::object& pool, bool symm) {
+            backend.register_mem_pool(id_of(pool), symm);
+          },
+          py::arg("pool"), py::arg("symm") = false)
+      .def(
+          "deregister_mem_pool",
+          [](Backend& backend, const py::object& pool) { backend.deregister_mem_pool(id_of(pool)); },
+          py::arg("pool"))
+      // For the tests: a staged call gives the same bits.
+      .def("_count_shared_segments", &Backend::count_shared_segments)
       // new_group calls it on the ranks that stay out, which have no part in creating a Weft group.
       .def("perform_nocolor_split", [](const Backend&, const py::object&) {});
   module.def("make_options", &make_options);

@@ -23,6 +23,8 @@ class StoreBootstrap {
   void attach_to(weft_options& options);
   // Throws what the store has thrown inside weft_init, if anything.
   void rethrow() const;
+  // The same on all ranks, and no earlier group has had it.
+  std::string prefix() const { return std::to_string(note_.prefix) + "/"; }
 
  private:
   struct Note {
@@ -34,7 +36,7 @@ class StoreBootstrap {
   void renew_note();
   int set(const char* key, const void* value, size_t bytes) noexcept;
   int get(const char* key, void* value, size_t bytes) noexcept;
-  std::string prefixed(const char* key) const { return std::to_string(note_.prefix) + "/" + key; }
+  std::string prefixed(const char* key) const { return prefix() + key; }
 
   c10d::Store& store_;
   bool leads_;

@@ -2,11 +2,13 @@
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "backend.cc"
 #include "call.cc"
+#include "cuda_allocator.cc"
 #include "cuda_work.cc"
 #include "elements.cc"
 #include "group.cc"
 #include "host_work.cc"
 #include "module.cc"
 #include "operations.cc"
+#include "shared_pools.cc"
 #include "store_bootstrap.cc"
 // NOLINTEND(bugprone-suspicious-include)
