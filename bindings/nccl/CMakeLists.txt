@@ -1,6 +1,7 @@
 # All but the calls to CUDA, for which the tests have a stand-in.
 add_library(weft_nccl_front OBJECT EXCLUDE_FROM_ALL
-  call.cc call_config.cc communicator.cc entry_points.cc errors.cc group.cc library.cc scalar.cc)
+  allocations.cc call.cc call_config.cc communicator.cc entry_points.cc errors.cc group.cc library.cc scalar.cc
+  windows.cc)
 target_link_libraries(weft_nccl_front PUBLIC weft_preload Threads::Threads ${CMAKE_DL_LIBS})
 
 if(WEFT_HAS_CUDA)

@@ -9,6 +9,9 @@ namespace {
 constexpr std::array kCollectives{WEFT_ALL_REDUCE, WEFT_REDUCE_SCATTER, WEFT_REDUCE, WEFT_ALL_GATHER,
                                   WEFT_BROADCAST,  WEFT_ALL_TO_ALL,     WEFT_GATHER, WEFT_SCATTER};
 
+// Up to here Weft's LL kernels are ahead of NCCL's symmetric ones, and need no window.
+constexpr size_t kLatencyBoundBytes = size_t{256} << 10;
+
 bool reduces(const Call& call) { return call.function <= Function::reduce; }
 
 // Data that is only moved goes as bytes: NCCL lets ranks call them by different types.
@@ -56,6 +59,28 @@ Route route_of_arguments(Call& call) {
   // A configuration tunes NCCL's kernels, which only reproducible mode overrides.
   if (call.config != nullptr && !(reduces(call) && call.comm->is_reproducible())) return Route::configured;
   return route_of_operator(call);
+}
+
+// NCCL's symmetric kernels beat a call that Weft must stage, and only they have NVSwitch reduce and
+// broadcast. The ranks decide alike, as NCCL requires them to use symmetric windows alike.
+bool is_for_symmetric_kernel(const Call& call) {
+  const bool gathers = call.function == Function::all_gather;
+  const bool scatters = call.function == Function::reduce_scatter;
+  if (!gathers && !scatters && call.function != Function::all_reduce) return false;
+  const auto op = static_cast<weft_op>(call.op);
+  const bool is_float_sum =
+      (op == WEFT_SUM || op == WEFT_AVG) && call.type >= WEFT_FLOAT16 && call.type != WEFT_FLOAT64;
+  if (!gathers && (!is_float_sum || call.comm->is_reproducible())) return false;
+  const size_t part = call.count * size_of(call.type);
+  const size_t whole = gathers || scatters ? part * call.comm->size() : part;
+  if (whole <= kLatencyBoundBytes) return false;
+
+  const Windows& windows = call.comm->windows();
+  const Windows::Reach in = windows.reach(call.in, gathers ? part : whole);
+  const Windows::Reach out = windows.reach(call.out, scatters ? part : whole);
+  const bool has_kernel = (gathers || in.symmetric_kernels) && (scatters || out.symmetric_kernels);
+  const bool is_zero_copy = in.weft && (gathers || scatters || out.weft);
+  return has_kernel && (!is_zero_copy || windows.has_multicast());
 }
 
 void refuse_if_not_reproducible(const Call& call) {
@@ -115,6 +140,7 @@ void confirm(Call& call) {
     const weft_collective collective = kCollectives.at(static_cast<size_t>(call.function));
     if (comm.planner_prefers_nccl(collective, terms.count, terms.dtype, terms.op))
       call.route = Route::planner;
+    if (call.route == Route::weft && is_for_symmetric_kernel(call)) call.route = Route::symmetric;
   }
   refuse_if_not_reproducible(call);
 }

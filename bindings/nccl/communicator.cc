@@ -135,6 +135,23 @@ bool Communicator::planner_prefers_nccl(weft_collective collective, size_t count
   return planned.prefers_nccl;
 }
 
+// Where NCCL has no windows it gives null at once, and has not waited for the other ranks. So neither do we.
+void Communicator::add_windows(std::span<const Registration> windows) {
+  if (size_ == 1 || !wait_until_ready()) return;
+  for (const Registration& window : windows) {
+    if (*window.handle == nullptr) continue;
+    if (!has_started()) start();
+    if (state_ != State::running) return;
+    gpu_->enter();
+    try {
+      windows_.add(window, weft(), gpu_->has_multicast());
+    } catch (const Error&) {
+      has_reported_failure_ = true;
+      throw;
+    }
+  }
+}
+
 void Communicator::add_op(Op op, const ScaledSum& meaning) {
   const std::scoped_lock lock(mutex_);
   ops_.insert_or_assign(op, meaning);

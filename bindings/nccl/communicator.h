@@ -9,6 +9,7 @@
 
 #include "bindings/nccl/gpu.h"
 #include "bindings/nccl/routes.h"
+#include "bindings/nccl/windows.h"
 #include "bindings/preload/start_up.h"
 
 namespace weft::nccl_front {
@@ -49,6 +50,10 @@ class Communicator {
   const Gpu& gpu() const { return *gpu_; }
   uint64_t id() const { return id_; }
   bool planner_prefers_nccl(weft_collective collective, size_t count, weft_dtype dtype, weft_op op);
+
+  // Collective, on a thread of its own, once NCCL has been given these. It starts Weft if need be.
+  void add_windows(std::span<const Registration> windows);
+  Windows& windows() { return windows_; }
 
   void add_op(Op op, const ScaledSum& meaning);
   void remove_op(Op op);
@@ -95,6 +100,7 @@ class Communicator {
   std::optional<preload::Failure> start_failure_;
   uint64_t id_ = 0;
   std::array<Planned, 64> plans_{};
+  Windows windows_;
 
   std::mutex mutex_;  // never held in a call to NCCL that may wait, or come back into the front end
   std::map<Op, ScaledSum> ops_;

@@ -1,6 +1,7 @@
 // The functions that libweft-nccl.so puts in front of NCCL's.
 #include <unistd.h>
 
+#include "bindings/nccl/allocations.h"
 #include "bindings/nccl/errors.h"
 #include "bindings/nccl/group.h"
 #include "bindings/nccl/scalar.h"
@@ -158,6 +159,28 @@ WEFT_API Result ncclRedOpDestroy(Op op, Comm handle) {
     if (const std::shared_ptr<Communicator> comm = Communicator::find(handle)) comm->remove_op(op);
     return submit_release(nullptr, [=] { return real().destroy_op(op, handle); });
   });
+}
+
+// NCCL calls these too, for buffers of its own.
+WEFT_API Result ncclMemAlloc(void** buffer, size_t bytes) {
+  if (is_in_nccl(__builtin_return_address(0))) return real().allocate(buffer, bytes);
+  return guarded([&] { return allocate(buffer, bytes); });
+}
+
+WEFT_API Result ncclMemFree(void* buffer) {
+  return guarded([&] { return deallocate(buffer); });
+}
+
+WEFT_API Result ncclCommWindowRegister(Comm handle, void* buffer, size_t bytes, WindowHandle* window,
+                                       int flags) {
+  if (is_in_nccl(__builtin_return_address(0)))
+    return real().register_window(handle, buffer, bytes, window, flags);
+  return guarded([&] { return submit_window(handle, {buffer, bytes, window, flags}); });
+}
+
+WEFT_API Result ncclCommWindowDeregister(Comm handle, WindowHandle window) {
+  if (const std::shared_ptr<Communicator> comm = Communicator::find(handle)) comm->windows().remove(window);
+  return real().deregister_window(handle, window);
 }
 
 // Like NCCL's, it waits for a stream that a failed call holds, unless the program knows of the failure.

@@ -1,6 +1,8 @@
 #include "bindings/nccl/gpu.h"
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include "bindings/nccl/errors.h"
 
@@ -13,6 +15,14 @@ void check(cudaError_t error, const char* what) {
 }
 
 cudaStream_t cuda_stream(Stream stream) { return static_cast<cudaStream_t>(stream); }
+
+// The CUDA runtime has loaded the driver by now. Linking it would tie the preload to machines that have one.
+template <class Function, class... Arguments>
+bool call_driver(const char* name, Arguments... arguments) {
+  static void* const driver = ::dlopen("libcuda.so.1", RTLD_NOW);
+  auto* const function = reinterpret_cast<Function*>(driver ? ::dlsym(driver, name) : nullptr);
+  return function != nullptr && function(arguments...) == CUDA_SUCCESS;
+}
 
 // The null stream is that of the current device.
 class OnDevice {
@@ -35,9 +45,7 @@ class OnDevice {
 }  // namespace
 
 Gpu::Gpu(int device, size_t scratch_bytes) : device_(device) {
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  check(cudaSetDevice(device), "cudaSetDevice");
-  check(cudaThreadExchangeStreamCaptureMode(&mode), "cudaThreadExchangeStreamCaptureMode");
+  enter();
   cudaStream_t stream = nullptr;
   cudaEvent_t event = nullptr;
   void* scratch = nullptr;
@@ -57,6 +65,39 @@ Gpu::~Gpu() {
     cudaFreeHost(scratch_);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): CUDA has shut down, and has taken them with it
   }
+}
+
+bool Gpu::open_to_peers(void* allocation) {
+  int owner = 0;
+  int devices = 0;
+  CUdeviceptr start = 0;
+  size_t bytes = 0;
+  check(cudaGetDevice(&owner), "cudaGetDevice");
+  check(cudaGetDeviceCount(&devices), "cudaGetDeviceCount");
+  if (!call_driver<decltype(cuMemGetAddressRange_v2)>("cuMemGetAddressRange_v2", &start, &bytes,
+                                                      reinterpret_cast<CUdeviceptr>(allocation)))
+    return false;
+  for (int device = 0; device < devices; ++device) {
+    int reaches = device == owner;
+    if (!reaches) check(cudaDeviceCanAccessPeer(&reaches, device, owner), "cudaDeviceCanAccessPeer");
+    const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    if (reaches && !call_driver<decltype(cuMemSetAccess)>("cuMemSetAccess", start, bytes, &access, 1))
+      return false;
+  }
+  return true;
+}
+
+void Gpu::enter() const {
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  check(cudaSetDevice(device_), "cudaSetDevice");
+  check(cudaThreadExchangeStreamCaptureMode(&mode), "cudaThreadExchangeStreamCaptureMode");
+}
+
+bool Gpu::has_multicast() const {
+  constexpr auto kMulticast = static_cast<CUdevice_attribute>(132);  // headers before CUDA 12.1 lack its name
+  int has = 0;
+  return call_driver<decltype(cuDeviceGetAttribute)>("cuDeviceGetAttribute", &has, kMulticast, device_) &&
+         has;
 }
 
 bool Gpu::own_stream_is_idle() const {

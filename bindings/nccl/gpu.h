@@ -10,12 +10,19 @@ namespace weft::nccl_front {
 // All that the front end asks of CUDA, for one communicator. Failures throw Error.
 class Gpu {
  public:
-  // For a thread of the front end: makes `device` current there, and lets it allocate during others'
-  // captures.
+  // For a thread of the front end, as enter() is.
   Gpu(int device, size_t scratch_bytes);
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
   ~Gpu();
+
+  // Lets every GPU that can reach the current one use this weft_alloc, as they can use ncclMemAlloc's memory.
+  static bool open_to_peers(void* allocation);
+
+  // For a thread of the front end: makes the device current there, and lets it allocate during others'
+  // captures.
+  void enter() const;
+  bool has_multicast() const;
 
   // Host memory that kernels can use. It is kept to the end, as freeing it would wait for the whole device.
   std::byte* scratch() const { return scratch_; }

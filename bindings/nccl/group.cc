@@ -25,6 +25,16 @@ void start_communicators(std::span<Call> calls) {
   for (Call& call : calls) confirm(call);
 }
 
+using Registrations = std::map<std::shared_ptr<Communicator>, std::vector<Registration>>;
+
+// On threads, for the same reasons.
+void add_windows(const Registrations& registrations) {
+  std::vector<std::future<void>> additions;
+  for (const auto& [comm, windows] : registrations)
+    additions.push_back(std::async(std::launch::async, &Communicator::add_windows, comm, std::span(windows)));
+  for (std::future<void>& addition : additions) addition.get();
+}
+
 // Ranks may name a group's communicators in different orders, so their kernels are launched in an order that
 // all share, as NCCL's are. Ranks of one communicator take turns, lest one fill its queue waiting for the
 // next.
@@ -61,7 +71,11 @@ class Group {
   bool leave_nested() { return depth_-- > 0; }
 
   void hold(Call call) { calls_.push_back(std::move(call)); }
+  void hold(const std::shared_ptr<Communicator>& comm, const Registration& window) {
+    registrations_[comm].push_back(window);
+  }
   void hold(std::shared_ptr<Communicator> comm, std::function<Result()> step) {
+    registrations_.erase(comm);
     releases_.emplace_back(std::move(comm), std::move(step));
   }
 
@@ -84,6 +98,7 @@ class Group {
     release();
     const Result ended = note(real().group_end());
     if (!is_error(result_)) join_streams(calls_, ended);
+    if (!is_error(result_)) add_windows(registrations_);
     return result_;
   }
 
@@ -116,6 +131,7 @@ class Group {
   int depth_ = 0;  // of the groups nested in this one
   Result result_ = Result::success;
   std::vector<Call> calls_;
+  Registrations registrations_;
   std::vector<std::pair<std::shared_ptr<Communicator>, std::function<Result()>>> releases_;
 };
 
@@ -165,6 +181,15 @@ Result submit(Call call) {
   if (!is_for_weft(call)) return run_on_nccl(call);
   run_on_weft(call);
   return Result::success;
+}
+
+Result submit_window(Comm handle, const Registration& window) {
+  const std::shared_ptr<Communicator> comm = Communicator::of(handle);  // NCCL refuses this while it is busy
+  const Result result =
+      real().register_window(handle, window.buffer, window.bytes, window.handle, window.flags);
+  if (!comm || is_error(result)) return result;
+  open_group != nullptr ? open_group->hold(comm, window) : add_windows({{comm, {window}}});
+  return result;
 }
 
 Result submit_release(std::shared_ptr<Communicator> comm, std::function<Result()> step) {

@@ -16,6 +16,9 @@ Result simulate_group(void* estimate);
 // Runs the call now, or at the end of this thread's group.
 Result submit(Call call);
 
+// Gives the window to NCCL, and then to Weft: now, or at the end of this thread's group.
+Result submit_window(Comm handle, const Registration& window);
+
 // Runs `step`, which frees something, now or after the calls that this thread's group holds. Weft's part of
 // `comm` lives until NCCL has finished: releasing it waits for the device.
 Result submit_release(std::shared_ptr<Communicator> comm, std::function<Result()> step);

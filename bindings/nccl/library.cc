@@ -32,8 +32,8 @@ bool is_in_nccl(const void* code) {
   return base_of(code) == base;
 }
 
-const Functions& real() {
-  static const Functions library{find_in_nccl};
+const AllFunctions& real() {
+  static const AllFunctions library{{find_in_nccl}};
   return library;
 }
 

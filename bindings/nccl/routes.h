@@ -27,6 +27,7 @@ inline constexpr std::array kFunctionNames{
 enum class Route {
   weft,
   planner,
+  symmetric,
   point_to_point,
   one_rank,
   empty,
@@ -41,6 +42,7 @@ enum class Route {
 
 inline constexpr std::array kRouteNames{"",
                                         "the planner prefers NCCL",
+                                        "a window for NCCL's symmetric kernels",
                                         "point to point",
                                         "one rank",
                                         "no data",

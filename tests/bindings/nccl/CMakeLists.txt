@@ -4,7 +4,8 @@ target_link_libraries(stand_in_nccl PRIVATE weft_preload)
 
 weft_test(nccl_front_end_test THREADS SOURCES front_end_test.cc stand_in_gpu.cc
           USES weft_nccl_front stand_in_nccl weft_collectives)
-foreach(function prepare plan all_reduce reduce_scatter reduce all_gather all_to_all gather scatter broadcast)
+foreach(function prepare plan alloc free register all_reduce reduce_scatter reduce all_gather all_to_all gather scatter
+                 broadcast)
   target_link_options(nccl_front_end_test PRIVATE LINKER:--wrap=weft_${function})
 endforeach()
 
@@ -33,4 +34,5 @@ weft_nccl_scenario(group "took 2 and passed on 2")
 weft_nccl_scenario(non-blocking "took 2 and passed on 2")
 weft_nccl_scenario(split "took 2 and passed on 1")
 weft_nccl_scenario(configured "took 1 and passed on 1")
+weft_nccl_scenario(window "took 5 and passed on 0")
 weft_nccl_scenario(abort "took 2 and passed on 0")

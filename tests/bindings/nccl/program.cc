@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdio>
@@ -12,6 +13,7 @@
 #include <source_location>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "bindings/nccl/library.h"
 
@@ -20,6 +22,9 @@ namespace {
 static_assert(static_cast<int>(weft::nccl_front::Result::in_progress) == ncclInProgress);
 static_assert(static_cast<int>(weft::nccl_front::Result::invalid_usage) == ncclInvalidUsage);
 static_assert(weft::nccl_front::kScalarOnHost == ncclScalarHostImmediate);
+#ifdef NCCL_WIN_COLL_SYMMETRIC
+static_assert(weft::nccl_front::kSymmetricWindow == NCCL_WIN_COLL_SYMMETRIC);
+#endif
 #if NCCL_VERSION_CODE >= 23200
 static_assert(weft::nccl_front::kConfigMagic == NCCL_API_MAGIC);
 static_assert(sizeof(weft::nccl_front::ConfigExtension) == sizeof(ncclConfigExt_t));
@@ -152,6 +157,43 @@ void configured() {
 #endif
 }
 
+// The ranks leave each window one after the other, and the next memory is likely to have the same address.
+// The maximum is for Weft on any machine, as NCCL has no symmetric kernel for it.
+void window() {
+#ifdef NCCL_WIN_COLL_SYMMETRIC
+  constexpr size_t kCount = size_t{1} << 20;
+  ::setenv("WEFT_NCCL", "0", 1);
+  ncclComm_t comm = connect();
+  for (int round = 0; round < 5; ++round) {
+    std::vector<float> values(kCount, static_cast<float>(round + rank));
+    const size_t bytes = kCount * sizeof(float);
+    void* buffer = nullptr;
+    ncclWindow_t window = nullptr;
+    require(ncclMemAlloc(&buffer, bytes) == ncclSuccess);
+    if (round % 2 == 0) {
+      require(ncclCommWindowRegister(comm, buffer, bytes, &window, NCCL_WIN_COLL_SYMMETRIC) == ncclSuccess);
+      if (window == nullptr) {
+        std::puts("skipped: NCCL has no windows here");
+        std::exit(kSkipped);
+      }
+    }
+    cudaMemcpyAsync(buffer, values.data(), bytes, cudaMemcpyDefault, stream);
+    require(ncclAllReduce(buffer, buffer, kCount, ncclFloat, ncclMax, comm, stream) == ncclSuccess);
+    cudaMemcpyAsync(values.data(), buffer, bytes, cudaMemcpyDefault, stream);
+    require(cudaStreamSynchronize(stream) == cudaSuccess);
+    require(std::ranges::count(values, static_cast<float>(round + kRanks - 1)) == kCount);
+    for (int turn = 0; turn < kRanks; ++turn, meet()) {
+      if (turn == rank)
+        require(ncclCommWindowDeregister(comm, window) == ncclSuccess && ncclMemFree(buffer) == ncclSuccess);
+    }
+  }
+  require(ncclCommDestroy(comm) == ncclSuccess);
+#else
+  std::puts("skipped: this was built with an NCCL older than 2.27");
+  std::exit(kSkipped);
+#endif
+}
+
 // Rank 2 aborts instead of calling. The others hear of it while their streams stand still, and all three
 // start again.
 void abort_and_restart() {
@@ -201,8 +243,9 @@ int run_rank(void (*scenario)()) {
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenarios{
-      {"graph", graph}, {"group", [] { group(true); }}, {"non-blocking", [] { group(false); }},
-      {"split", split}, {"configured", configured},     {"abort", abort_and_restart}};
+      {"graph", graph},  {"group", [] { group(true); }}, {"non-blocking", [] { group(false); }},
+      {"split", split},  {"configured", configured},     {"abort", abort_and_restart},
+      {"window", window}};
   const auto scenario = scenarios.find(argc == 2 ? argv[1] : "");
   if (scenario == scenarios.end()) return 2;
   board = static_cast<Board*>(

@@ -32,14 +32,24 @@ struct weft::nccl::OpaqueComm {
   std::atomic<bool> revoked = false;
   std::atomic<bool> freed = false;
   std::atomic<int> live_ops = 0;
+  bool has_windows = true;
+  int live_windows = 0;
 };
 
 namespace weft::nccl_front {
 
-// The stand-in's planner prefers NCCL from here on, as the real one may.
+// The stand-in's planner prefers NCCL at this count, as the real one may.
 inline constexpr size_t kLargeCount = 1000;
 // The rank on which weft_prepare fails, or -1.
 inline std::atomic<int> rank_without_gpu = -1;
+// The rank whose GPU has multicast, or -1.
+inline std::atomic<int> rank_with_multicast = -1;
+// What weft_alloc and weft_register answer.
+inline std::atomic<weft_status> alloc_status = WEFT_OK;
+inline std::atomic<weft_status> register_status = WEFT_OK;
+
+// For each weft_register of memory that has not been freed since, its bytes.
+std::vector<size_t> registered_with_weft();
 
 extern "C" {
 
@@ -72,6 +82,11 @@ WEFT_API Result ncclGroupEnd();
 WEFT_API Result ncclGroupSimulateEnd(void* estimate);
 WEFT_API Result ncclRedOpCreatePreMulSum(Op* op, void* scalar, Type type, int residence, Comm comm);
 WEFT_API Result ncclRedOpDestroy(Op op, Comm comm);
+WEFT_API Result ncclMemAlloc(void** buffer, size_t bytes);
+WEFT_API Result ncclMemFree(void* buffer);
+WEFT_API Result ncclCommWindowRegister(Comm comm, void* buffer, size_t bytes, WindowHandle* window,
+                                       int flags);
+WEFT_API Result ncclCommWindowDeregister(Comm comm, WindowHandle window);
 WEFT_API Result ncclCommDestroy(Comm comm);
 WEFT_API Result ncclCommAbort(Comm comm);
 WEFT_API Result ncclCommRevoke(Comm comm, int flags);

@@ -1,5 +1,6 @@
 // Built as a shared library, so that the front end finds it as it finds the real one.
 #include <condition_variable>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -28,12 +29,16 @@ struct Launch {
 thread_local int depth = 0;
 thread_local Result group_error = Result::success;
 thread_local std::vector<Launch> launches;
+thread_local std::vector<std::pair<WindowHandle*, void*>> windows;  // a window's handle is its buffer
 
 Result end_group(bool simulated) {
   if (depth == 0) return Result::invalid_usage;
   if (--depth > 0) return Result::success;
   const std::vector<Launch> all = std::exchange(launches, {});
   Result result = std::exchange(group_error, Result::success);
+  for (const auto& [handle, buffer] : std::exchange(windows, {})) {
+    if (!is_error(result)) *handle = static_cast<WindowHandle>(buffer);
+  }
   if (is_error(result)) return result;
   std::map<FakeStream*, std::string> kernels;
   for (const Launch& launch : all) {
@@ -130,6 +135,10 @@ Result ncclAllReduceConfig(const void*, void*, size_t, Type, Op op, Comm comm, S
   return enqueue(name, comm, stream, 0, op);
 }
 
+Result ncclReduceScatter(const void*, void*, size_t, Type, Op op, Comm comm, Stream stream) {
+  return enqueue("reduce_scatter", comm, stream, 0, op);
+}
+
 Result ncclAllGather(const void* in, void* out, size_t count, Type, Comm comm, Stream stream) {
   if (stream == nullptr && !gather(in, out, count, *comm)) return Result::internal_error;
   return enqueue("all_gather", comm, stream);
@@ -157,6 +166,30 @@ Result ncclRedOpCreatePreMulSum(Op* op, void*, Type, int, Comm comm) {
 
 Result ncclRedOpDestroy(Op, Comm comm) {
   return comm->live_ops-- > 0 ? Result::success : Result::invalid_argument;
+}
+
+Result ncclMemAlloc(void** buffer, size_t bytes) {
+  *buffer = std::calloc(bytes, 1);
+  return Result::success;
+}
+
+Result ncclMemFree(void* buffer) {
+  std::free(buffer);
+  return Result::success;
+}
+
+Result ncclCommWindowRegister(Comm comm, void* buffer, size_t, WindowHandle* window, int) {
+  *window = nullptr;
+  if (buffer == nullptr) return Result::invalid_argument;
+  if (!comm->has_windows) return Result::success;
+  ++comm->live_windows;
+  windows.emplace_back(window, buffer);
+  return enqueue("window", comm, nullptr);
+}
+
+Result ncclCommWindowDeregister(Comm comm, WindowHandle window) {
+  if (window != nullptr) --comm->live_windows;
+  return Result::success;
 }
 
 Result ncclCommDestroy(Comm comm) {
