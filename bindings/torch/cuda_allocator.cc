@@ -36,11 +36,12 @@ void* allocate_segment(size_t bytes, int device, void* /*stream*/) {
   TORCH_CHECK(status == WEFT_OK, weft_last_error());
   LiveSegments& live = live_segments();
   const std::scoped_lock lock(live.mutex);
-  live.by_address[reinterpret_cast<uintptr_t>(data)].reset(new Segment{data, bytes, index, ++live.allocated},
-                                                           [](const Segment* segment) {
-                                                             weft_free(segment->data);
-                                                             delete segment;
-                                                           });
+  const auto release = [](const Segment* segment) {
+    weft_free(segment->data);
+    delete segment;
+  };
+  live.by_address[reinterpret_cast<uintptr_t>(data)] =
+      std::shared_ptr<const Segment>(new Segment{data, bytes, index, ++live.allocated}, release);
   return data;
 }
 
@@ -103,8 +104,9 @@ MemPool::MemPool() : device_(c10::impl::VirtualGuardImpl(c10::kCUDA).getDevice()
 MemPool::~MemPool() {
   const py::handle pool = pool_.release();
   if (!Py_IsInitialized()) return;
-  const py::gil_scoped_acquire locked;
-  pool.dec_ref();
+  const PyGILState_STATE state = PyGILState_Ensure();
+  Py_XDECREF(pool.ptr());
+  PyGILState_Release(state);
 }
 
 // The steps of torch.cuda.use_mem_pool, without its Python: FSDP2 comes here five times for each layer.
