@@ -28,7 +28,7 @@ constexpr double kLaunchUs = 2.8;
 constexpr double kPacketUs = 0.7;  // a packet's way to a peer on the same GPU
 constexpr double kStageUs = 1.2;   // a pipeline's first loads and stores
 constexpr double kFenceUs = 1.5;
-constexpr double kPacketBlockGbytePerS = 12;  // of the link, that one block can use
+constexpr double kPacketBlockGbytePerS = 9;  // of the link, that one block can use
 constexpr double kPipelineBlockGbytePerS = 22;
 
 // What a block's loads have in flight: each warp copies 4 KiB at a time, and a fold of two ranks has the least.
@@ -64,9 +64,7 @@ Slices cut(size_t part_bytes, size_t longest, int most_blocks) {
 size_t longest_slice(const DomainModel& domain, CollectiveKind kind, int blocks) {
   const int cells = cells_of(kind, domain.ranks);
   const size_t room = kCudaStagingBytes / (kCudaSlots * blocks * cells);
-  // With no results to collect, longer steps are up to 15% faster.
-  const size_t step = kind == reduce_scatter ? 2 * kStep : kStep;
-  const size_t wanted = step / (domain.ranks_per_gpu * blocks * std::min(cells, domain.ranks));
+  const size_t wanted = kStep / (domain.ranks_per_gpu * blocks * std::min(cells, domain.ranks));
   const size_t sweep = reduces(kind) ? kCudaWorkerThreads * 16 : kWarpBytes;
   const size_t bytes = std::min(room, std::max<size_t>((wanted + sweep / 2) / sweep, 1) * sweep);
   return bytes / kCudaShareGranule * kCudaShareGranule;

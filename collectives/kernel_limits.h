@@ -14,8 +14,7 @@ inline constexpr int kMaxHostRanks = kHostSliceBytes / kHostShareGranule;
 inline constexpr int kMaxCudaRanks = 576;  // of a domain; the sizes of arrays depend on it, and nothing else
 inline constexpr int kMaxCudaBlocks = 256;
 inline constexpr int kCudaBlockThreads = 512;
-inline constexpr int kCudaWorkerThreads =
-    kCudaBlockThreads - 32;           // of a pipeline; one warp talks to the peers
+inline constexpr int kCudaWorkerThreads = kCudaBlockThreads - 32;  // of a pipeline; one warp talks to the peers
 inline constexpr int kCudaSlots = 4;  // of staging, for each block
 inline constexpr size_t kCudaPacketPayload = 8;
 inline constexpr size_t kCudaPacketBytes = size_t{2} << 20;  // payload that a rank receives in one shot

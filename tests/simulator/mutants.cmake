@@ -31,7 +31,7 @@ weft_mutant(wrong_current_device
   FILE runtime/cuda/executor.cc RIGHT "scope(device_);\n      seen_" WRONG "scope(7);\n      seen_"
   PROGRAM simulated_test TEST SeveralGpusInAProcess.* SYMPTOM "invalid resource handle")
 weft_mutant(slot_reused_too_early
-  FILE runtime/cuda/kernels/transfer_kernel.cu RIGHT "own - peer == kPipeSlots" WRONG "own - peer > kPipeSlots"
+  FILE runtime/cuda/kernels/transfer_kernel.cu RIGHT "own - peer == slots" WRONG "own - peer > slots"
   PROGRAM runtime_test TEST Transfers.*/cuda SYMPTOM "Value of: device.download")
 weft_mutant(dropped_wait
   FILE runtime/cuda/kernels/pipeline_kernel.cu RIGHT "if (trades) block.await_peers" WRONG "if (false) block.await_peers"

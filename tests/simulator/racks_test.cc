@@ -1,8 +1,10 @@
 // Whole NVL72 racks, with four ranks on each tray.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <csignal>
 
+#include "runtime/api/private.h"
 #include "support/units.h"
 #include "tests/harness/every_call.h"
 #include "tests/runtime/cuda/paths.h"
@@ -19,6 +21,7 @@ void lose_a_tray(int trays, bool reproducible, const std::function<void(const De
   JobShape shape{.ranks = 4 * trays, .timeout_seconds = 240, .reproducible = reproducible, .max_blocks = 1};
   for (int rank = 0; rank < shape.ranks; ++rank) shape.hosts.push_back(rank / 4);
   Job job(on_trays(shape), [&](Rank& rank) {
+    ::setenv("STAND_IN_NVML", fmt::format("tray cluster={}", 1 + rank.index() / 72).c_str(), 1);
     Communicator comm = rank.connect();
     const Device device(comm, WEFT_MEMORY_CUDA);
     first(device);
@@ -57,21 +60,23 @@ TEST(Racks, OneIsBitExactOnWeftsKernelsAndSoAre17TraysAfterALoss) {
   lose_a_tray(18, true, check_all, check_all);
 }
 
-TEST(Racks, TwoAreBitExactInReproducibleModeAlsoAfterALoss) {
-  const auto check_all = [](const Device& device) { check_every_call(device, 20 * kKiB); };
-  lose_a_tray(36, true, check_all, check_all);
+void check_by(const Device& device, const char* algorithm, CollectiveKind kind, bench::Floats floats) {
+  constexpr size_t kBytes = 9 * kKiB;
+  const Collective call = bench::sized({.kind = kind, .type = DataType::float32}, kBytes, device.comm().size());
+  check(weft_private_pin(device.comm().get(), WEFT_MEMORY_CUDA, static_cast<weft_collective>(kind), algorithm));
+  EXPECT_EQ(bench::planned_algorithm(device.comm(), WEFT_MEMORY_CUDA, call), algorithm);
+  CallChecker(device, kBytes, floats).check(call, {});
 }
 
-TEST(Racks, TwoRunTheKernelsInsideEachAndNcclAlongTheRails) {
-  JobShape shape{.ranks = 144, .timeout_seconds = 240, .algorithm = "rail-nccl", .max_blocks = 1};
-  for (int rank = 0; rank < shape.ranks; ++rank) shape.hosts.push_back(rank / 4);
-  run_job(on_trays(shape), [](Rank& rank) {
-    Communicator comm = rank.connect();
-    const Device device(comm, WEFT_MEMORY_CUDA);
-    const CallChecker checker(device, 20 * kKiB, bench::Floats::whole);
-    for (const CollectiveKind kind : {CollectiveKind::all_reduce, CollectiveKind::all_gather, CollectiveKind::reduce_scatter})
-      checker.check(bench::sized({.kind = kind, .type = DataType::float32}, 20 * kKiB, rank.size()), {.shared = true});
-  });
+// Only nccl-fold sums by the contract's tree here, so the others get whole numbers.
+TEST(Racks, TwoRunTheKernelsInsideEachAndNcclBetweenThemAndGoOnAfterALoss) {
+  using enum CollectiveKind;
+  const auto check_the_tree = [](const Device& device) { check_by(device, "nccl-fold", all_reduce, bench::Floats::cancelling); };
+  const auto check_all = [&](const Device& device) {
+    for (const CollectiveKind kind : {all_reduce, all_gather, reduce_scatter}) check_by(device, "rail-nccl", kind, bench::Floats::whole);
+    check_the_tree(device);
+  };
+  lose_a_tray(36, false, check_all, check_the_tree);
 }
 
 // No agent tells the others, and nobody is left on its host.

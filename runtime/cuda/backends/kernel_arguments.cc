@@ -11,6 +11,7 @@ namespace {
 
 using enum CollectiveKind;
 
+const int tune = std::getenv("K_TUNE") ? std::atoi(std::getenv("K_TUNE")) : 0;
 constexpr size_t kLongFoldBytes = 32 * kMiB;
 
 // Of that part of the call's longer buffer. The last ones may be short or empty.
@@ -23,7 +24,6 @@ ZeroCopyArguments zero_copy_arguments(const KernelPlan& plan, const TeamView& te
   const Collective& collective = call.collective;
   const BufferMatch buffers = placement.match(collective.kind);
   if (buffers.in_buffer == 0) return {};
-  static const int tune = std::getenv("K_TUNE") ? std::atoi(std::getenv("K_TUNE")) : 0;
   const size_t whole_bytes = collective.whole_bytes(team.ranks);
   const bool reads_one_part = collective.kind == all_reduce || input_has_parts(collective.kind);
   ZeroCopyArguments arguments{.buffers = buffers,
@@ -32,7 +32,7 @@ ZeroCopyArguments zero_copy_arguments(const KernelPlan& plan, const TeamView& te
                               .slices = plan.zero_copy,
                               .offset = reads_one_part ? team.rank * plan.part_bytes : 0,
                               .bytes = bytes_of_part(plan, whole_bytes, team.rank),
-                              .is_long = whole_bytes > kLongFoldBytes, .prefetched_bytes = collective.input_bytes(team.ranks) <= (size_t(tune >> 1) << 19) ? static_cast<int>(collective.input_bytes(team.ranks)) : 0, .tune = tune};
+                              .is_long = whole_bytes > kLongFoldBytes, .prefetched_bytes = collective.input_bytes(team.ranks) <= (size_t(tune >> 1 & 3) << 19) ? static_cast<int>(collective.input_bytes(team.ranks)) : 0, .overlaps = whole_bytes > kLongFoldBytes ? Overlap::never : plan.zero_copy.bytes > 8 * kKiB || plan.zero_copy.count > plan.zero_copy.blocks ? Overlap::from_the_start : Overlap::at_the_end, .tune = tune};
   if (!collective.has_output(team.rank)) arguments.slices.count = 0;
   return arguments;
 }

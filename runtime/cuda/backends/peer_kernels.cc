@@ -90,13 +90,13 @@ class PeerKernels final : public Backend {
     const DataType type = kernel_type(call.collective);
     const CallPlacement placement =
         plan.zero_copy.blocks > 0 ? buffers_.locate(call, team.ranks, MemoryKind::gpu) : CallPlacement{};
+    const bool is_shared = placement.match(call.collective.kind).in_buffer != 0;
+    const int blocks = is_shared ? plan.zero_copy.blocks : plan.blocks;
     if (plan.kernel == Kernel::pipeline) {
-      launch_call(pipeline_kernel_for(type), plan.blocks, kCudaBlockThreads,
-                  pipeline_arguments(plan, team, call, placement), on);
+      launch_call(pipeline_kernel_for(type), blocks, kCudaBlockThreads, pipeline_arguments(plan, team, call, placement), on);
     } else {
-      const PacketArguments arguments = packet_arguments(plan, team, call, placement);
-      launch_call(arguments.zero_copy.is_possible() ? zero_copy_kernel_for(type) : packet_kernel_for(type), plan.blocks,
-                  team.ranks << plan.tile_shift, arguments, on);
+      launch_call(is_shared ? zero_copy_kernel_for(type) : packet_kernel_for(type), blocks, team.ranks << plan.tile_shift,
+                  packet_arguments(plan, team, call, placement), on);
     }
   }
 

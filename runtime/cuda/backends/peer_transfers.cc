@@ -51,12 +51,28 @@ Move PeerPipes::move_of(const TeamView& team, const Transfer& transfer) const {
           .type = transfer.collective.type};
 }
 
+// In proportion to their lengths, so that they end together. Returns whether there are any long sends.
+bool PeerPipes::lend_slots(std::span<Move> moves) const {
+  const auto is_long = [&](const Move& move) { return move.sends && move.row_bytes > pipe_bytes_; };
+  size_t total = 0;
+  for (const Move& move : moves) total += is_long(move) ? move.row_bytes : 0;
+  static const size_t kInL2 = std::getenv("K_LONG") ? std::atoi(std::getenv("K_LONG")) * kKiB : 64 * kMiB;
+  // All that the ranks of a GPU have under way should stay in its L2.
+  const size_t units = (std::min(kCudaLongSendBytes, kInL2 / ranks_per_gpu_) >> lane_shift_) / kPeerPipeSlots / kLongSendUnit;
+  size_t start = 0;
+  for (Move& move : moves) {
+    if (!is_long(move)) continue;
+    move.long_start = static_cast<uint16_t>(start);
+    move.long_slot = static_cast<uint16_t>(units * move.row_bytes / total);  // with none, it uses its pipe's
+    start += size_t{move.long_slot} * kPeerPipeSlots;
+  }
+  return start > 0;
+}
+
 void PeerPipes::launch_batch(const TeamView& team, std::span<const Transfer> transfers, const StreamCall& on) {
-  TransferArguments arguments = on.transfer_arguments((pipe_bytes_ >> lane_shift_) / kPipeSlots);
+  TransferArguments arguments = on.transfer_arguments((pipe_bytes_ >> lane_shift_) / kPeerPipeSlots);
   arguments.lane_shift = lane_shift_;
-  arguments.workspace = &team.mine();
   std::vector<Pipe*> pipes;
-  int8_t long_sends = 0;
   size_t lanes = 1;
   std::byte* own_part = nullptr;
   for (const Transfer& transfer : transfers) {
@@ -70,16 +86,10 @@ void PeerPipes::launch_batch(const TeamView& team, std::span<const Transfer> tra
       move.mine = nullptr;
       move.slots = own_part;
     }
-    if (move.sends && move.row_bytes > pipe_bytes_) move.long_send = long_sends++;
     lanes = std::max(lanes, divide_up(move.row_bytes, arguments.span_of(move)));
     if (arguments.add(move).after < 0) pipes.emplace_back(&pipe_of(transfer))->order.join(on.stream);
   }
-  if (long_sends > 0) {
-    static const size_t knob = std::getenv("K_LONG") ? std::atoi(std::getenv("K_LONG")) * kKiB : 2 * kCudaLongSendBytes;
-    // All that the ranks of a GPU have under way should stay in its L2.
-    const size_t room = std::min(kCudaLongSendBytes, knob / ranks_per_gpu_) >> lane_shift_;
-    arguments.long_slot_bytes = static_cast<uint32_t>(std::max(std::bit_floor(room / kPipeSlots / long_sends), kCudaShareGranule));
-  }
+  if (lend_slots({arguments.moves, static_cast<size_t>(arguments.count)})) arguments.long_sends_in = &team.mine();
 
   const int granted = pipes.front()->claim.take(static_cast<int>(lanes), on.captures);
   arguments.lanes_per_block = std::min(static_cast<int>(divide_up(lanes, granted)), kMaxMoves / arguments.count);

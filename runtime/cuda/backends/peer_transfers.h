@@ -31,6 +31,7 @@ class PeerPipes {
 
   Pipe& pipe_of(const Transfer& transfer) { return pipes_.try_emplace(transfer.key(), room_).first->second; }
   Move move_of(const TeamView& team, const Transfer& transfer) const;
+  bool lend_slots(std::span<Move> moves) const;
   void launch_batch(const TeamView& team, std::span<const Transfer> transfers, const StreamCall& on);
 
   GpuRoom room_;

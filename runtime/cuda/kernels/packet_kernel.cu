@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
   CallBlock block(arguments.team, call.collective);
   const HeaderExchange headers(block, {call.collective, call.factor, arguments.zero_copy.buffers});
   block.begin();
-  if (!block.failed() && zero_copy.meet(block, headers)) {
+  if (__builtin_expect(!block.failed() && zero_copy.meet(block, headers), true)) {
     zero_copy.run<T>(block);
   } else if (!block.failed()) {
     PacketExchange exchange = exchange_of(arguments);

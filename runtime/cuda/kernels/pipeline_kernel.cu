@@ -44,7 +44,7 @@ class Slice {
   __device__ __forceinline__ void fold() const {
     const int bytes = arguments_.slices.bytes_at(offset_, arguments_.fold.bytes);
     with_operator<T>(op(), [&](auto known) {
-      fold_bytes<T, decltype(known)::value, false>(*this, bytes, arguments_.fold.is_aligned);
+      fold_bytes<T, decltype(known)::value>(*this, bytes, arguments_.fold.is_aligned);
     });
   }
 
@@ -59,7 +59,7 @@ class Slice {
     return load_data<Raw>((rank == me ? arguments_.fold.own + offset_ : cell(me, rank)) + at, evict_first());
   }
 
-  template <class Raw>
+  template <int MostRanks, class Raw>
   __device__ void deliver(int at, Raw result) const {
     const StagedFold& fold = arguments_.fold;
     if (fold.is_collected) store_data(cell(arguments_.team.rank, ranks()) + at, result, evict_normal());
@@ -93,7 +93,7 @@ __device__ __forceinline__ void stage(const PipelineArguments& arguments, CallBl
     if (trades) block.await_peers(planned, step);
     if (!block.sync()) return;
     if (is_control) {
-      if (step >= kLag && !has_round(step + 1 - kLag) && planned + gridDim.x >= slices.blocks)
+      if (step == kLag && slices.count <= gridDim.x)
         let_next_kernel_start();
       continue;
     }
@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     if (!arguments.zero_copy.is_possible()) {
       headers.announce(block);
       headers.meet(block, [] { return true; });
-    } else if (zero_copy.meet(block, headers)) {
+    } else if (__builtin_expect(zero_copy.meet(block, headers), true)) {
       zero_copy.run<T>(block);
       return block.leave(NanOutput{arguments.team, call});
     }

@@ -83,16 +83,17 @@ __device__ Chunk find_chunk(const TransferArguments& arguments, Track& track, bo
     track.borrows = peer != own;
     return {};
   }
+  const int slots = move.peer < 0 ? kPipeSlots : kPeerPipeSlots;
   // A pipe to the host may have turned round, with an earlier launch's send still in it.
-  if (move.sends ? own - peer == kPipeSlots : peer <= own) return {};
-  chunk.staged = move.slots + slot_offset(track.lane, own, arguments.slot_bytes);
-  chunk.bytes = track.next_bytes(track.borrows ? arguments.long_slot_bytes : arguments.piece_bytes);
+  if (move.sends ? own - peer == slots : peer <= own) return {};
+  chunk.staged = move.slots + slot_offset(track.lane, own, arguments.slot_bytes, slots);
+  chunk.bytes = track.next_bytes(track.borrows ? move.long_slot * kLongSendUnit : arguments.piece_bytes);
   if (track.borrows) {
-    chunk.staged = arguments.workspace->long_sends + track.lane * (kCudaLongSendBytes >> arguments.lane_shift) +
-                   slot_offset(move.long_send, own, arguments.long_slot_bytes);
+    chunk.staged = arguments.long_sends_in->long_sends + track.lane * (kCudaLongSendBytes >> arguments.lane_shift) +
+                   (move.long_start + own % kPeerPipeSlots * move.long_slot) * kLongSendUnit;
   } else if (!move.sends && move.peer >= 0) {
-    const uint64_t label = load_relaxed(&end.slots[own % kPipeSlots].label);
-    const uint64_t place = load_relaxed(&end.slots[own % kPipeSlots].place);
+    const uint64_t label = load_relaxed(&end.slots[own % kPeerPipeSlots].label);
+    const uint64_t place = load_relaxed(&end.slots[own % kPeerPipeSlots].place);
     gives_up = label != move.label();
     if (gives_up) return stop(arguments, move, StopReason::mismatch, label), Chunk{};
     chunk.staged = move.slots + (place >> 32);
@@ -107,7 +108,7 @@ __device__ void pass_on(const Move& move, int lane, const Chunk& chunk) {
   PipeEnd& theirs = move.theirs[lane];
   // A receive has written nothing for its peer, and has used what it has read.
   if (!move.sends) return store_relaxed(&theirs.peer_count, chunk.count + 1);
-  PipeEnd::Slot& slot = theirs.slots[chunk.count % kPipeSlots];
+  PipeEnd::Slot& slot = theirs.slots[chunk.count % kPeerPipeSlots];
   store_relaxed(&slot.label, move.label());
   store_relaxed(&slot.place, static_cast<uint64_t>(chunk.staged - move.slots) << 32 | chunk.bytes);
   store_release(&theirs.peer_count, chunk.count + 1);
@@ -159,12 +160,12 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
   if (minds) {
     track = Track(arguments, number);
     shared.rounds[0][number] = shared.rounds[1][number] = {.is_pending = track.has_chunks};
-    track.has_lock = track.index == 0 && arguments.long_slot_bytes > 0 && track.lane < 1 << arguments.lane_shift &&
-                     atomicExch(&arguments.workspace->long_sends_are_taken[track.lane], 1) == 0;
+    track.has_lock = track.index == 0 && arguments.long_sends_in != nullptr && track.lane < 1 << arguments.lane_shift &&
+                     atomicExch(&arguments.long_sends_in->long_sends_are_taken[track.lane], 1) == 0;
   }
   bool gives_up = __syncthreads_or(threadIdx.x == 0 && load_relaxed(arguments.failed));
   if (minds) {
-    track.borrows = track.has_chunks && arguments.moves[track.index].long_send >= 0 &&
+    track.borrows = track.has_chunks && arguments.moves[track.index].long_slot > 0 &&
                     shared.track(number - track.index).has_lock;
   }
   StopReason reason = StopReason::none;
@@ -187,7 +188,7 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     }
     if (__syncthreads_or(gives_up)) break;
     if (!__syncthreads_or(is_busy)) {
-      if (minds && track.has_lock) store_relaxed(&arguments.workspace->long_sends_are_taken[track.lane], 0);
+      if (minds && track.has_lock) store_relaxed(&arguments.long_sends_in->long_sends_are_taken[track.lane], 0);
       return;
     }
     if (__syncthreads_or(minds && chunks[number].staged != nullptr)) {

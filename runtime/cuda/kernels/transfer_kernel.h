@@ -36,8 +36,7 @@ struct TransferArguments {
   int lanes_per_block = 1;
   // A pipe's own slots are few and small in a large domain. So long sends borrow larger ones, unless another
   // launch has them, and wait until those have been read.
-  uint32_t long_slot_bytes;
-  Workspace* workspace;
+  Workspace* long_sends_in;  // null if there are none
   int count;
   Move moves[kMaxMoves];
 };

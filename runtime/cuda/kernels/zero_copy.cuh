@@ -18,7 +18,8 @@ class ZeroCopy {
     if (!arguments.is_possible()) return;
 #pragma unroll 1
     for (int rank = threadIdx.x; rank < team.ranks; rank += blockDim.x)
-      peers()[rank] = {peer_pointer(arguments.in_parts, rank), peer_pointer(arguments.out_parts, rank)};
+      peers()[rank] = {peer_pointer(arguments.in_parts, rank) + arguments.offset,
+                       pushes() ? peer_pointer(arguments.out_parts, rank) + arguments.offset : call.out};
 #pragma unroll 1
     for (int at = (blockIdx.x * blockDim.x + threadIdx.x) * 128; at < arguments.prefetched_bytes; at += gridDim.x * blockDim.x * 128)
       prefetch(call.in + at);
@@ -28,46 +29,50 @@ class ZeroCopy {
   // failed.
   __device__ bool meet(CallBlock& block, const HeaderExchange& headers) {
     headers.announce(block);
-    claim(block, blockIdx.x);
-    if (headers.meet(block, [] { return true; })) {
-      bool agree = true;
-      bool aligned = pushes() || is_aligned(call_.out, 16);
-#pragma unroll 1
-      for (int rank = threadIdx.x; rank < team_.ranks; rank += blockDim.x) {
-        const BufferMatch& theirs = HeaderExchange::of(rank).buffers;
-        PeerBuffers& buffers = peers()[rank];
-        agree &= theirs.agrees_with(arguments_.buffers);
-        buffers = {buffers.in + theirs.in_offset + arguments_.offset,
-                   pushes() ? buffers.out + theirs.out_offset + arguments_.offset : nullptr};
-        aligned &= is_aligned(buffers.in, 16) && is_aligned(buffers.out, 16);
-      }
-      headers.acquire(block);
-      is_aligned_ = __syncthreads_and(aligned);
-      if (__syncthreads_and(agree)) return true;
+    const bool claims = threadIdx.x < kWarp && has_slices();
+    if (claims) {
+      block.barrier(blockIdx.x).claim();
+      block.confirm_that_no_peer_failed();
     }
-    if (threadIdx.x < kWarp) block.barrier(blockIdx.x).withdraw_claim();
+    const auto is_usual = [&](int peer, int index, uint64_t word, uint64_t mine) {
+      if (index != kInOffset && index != kInOffset + 1) return index != kBufferNumbers || word == mine;
+      std::byte*& buffer = index == kInOffset ? peers()[peer].in : peers()[peer].out;
+      return is_aligned(buffer += word, 16);
+    };
+    is_aligned_ = headers.meet<true>(block, [] { return true; }, is_usual);
+    if (__builtin_expect(is_aligned_, true)) return true;
+
+    bool agree = !block.failed();
+#pragma unroll 1
+    for (int rank = threadIdx.x; agree && rank < team_.ranks; rank += blockDim.x)
+      agree = HeaderExchange::of(rank).buffers.agrees_with(arguments_.buffers);
+    if (__syncthreads_and(agree)) return true;
+    if (claims) block.barrier(blockIdx.x).withdraw_claim();
     return false;
   }
 
   template <class T>
   __device__ __forceinline__ void run(CallBlock& block) const {
     const Slices& slices = arguments_.slices;
+    if (!has_slices()) return;
     if (arguments_.tune & 1) let_next_kernel_start();
+    if (arguments_.overlaps == Overlap::from_the_start && threadIdx.x < kWarp) let_next_start_if_all_run(block);
 #pragma unroll 1
-    for (int planned = blockIdx.x; planned < slices.blocks; planned += gridDim.x) {
-      bool goes_on = planned == blockIdx.x || (claim(block, planned), block.sync());
-#pragma unroll 1
-      for (int slice = planned; goes_on && slice < slices.count; slice += slices.blocks) {
-        move_slice<T>(size_t{slices.bytes} * slice);
-        if (!pushes() || slice + slices.blocks >= slices.count) continue;
-        if (threadIdx.x == 0) block.confirm_that_no_peer_failed();
-        goes_on = block.sync();
-      }
-      if (!close(block, planned)) return;
+    for (int slice = blockIdx.x; slice < slices.count;) {
+      move_slice<T>(size_t{slices.bytes} * slice);
+      if (__builtin_expect((slice += min(gridDim.x, unsigned(slices.blocks))) >= slices.count, true) || !pushes()) continue;
+      if (threadIdx.x == 0) block.confirm_that_no_peer_failed();
+      if (!block.sync()) break;
     }
+    close(block);
   }
 
  private:
+  // Words of a header.
+  static constexpr int kBufferNumbers = offsetof(Header, buffers.in_buffer) / kCudaPacketPayload;
+  static constexpr int kInOffset = offsetof(Header, buffers.in_offset) / kCudaPacketPayload;
+  static_assert(offsetof(Header, buffers.out_offset) / kCudaPacketPayload == kInOffset + 1);
+
   struct Range {
     __device__ int ranks() const { return call.team_.ranks; }
     __device__ ReduceOp op() const { return call.call_.collective.op; }
@@ -75,16 +80,26 @@ class ZeroCopy {
 
     template <class Raw>
     __device__ Raw load(int rank, int at) const {
-      return load_data<Raw>(call.peer(rank).in + offset + at,
+      return load_data<Raw>(call.peer(rank).in + (offset + at),
                             call.arguments_.is_long ? evict_normal() : evict_first());
     }
 
-    template <class Raw>
+    template <int MostRanks, class Raw>
     __device__ void deliver(int at, Raw result) const {
-      if (!call.pushes()) return store_data(call.call_.out + offset + at, result, evict_first());
+      const int outputs = call.pushes() ? ranks() : 1;
+      if constexpr (MostRanks <= kGroup) {
+        std::byte* to[MostRanks];
+#pragma unroll
+        for (int i = 0; i < MostRanks; ++i) to[i] = call.peer(i < outputs ? i : 0).out;
+#pragma unroll
+        for (int i = 0; i < MostRanks; ++i) {
+          if (i < outputs) store_data(to[i] + (offset + at), result, evict_first());
+        }
+      } else {
 #pragma unroll 1
-      for (int i = 0; i < ranks(); ++i)
-        store_data(call.peer(wrap(call.team_.rank + i, ranks())).out + offset + at, result, evict_first());
+        for (int i = 0; i < outputs; ++i)
+          store_data(call.peer(wrap(call.team_.rank + i, ranks())).out + (offset + at), result, evict_first());
+      }
     }
 
     const ZeroCopy& call;
@@ -98,17 +113,18 @@ class ZeroCopy {
   __device__ const volatile PeerBuffers& peer(int rank) const { return peers()[rank]; }
   __device__ bool pushes() const { return call_.collective.kind == CollectiveKind::all_reduce; }
 
-  __device__ static void claim(CallBlock& block, int planned) {
-    if (threadIdx.x >= kWarp) return;
-    block.barrier(planned).claim();
-    block.confirm_that_no_peer_failed();
+  __device__ bool has_slices() const { return blockIdx.x < arguments_.slices.blocks; }
+
+  // For one warp.
+  __device__ void let_next_start_if_all_run(const CallBlock& block) const {
+    if (gridDim.x >= arguments_.slices.blocks && block.barrier(blockIdx.x).all_have_claimed()) let_next_kernel_start();
   }
 
   template <class T>
   __device__ __forceinline__ void move_slice(size_t offset) const {
     const int bytes = arguments_.slices.bytes_at(offset, arguments_.bytes);
     if (reduces(call_.collective.kind)) {
-      fold_bytes<T, ReduceOp::sum, true>(Range{*this, offset}, bytes, is_aligned_);
+      fold_bytes<T, ReduceOp::sum>(Range{*this, offset}, bytes, is_aligned_);
     } else if constexpr (std::is_same_v<T, uint8_t>) {
       const auto copy_at = [&](int rank) {
         return Copy{call_.out + rank * arguments_.bytes + offset, peer(rank).in + offset, bytes};
@@ -121,24 +137,24 @@ class ZeroCopy {
 
   // The callers' buffers are safe only until their kernels end. A block does not arrive if it may have read
   // from a peer that had failed.
-  __device__ bool close(CallBlock& block, int planned) const {
-    const PeerBarrier barrier = block.barrier(planned);
+  __device__ void close(CallBlock& block) const {
+    const int blocks = arguments_.slices.blocks;
     block.sync();
-    if (threadIdx.x < kWarp) {
-      const bool is_sound = !block.a_peer_has_failed();
-      if (pushes()) fence();
-      if (__all_sync(~0U, is_sound && !block.failed())) {
-        barrier.arrive_unfenced(1);
-        block.await_peers(planned, 1);
-      } else {
-        barrier.withdraw_claim();
-        if (!is_sound) block.stop({StopReason::peer_failed});
-      }
-    } else if (threadIdx.x < 2 * kWarp && planned + gridDim.x >= arguments_.slices.blocks &&
-               barrier.all_have_claimed()) {
-      let_next_kernel_start();
+    if (threadIdx.x >= kWarp) {
+      if (arguments_.overlaps == Overlap::at_the_end && threadIdx.x < 2 * kWarp) let_next_start_if_all_run(block);
+      return;
     }
-    return block.sync();
+    const bool is_sound = !block.a_peer_has_failed();
+    if (pushes()) fence();
+    if (__builtin_expect(!__all_sync(~0U, is_sound && !block.failed()), false)) {
+      block.barrier(blockIdx.x).withdraw_claim();
+      block.stop({StopReason::peer_failed});
+      return;
+    }
+#pragma unroll 1
+    for (int planned = blockIdx.x; planned < blocks; planned += gridDim.x) block.barrier(planned).arrive_unfenced(1);
+#pragma unroll 1
+    for (int planned = blockIdx.x; planned < blocks; planned += gridDim.x) block.await_peers(planned, 1);
   }
 
   const ZeroCopyArguments& arguments_;

@@ -6,6 +6,10 @@
 
 namespace weft::cuda {
 
+// When the stream's next kernel may start. If that is late in a long call, its blocks crowd on the SMs that come
+// free first; if it is early, they keep SMs from other streams.
+enum class Overlap { at_the_end, from_the_start, never };
+
 // A rank knows only its own side. So one whose buffers are shared waits for the others' headers, and falls
 // back on its kernel's usual way if theirs are not.
 struct ZeroCopyArguments {
@@ -19,6 +23,7 @@ struct ZeroCopyArguments {
   size_t bytes;
   bool is_long;  // a fold then reads at L2's normal priority, which is 2 to 4% faster there
   int prefetched_bytes;  // of the input, into L2, while the peers are awaited
+  Overlap overlaps;
   int tune;
 
   WEFT_HOST_DEVICE bool is_possible() const { return buffers.in_buffer != 0; }
@@ -26,7 +31,7 @@ struct ZeroCopyArguments {
 
 // One for each rank follows the headers in a block's dynamic shared memory.
 struct PeerBuffers {
-  const std::byte* in;
+  std::byte* in;
   std::byte* out;
 };
 

@@ -9,8 +9,8 @@ namespace weft::cuda {
 // For one warp. What a block did before the __syncthreads() ahead of arrive() comes before what its peers do
 // after the __syncthreads() behind their await(). Steps count up from 1 under each call's flag.
 //
-// `block` is a block of the plan. On a crowded GPU a launch has fewer, and each of them does the work of
-// several in rising order, so that ranks need not launch alike.
+// `block` is a block of the plan. On a crowded GPU a launch has fewer, and each of them stands for
+// several, so that ranks need not launch alike.
 class PeerBarrier {
  public:
   __device__ PeerBarrier(const TeamView& team, uint32_t flag, int block)

@@ -10,7 +10,7 @@ namespace weft::cuda {
 template <class T>
 using FoldVector = std::conditional_t<sizeof(T) == 1, uint2, uint4>;
 
-// A `Range` has these members: ranks, op, threads, load<Raw>(rank, at) and deliver(at, raw).
+// A `Range` has these members: ranks, op, threads, load<Raw>(rank, at) and deliver<MostRanks>(at, raw).
 template <class T, ReduceOp Op, class Raw, class Range>
 __device__ __forceinline__ void fold_range(const Range& range, int begin, int end) {
 #pragma unroll 1
@@ -24,57 +24,73 @@ __device__ __forceinline__ void fold_range(const Range& range, int begin, int en
     };
     reduce_ranks<T, Op, Raw>(
         range.op(), range.ranks(), load_group, [](int rank) { return HeaderExchange::of(rank).factor; },
-        [&](Raw result) { range.deliver(at, result); });
+        [&](Raw result) { range.template deliver<kMaxCudaRanks>(at, result); });
   }
 }
 
-// With few ranks, one vector of each would not fill a link. So a thread loads two or four.
-inline constexpr int kFewRanks = kGroup / 2;
-template <class T, ReduceOp Op, class Range>
-__device__ __forceinline__ void fold_few_ranks(const Range& range, int end) {
-  using Raw = FoldVector<T>;
-  constexpr int kRow = kWarp * sizeof(Raw);
-  const int rows = range.ranks() <= 2 ? 4 : 2;
-  const int threads = range.threads() / kWarp * kWarp;
-  if (threadIdx.x >= threads) return;
+// What leaves every sum as it is. In floating point only -0 does.
+template <class T>
+__device__ uint4 nothing_to_add() {
+  constexpr bool kIsFloat = std::is_floating_point_v<Accumulator<T>>;
+  constexpr uint32_t kHigh = !kIsFloat ? 0 : sizeof(T) == 2 ? 0x80008000 : 0x80000000;
+  constexpr uint32_t kLow = sizeof(T) == 8 ? 0 : kHigh;
+  return {kLow, kHigh, kLow, kHigh};
+}
+
+// The usual case, in code without branches: a short call takes as long as one thread's instructions. A thread
+// always has kGroup loads in flight, from several rows if there are few ranks, or they would not fill a link.
+template <class T, int MostRanks, class Range>
+__device__ __forceinline__ void sum_rows(const Range& range, int end, float factor) {
+  using Wide = decltype(widen_lanes<T>(uint4{}));
+  constexpr int kRows = kGroup / MostRanks;
+  constexpr int kRow = kWarp * sizeof(uint4);
+  const int warps = range.threads() / kWarp;
+  if (threadIdx.x >= warps * kWarp) return;
 #pragma unroll 1
-  for (int start = threadIdx.x / kWarp * rows * kRow + threadIdx.x % kWarp * sizeof(Raw); start < end;
-       start += threads * rows * sizeof(Raw)) {
-    Raw raw[kGroup] = {};
-    const auto load_rows = [&](int width) {
+  for (int at = threadIdx.x / kWarp * kRows * kRow + threadIdx.x % kWarp * sizeof(uint4); at < end; at += warps * kRows * kRow) {
+    uint4 raw[kRows][MostRanks];
 #pragma unroll
-      for (int i = 0; i < kGroup; ++i) {
-        if (i % width < range.ranks() && i / width * kRow < end - start)
-          raw[i] = range.template load<Raw>(i % width, start + i / width * kRow);
+    for (int row = 0; row < kRows; ++row) {
+#pragma unroll
+      for (int rank = 0; rank < MostRanks; ++rank) {
+        raw[row][rank] = nothing_to_add<T>();
+        const bool exists = rank <= MostRanks / 2 || rank < range.ranks();
+        if (exists && (row == 0 || row * kRow < end - at)) raw[row][rank] = range.template load<uint4>(rank, at + row * kRow);
       }
-    };
-    rows == 4 ? load_rows(2) : load_rows(4);
-#pragma unroll 1
-    for (int at = start; at < min(end, start + rows * kRow); at += kRow) {
-      const auto load_group = [&](int /*first*/, auto& values) {
+    }
 #pragma unroll
-        for (int i = 0; i < kFewRanks; ++i) values[i] = raw[i];
-      };
-      reduce_ranks<T, Op, Raw, kFewRanks>(
-          range.op(), range.ranks(), load_group, [](int rank) { return HeaderExchange::of(rank).factor; },
-          [&](Raw result) { range.deliver(at, result); });
-      // Registers cannot be indexed, so the next ones move up.
+    for (int row = 0; row < kRows; ++row) {
+      Wide total = fold_subtree<MostRanks>(
+          0, MostRanks, [&](int rank) { return widen_lanes<T>(raw[row][rank]); },
+          [](const Wide& left, const Wide& right) { return combine_lanes<ReduceOp::sum>(left, right); });
+      if constexpr (std::is_floating_point_v<Accumulator<T>>) {
 #pragma unroll
-      for (int i = 0; i + 2 < kGroup; ++i) raw[i] = rows == 4 ? raw[i + 2] : raw[(i + 4) % kGroup];
+        for (auto& lane : total.at) lane *= factor;
+      }
+      if (row == 0 || row * kRow < end - at) range.template deliver<MostRanks>(at + row * kRow, finish<T, uint4>(total, 1));
     }
   }
 }
 
-// `is_aligned`: all sources and destinations, to 16 bytes.
-template <class T, ReduceOp Op, bool ReadsPeers, class Range>
+// `is_aligned`: all sources and destinations, to 16 bytes. There are at least two ranks.
+template <class T, ReduceOp Op, class Range>
 __device__ __forceinline__ void fold_bytes(const Range& range, int bytes, bool is_aligned) {
   const int in_vectors = is_aligned ? bytes / 16 * 16 : 0;
-  if (ReadsPeers && range.ranks() <= kFewRanks) {
-    if constexpr (ReadsPeers) fold_few_ranks<T, Op>(range, in_vectors);
+  const int ranks = range.ranks();
+  constexpr bool kHasRows = Op == ReduceOp::sum && sizeof(T) > 1;
+  // To divide by a power of two is to multiply by its inverse.
+  const bool multiplies = range.op() == ReduceOp::average && std::is_floating_point_v<Accumulator<T>> && (ranks & (ranks - 1)) == 0;
+  if (__builtin_expect(kHasRows && ranks <= kGroup && (range.op() == ReduceOp::sum || multiplies), true)) {
+    if constexpr (kHasRows) {
+      const auto factor = [&](float inverse) { return multiplies ? inverse : 1; };
+      ranks > 4   ? sum_rows<T, 8>(range, in_vectors, factor(0.125))
+      : ranks > 2 ? sum_rows<T, 4>(range, in_vectors, factor(0.25))
+                  : sum_rows<T, 2>(range, in_vectors, factor(0.5));
+    }
   } else {
     fold_range<T, Op, FoldVector<T>>(range, 0, in_vectors);
   }
-  fold_range<T, Op, T>(range, in_vectors, bytes);
+  if (__builtin_expect(in_vectors < bytes, false)) fold_range<T, Op, T>(range, in_vectors, bytes);
 }
 
 }  // namespace weft::cuda

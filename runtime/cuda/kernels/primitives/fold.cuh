@@ -16,6 +16,15 @@ struct Lanes {
   T at[Count];
 };
 
+template <class T, class Raw, int Count = sizeof(Raw) / sizeof(T)>
+__device__ __forceinline__ Lanes<Accumulator<T>, Count> widen_lanes(Raw raw) {
+  const auto packed = bits_as<Lanes<T, Count>>(raw);
+  Lanes<Accumulator<T>, Count> wide;
+#pragma unroll
+  for (int i = 0; i < Count; ++i) wide.at[i] = widen(packed.at[i]);
+  return wide;
+}
+
 template <ReduceOp Op, class A, int Count>
 __device__ __forceinline__ Lanes<A, Count> combine_lanes(Lanes<A, Count> left, const Lanes<A, Count>& right) {
 #pragma unroll
@@ -47,8 +56,8 @@ __device__ __forceinline__ Raw finish(Lanes<A, Count> total, int divisor) {
 
 // Folds one Raw of every rank, and calls `epilogue` with the unrounded lanes. load_group(first, raw) gives
 // those of ranks first to first + kGroup - 1, as far as there are any. With `is_scaled`, each rank's values
-// are first multiplied by factor_of(rank). The code is shorter if MostRanks is.
-template <class T, ReduceOp Op, class Raw, int MostRanks = kMaxCudaRanks, class LoadGroup, class FactorOf, class Epilogue>
+// are first multiplied by factor_of(rank).
+template <class T, ReduceOp Op, class Raw, class LoadGroup, class FactorOf, class Epilogue>
 __device__ __forceinline__ void fold_ranks(int ranks, const LoadGroup& load_group, bool is_scaled,
                                            const FactorOf& factor_of, const Epilogue& epilogue) {
   using A = Accumulator<T>;
@@ -61,28 +70,21 @@ __device__ __forceinline__ void fold_ranks(int ranks, const LoadGroup& load_grou
     Raw raw[kGroup];
     load_group(first, raw);
     const auto leaf = [&](int source) {
-      const auto packed = bits_as<Lanes<T, kCount>>(raw[source]);
-      Wide wide;
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) wide.at[i] = widen(packed.at[i]);
+      Wide wide = widen_lanes<T>(raw[source]);
       if (Op == ReduceOp::sum && is_scaled) scale_lanes(wide, factor_of(first + source));
       return wide;
     };
-    return fold_subtree<(MostRanks < kGroup ? MostRanks : kGroup)>(0, ranks - first, leaf, join);
+    return fold_subtree<kGroup>(0, ranks - first, leaf, join);
   };
-  if constexpr (MostRanks <= kGroup) {
-    epilogue(fold_group(0));
-  } else {
-    constexpr int kDepth = std::bit_width(unsigned{MostRanks / kGroup});
-    epilogue(fold_tree<kDepth>((ranks + kGroup - 1) / kGroup, fold_group, join));
-  }
+  constexpr int kDepth = std::bit_width(unsigned{kMaxCudaRanks / kGroup});
+  epilogue(fold_tree<kDepth>((ranks + kGroup - 1) / kGroup, fold_group, join));
 }
 
 // fold_ranks() for a collective, whose operator Op stands for. `deliver` gets the finished Raw.
-template <class T, ReduceOp Op, class Raw, int MostRanks = kMaxCudaRanks, class LoadGroup, class FactorOf, class Deliver>
+template <class T, ReduceOp Op, class Raw, class LoadGroup, class FactorOf, class Deliver>
 __device__ __forceinline__ void reduce_ranks(ReduceOp op, int ranks, const LoadGroup& load_group,
                                              const FactorOf& factor_of, const Deliver& deliver) {
-  fold_ranks<T, Op, Raw, MostRanks>(ranks, load_group, op == ReduceOp::scaled_sum, factor_of, [&](const auto& total) {
+  fold_ranks<T, Op, Raw>(ranks, load_group, op == ReduceOp::scaled_sum, factor_of, [&](const auto& total) {
     deliver(finish<T, Raw>(total, Op == ReduceOp::sum && op == ReduceOp::average ? ranks : 1));
   });
 }

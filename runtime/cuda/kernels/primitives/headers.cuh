@@ -17,7 +17,7 @@ class HeaderExchange {
   }
 
   __device__ HeaderExchange(const CallBlock& block, const Header& mine)
-      : word_(word_of(mine, packet_index())) {
+      : word_(computed_now(word_of(mine, packet_index()))) {
     const TeamView& team = block.team();
     const int peer = first_peer();
     const bool has_packet = peer < min(team.ranks, peers_at_once()) && packet_index() < kHeaderPackets;
@@ -40,6 +40,13 @@ class HeaderExchange {
   // Meanwhile it calls `poll_data` until that returns true, but only briefly: after a mismatch it never will.
   template <class PollData>
   __device__ bool meet(CallBlock& block, const PollData& poll_data) const {
+    return meet<false>(block, poll_data, [](int, int, uint64_t, uint64_t) { return true; });
+  }
+
+  // It also returns false, without a failure, unless `is_usual(peer, index, word, mine)` holds for each word of
+  // each header. With Acquires, the block then sees what each peer wrote before its header.
+  template <bool Acquires, class PollData, class IsUsual>
+  __device__ bool meet(CallBlock& block, const PollData& poll_data, const IsUsual& is_usual) const {
     Packet packet{};
 #pragma unroll 1
     for (int polls = 0; polls < kEagerPolls; ++polls) {
@@ -47,27 +54,25 @@ class HeaderExchange {
       if (poll_data() & (in_ == nullptr || has_flag(packet, block.flag()))) break;
     }
     bool differs = false;
+    bool is_unusual = false;
     if (in_ != nullptr) {
       const Packet* in = in_;
       int peer = first_peer();
 #pragma unroll 1
       do {
-        differs |= keep(peer, block.receive(in, packet, peer, false), word_);
+        const uint64_t word = block.receive(in, packet, peer, false);
+        if (Acquires) load_acquire(in->halves);
+        differs |= keep(peer, word, word_);
+        is_unusual |= !is_usual(peer, packet_index(), word, word_);
         packet = {};
         in += peers_at_once() * kHeaderSlots;
       } while ((peer += peers_at_once()) < block.team().ranks && !block.failed());
     }
-    if (!__syncthreads_or(block.failed() || differs)) return true;
+    if (__builtin_expect(!__syncthreads_or(block.failed() || differs || is_unusual), true)) return true;
+    if (!__syncthreads_or(block.failed() || differs)) return false;
     if (!__syncthreads_or(block.failed())) stop_at_mismatch(block);
     block.note_failure();
     return false;
-  }
-
-  // After meet(). Behind the next sync(), the block sees what each peer wrote before its header.
-  __device__ void acquire(const CallBlock& block) const {
-#pragma unroll 1
-    for (int peer = first_peer(); in_ != nullptr && peer < block.team().ranks; peer += peers_at_once())
-      load_acquire(slot(block, block.team().rank, peer)->halves);
   }
 
   // A packet beside the header, for a word that differs from peer to peer.

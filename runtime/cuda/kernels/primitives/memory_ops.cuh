@@ -85,11 +85,11 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
-// Makes the compiler work an address out here, ahead of that wait, and not again at each use.
+// Makes the compiler work an address or a word out here, ahead of that wait, and not again at each use.
 template <class T>
-__device__ T* computed_now(T* address) {
-  asm volatile("" : "+l"(address));
-  return address;
+__device__ T computed_now(T value) {
+  asm volatile("" : "+l"(value));
+  return value;
 }
 
 // The next kernel may then fill the GPU while it waits for this one. So a block says this only once all the

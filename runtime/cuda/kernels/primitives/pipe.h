@@ -12,7 +12,9 @@
 
 namespace weft::cuda {
 
-inline constexpr int kPipeSlots = 2;  // of each lane
+// Of each lane. Between GPUs, a chunk and the news of its reading take two of the kernel's rounds each.
+inline constexpr int kPipeSlots = 2;
+inline constexpr int kPeerPipeSlots = 4;
 
 // One lane's end, all zero at the start. The counts are of chunks, and never go back.
 struct PipeEnd {
@@ -22,10 +24,12 @@ struct PipeEnd {
   struct Slot {
     uint64_t label;  // of its chunk's transfer
     uint64_t place;  // between GPUs: the chunk's distance from the pipe's slots, above 32 bits of its length
-  } slots[kPipeSlots];
+  } slots[kPeerPipeSlots];
 };
 
 WEFT_HOST_DEVICE uint64_t label_of(size_t bytes, DataType type) { return bytes << 8 | static_cast<uint8_t>(type); }
+
+inline constexpr size_t kLongSendUnit = 512;
 
 // One end of one transfer. Each chunk has a piece of every row, and the rows follow each other in the buffer.
 struct Move {
@@ -39,7 +43,9 @@ struct Move {
   int8_t after;  // the last move before it on the same pipe; negative for none
   bool sends;
   DataType type;
-  int8_t long_send = -1;  // its number among those of the launch
+  // Of a long send, in kLongSendUnit: where its slots start in a lane's room for those, and the length of each.
+  uint16_t long_start = 0;
+  uint16_t long_slot = 0;
 
   WEFT_HOST_DEVICE uint64_t label() const { return label_of(row_bytes, type); }
   // An empty transfer still has one.
@@ -51,8 +57,8 @@ struct Move {
   }
 };
 
-WEFT_HOST_DEVICE size_t slot_offset(int lane, uint64_t count, size_t slot_bytes) {
-  return (lane * kPipeSlots + count % kPipeSlots) * slot_bytes;
+WEFT_HOST_DEVICE size_t slot_offset(int lane, uint64_t count, size_t slot_bytes, int slots = kPipeSlots) {
+  return (lane * slots + (count & (slots - 1))) * slot_bytes;
 }
 
 }  // namespace weft::cuda

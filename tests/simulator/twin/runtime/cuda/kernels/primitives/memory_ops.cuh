@@ -141,8 +141,8 @@ enum class CachePolicy : uint64_t {};
 inline CachePolicy evict_first() { return {}; }
 inline CachePolicy evict_normal() { return {}; }
 template <class T>
-T* computed_now(T* address) {
-  return address;
+T computed_now(T value) {
+  return value;
 }
 inline void prefetch(const std::byte* /*address*/) {}
 
