@@ -228,7 +228,8 @@ class StandbyIfLong final : public PlanSink {
   using PlanSink::offer;
   void offer(const Plan& plan) override {
     const auto is_long = [](const Phase& phase) {
-      return phase.kernel && (phase.kernel->kernel == Kernel::pipeline || phase.kernel->link_bytes > kShortOverPcieBytes);
+      return phase.kernel &&
+             (phase.kernel->kernel == Kernel::pipeline || phase.kernel->link_bytes > kShortOverPcieBytes);
     };
     Standby(sink_, applies_ && std::ranges::any_of(plan.phases(), is_long)).offer(plan);
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstdlib>
 
 #include "collectives/cost/constants.h"
 #include "collectives/kernel_limits.h"
@@ -14,24 +13,23 @@ namespace {
 
 using enum CollectiveKind;
 
-size_t knob(const char* name, size_t otherwise) { const char* v = std::getenv(name); return v ? std::strtoul(v, nullptr, 10) * kKiB : otherwise; }
-
 // Fitted on an H100.
-const size_t kLeastSlice = knob("K_LEAST", 4 * kKiB);
-const size_t kStep = knob("K_STEP", 7680 * kKiB);  // that a GPU stages at a time: still in L2 two steps later
-const size_t kZeroCopyFrom = knob("K_ZFROM", 128 * kKiB);
-const size_t kLeastZeroCopySlice = knob("K_ZLEAST", 8 * kKiB);
+constexpr size_t kLeastSlice = 4 * kKiB;
+constexpr size_t kStep = 7680 * kKiB;  // that a GPU stages at a time: still in L2 two steps later
+constexpr size_t kZeroCopyFrom = 128 * kKiB;
+constexpr size_t kLeastZeroCopySlice = 8 * kKiB;
 // A zero-copy fold reads each byte once, so its slices only bound how long it goes on writing to a peer that
 // has failed. Copies keep short ones: then one rank's read leaves the line in L2 for the next.
 constexpr size_t kZeroCopySlice = 512 * kKiB;
 constexpr double kLaunchUs = 2.8;
 constexpr double kPacketUs = 0.7;  // a packet's way to a peer on the same GPU
-constexpr double kStageUs = 1.2;   // a pipeline's first loads and stores
+constexpr double kStageUs = 2;     // a pipeline's first loads and stores
 constexpr double kFenceUs = 1.5;
 constexpr double kPacketBlockGbytePerS = 9;  // of the link, that one block can use
-constexpr double kPipelineBlockGbytePerS = 22;
+constexpr double kPipelineBlockGbytePerS = 21;
 
-// What a block's loads have in flight: each warp copies 4 KiB at a time, and a fold of two ranks has the least.
+// What a block's loads have in flight: each warp copies 4 KiB at a time, and a fold of two ranks has the
+// least.
 constexpr size_t kWarpBytes = 4 * kKiB;
 constexpr size_t kLeastInFlight = 32 * kKiB;
 
@@ -81,8 +79,10 @@ bool can_skip_staging(const Collective& collective) {
 Slices zero_copy_slices(const DomainModel& domain, const Collective& collective, int most_blocks) {
   if (!can_skip_staging(collective)) return {};
   const size_t part = part_bytes_of(collective, domain.ranks);
-  const int blocks = std::min(blocks_for(part, reduces(collective.kind) ? kLeastZeroCopySlice : kLeastSlice, domain), most_blocks);
-  return cut(part, reduces(collective.kind) ? kZeroCopySlice : longest_slice(domain, collective.kind, blocks), blocks);
+  const int blocks = std::min(
+      blocks_for(part, reduces(collective.kind) ? kLeastZeroCopySlice : kLeastSlice, domain), most_blocks);
+  return cut(part, reduces(collective.kind) ? kZeroCopySlice : longest_slice(domain, collective.kind, blocks),
+             blocks);
 }
 
 double hop_us(const DomainModel& domain) { return kPacketUs + domain.peer_load_us; }
@@ -97,9 +97,13 @@ std::optional<KernelPlan> plan_pipeline(const DomainModel& domain, const Collect
   const Slices staged = cut(part, longest_slice(domain, kind, most), most);
 
   const double link_bytes = least_link_bytes(collective, domain.ranks);
-  const auto in_flight = static_cast<double>(
-      std::min(kCudaWorkerThreads / 32 * std::min<size_t>(staged.bytes, kWarpBytes), size_t{staged.bytes} * domain.ranks));
-  const double block_rate = std::min(kPipelineBlockGbytePerS, in_flight * 1e-3 / std::max(domain.peer_load_us, kPacketUs));
+  const auto in_flight =
+      static_cast<double>(std::min(kCudaWorkerThreads / 32 * std::min<size_t>(staged.bytes, kWarpBytes),
+                                   size_t{staged.bytes} * domain.ranks));
+  // Stores are not waited for, so the links' latency only slows those calls that collect from peers.
+  const bool pulls = is_split(kind) || kind == all_gather;
+  const double load_us = std::max(pulls ? domain.peer_load_us : 0, kPacketUs);
+  const double block_rate = std::min(kPipelineBlockGbytePerS, in_flight * 1e-3 / load_us);
   const int barriers = kind == all_reduce || kind == reduce ? 2 : 1;
   const double barrier_us = kFenceUs + domain.peer_load_us + hop_us(domain);
   return KernelPlan{
@@ -113,7 +117,8 @@ std::optional<KernelPlan> plan_pipeline(const DomainModel& domain, const Collect
       .link_bytes = link_bytes};
 }
 
-std::optional<KernelPlan> plan_packets(Kernel kernel, const DomainModel& domain, const Collective& collective) {
+std::optional<KernelPlan> plan_packets(Kernel kernel, const DomainModel& domain,
+                                       const Collective& collective) {
   const int ranks = domain.ranks;
   const int shots = kernel == Kernel::two_shot_packet ? 2 : 1;
   if (shots == 2 && collective.kind != all_reduce) return std::nullopt;
@@ -125,7 +130,8 @@ std::optional<KernelPlan> plan_packets(Kernel kernel, const DomainModel& domain,
   const int blocks = blocks_for(words, size_t{1} << tile_shift, domain);
   // Half of each packet is flags.
   const double link_bytes = 2.0 * static_cast<double>(words * kCudaPacketPayload) * (ranks - 1) * shots;
-  const bool tries_zero_copy = collective.whole_bytes(ranks) >= kZeroCopyFrom && has_short_zero_copy(collective);
+  const bool tries_zero_copy =
+      collective.whole_bytes(ranks) >= kZeroCopyFrom && has_short_zero_copy(collective);
   const double rate = std::min(domain.gbyte_per_s, domain.max_blocks * kPacketBlockGbytePerS);
   return KernelPlan{.kernel = kernel,
                     .predicted_us = kLaunchUs + hop_us(domain) * shots + transfer_time_us(link_bytes, rate),
@@ -141,7 +147,8 @@ std::optional<KernelPlan> plan_packets(Kernel kernel, const DomainModel& domain,
 
 std::optional<KernelPlan> plan_gpu_kernel(Kernel kernel, const DomainModel& domain,
                                           const Collective& collective) {
-  return kernel == Kernel::pipeline ? plan_pipeline(domain, collective) : plan_packets(kernel, domain, collective);
+  return kernel == Kernel::pipeline ? plan_pipeline(domain, collective)
+                                    : plan_packets(kernel, domain, collective);
 }
 
 KernelPlan plan_meeting(int ranks) { return {.tile_shift = tile_shift_for(0, ranks)}; }
@@ -150,6 +157,19 @@ KernelPlan plan_meeting(int ranks) { return {.tile_shift = tile_shift_for(0, ran
 int tile_shift_for(size_t words, int ranks) {
   const size_t most = std::bit_floor(std::max<size_t>(kCudaBlockThreads / ranks, 1));
   return std::countr_zero(std::min(std::bit_ceil(std::max<size_t>(words, 8)), most));
+}
+
+// Few enough for the room to spare to stay below a third of the staging.
+int uneven_blocks(const DomainModel& domain) {
+  return std::min(domain.max_blocks, static_cast<int>(kCudaStagingBytes / 3 / kCudaSlots /
+                                                      (2 * kCudaUnevenGranule * domain.ranks)));
+}
+
+uint32_t uneven_slot_bytes(const DomainModel& domain) {
+  const int blocks = uneven_blocks(domain);
+  const size_t room = kCudaStagingBytes / kCudaSlots / blocks - 2 * kCudaUnevenGranule * domain.ranks;
+  const size_t wanted = std::max(kStep / (domain.ranks_per_gpu * blocks), kWarpBytes);
+  return static_cast<uint32_t>(std::min(room, wanted) / kCudaUnevenGranule * kCudaUnevenGranule);
 }
 
 // Hopper's and Blackwell's are from public nvbandwidth logs of H100 and GB300. The others are estimates.
@@ -161,7 +181,8 @@ double peer_load_us(LinkKind link, int compute_capability) {
 
 int blocks_for_links(const DomainModel& domain) {
   const double in_flight = domain.gbyte_per_s * domain.peer_load_us * 1e3;
-  return static_cast<int>(std::bit_ceil(std::max(32U, static_cast<unsigned>(std::ceil(in_flight / kLeastInFlight)))));
+  return static_cast<int>(
+      std::bit_ceil(std::max(32U, static_cast<unsigned>(std::ceil(in_flight / kLeastInFlight)))));
 }
 
 }  // namespace weft

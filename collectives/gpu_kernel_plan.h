@@ -6,7 +6,8 @@
 namespace weft {
 
 // As plan_kernel().
-std::optional<KernelPlan> plan_gpu_kernel(Kernel kernel, const DomainModel& domain, const Collective& collective);
+std::optional<KernelPlan> plan_gpu_kernel(Kernel kernel, const DomainModel& domain,
+                                          const Collective& collective);
 
 // The kernel that only compares the signatures of a call.
 KernelPlan plan_meeting(int ranks);
@@ -27,8 +28,13 @@ constexpr int cells_of(CollectiveKind kind, int ranks) {
 // Whether calls that are short enough for packets can also skip them. Each type takes a kernel.
 constexpr bool has_short_zero_copy(const Collective& collective) {
   const DataType type = collective.type;
-  return !reduces(collective.kind) || type == DataType::float32 || type == DataType::float16 || type == DataType::bfloat16;
+  return !reduces(collective.kind) || type == DataType::float32 || type == DataType::float16 ||
+         type == DataType::bfloat16;
 }
+
+// Of the kernel for uneven collectives: its blocks, and what each stages in a step.
+int uneven_blocks(const DomainModel& domain);
+uint32_t uneven_slot_bytes(const DomainModel& domain);
 
 // The round trip of a load over that link.
 double peer_load_us(LinkKind link, int compute_capability);

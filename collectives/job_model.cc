@@ -42,7 +42,8 @@ JobModel::JobModel(const Tiers& job_tiers, PlannerOptions planner_options)
     if (tier.link == LinkKind::same_gpu) kernels.ranks_per_gpu = tier.ranks.max;
     const double rate = rate_for_kernels(tier);
     if (kernels.gbyte_per_s == 0 || rate < kernels.gbyte_per_s) kernels.gbyte_per_s = rate;
-    kernels.peer_load_us = std::max(kernels.peer_load_us, peer_load_us(tier.link, nccl_job.compute_capability));
+    kernels.peer_load_us =
+        std::max(kernels.peer_load_us, peer_load_us(tier.link, nccl_job.compute_capability));
     kernels.has_pcie |= tier.link == LinkKind::pcie || !tier.all_pairs;
   }
   if (kernels.max_blocks == 0) kernels.max_blocks = blocks_for_links(kernels);

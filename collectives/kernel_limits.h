@@ -14,15 +14,18 @@ inline constexpr int kMaxHostRanks = kHostSliceBytes / kHostShareGranule;
 inline constexpr int kMaxCudaRanks = 576;  // of a domain; the sizes of arrays depend on it, and nothing else
 inline constexpr int kMaxCudaBlocks = 256;
 inline constexpr int kCudaBlockThreads = 512;
-inline constexpr int kCudaWorkerThreads = kCudaBlockThreads - 32;  // of a pipeline; one warp talks to the peers
+inline constexpr int kCudaWorkerThreads =
+    kCudaBlockThreads - 32;           // of a pipeline; one warp talks to the peers
 inline constexpr int kCudaSlots = 4;  // of staging, for each block
 inline constexpr size_t kCudaPacketPayload = 8;
 inline constexpr size_t kCudaPacketBytes = size_t{2} << 20;  // payload that a rank receives in one shot
 inline constexpr size_t kCudaStagingBytes = size_t{24} << 20;
-inline constexpr size_t kCudaPipeBytes = size_t{8} << 20;  // for sends, to all peers together
+inline constexpr size_t kCudaPipeBytes = size_t{8} << 20;      // for sends, to all peers together
 inline constexpr size_t kCudaLongSendBytes = size_t{8} << 20;  // more, for the long sends of one launch
 inline constexpr int kMaxPipeLanes = 32;
-inline constexpr int kMaxUnevenPacketRanks = 112;  // whose parts fit in a kernel's arguments
+inline constexpr int kMaxUnevenKernelRanks = 96;  // whose parts fit in a kernel's arguments
+// An uneven part's slices are multiples of this. Each part has twice this much room to spare in a slot.
+inline constexpr size_t kCudaUnevenGranule = 128;
 inline constexpr size_t kCudaShareGranule = 512;
 inline constexpr size_t kCudaChunkBytes = size_t{512} << 10;  // of pinned memory, for a call that is staged
 

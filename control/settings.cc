@@ -140,7 +140,8 @@ Settings parse_settings(const char* const* environment, std::vector<std::string>
   for (; *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
     // NCCL reads it as a number in any base, and ignores anything else.
-    if (entry.starts_with(kNcclP2pEntry)) settings.p2p &= std::strtoll(*environment + kNcclP2pEntry.size(), nullptr, 0) != 1;
+    if (entry.starts_with(kNcclP2pEntry))
+      settings.p2p &= std::strtoll(*environment + kNcclP2pEntry.size(), nullptr, 0) != 1;
     if (!entry.starts_with("WEFT_")) continue;
     const std::string_view name = entry.substr(0, entry.find('='));
     // Job scripts saved on Windows leave a carriage return on every value.

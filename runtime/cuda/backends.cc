@@ -30,11 +30,12 @@ void load_kernels() {
 [[noreturn]] void fail_without_nvlink(std::span<const Failure> setbacks) {
   std::string reasons;
   for (const Failure& setback : setbacks) reasons += fmt::format("{}. ", setback.what());
-  throw AgreedFailure(ErrorCode::cuda,
-                      fmt::format("neither Weft's kernels nor NCCL can use the NVLink between these hosts. {}With "
-                                  "NCCL_MNNVL_ENABLE=0 NCCL uses the network instead, and with WEFT_NCCL=0 Weft does",
-                                  reasons),
-                      setbacks.front().culprit());
+  throw AgreedFailure(
+      ErrorCode::cuda,
+      fmt::format("neither Weft's kernels nor NCCL can use the NVLink between these hosts. {}With "
+                  "NCCL_MNNVL_ENABLE=0 NCCL uses the network instead, and with WEFT_NCCL=0 Weft does",
+                  reasons),
+      setbacks.front().culprit());
 }
 
 }  // namespace
@@ -55,9 +56,16 @@ Backends::Backends(const DeviceContext& context, const SetUp& set_up, const Plan
   // Tuning tables name the back ends, so all of these are taken to work until one says otherwise.
   PlannerOptions options{.nccl = wants_nccl, .peer_access = on_all(context.settings.p2p)};
   std::vector<Failure> setbacks;
-  const BackendStart start{context, set_up, device, gpus, monitor, options,
-                           [&](const PlannerOptions& chosen) { return planning.make_planner(tiers, chosen).job(); },
-                           [&] { tiers = survey_gpus(set_up, gpus, false); }, setbacks};
+  const BackendStart start{
+      context,
+      set_up,
+      device,
+      gpus,
+      monitor,
+      options,
+      [&](const PlannerOptions& chosen) { return planning.make_planner(tiers, chosen).job(); },
+      [&] { tiers = survey_gpus(set_up, gpus, false); },
+      setbacks};
   for (const auto& [kind, start_backend] : kBackends) {
     if (auto backend = start_backend(start)) started_[kind] = std::move(backend);
   }
@@ -69,7 +77,8 @@ Backends::Backends(const DeviceContext& context, const SetUp& set_up, const Plan
   local_rank_ = job.domains.local_rank_of(set_up.roster().rank);
   if (!monitor.has_phases()) return;
   set_up.agree([&] {
-    scratch_ = allocate_on_device(job.is_one_domain() && !job.kernels.has_pcie ? kLeastScratchBytes : options.gpu_scratch_bytes);
+    scratch_ = allocate_on_device(job.is_one_domain() && !job.kernels.has_pcie ? kLeastScratchBytes
+                                                                               : options.gpu_scratch_bytes);
     beside_ = make_stream();
     for (Event& event : events_) event = make_event();
   });
@@ -104,8 +113,9 @@ void Backends::exchange(std::span<const Transfer> transfers, const StreamCall& o
   if (transfers_.has_only_kernels() || !transfers_.has_kernels())
     return (*this)[transfers_.longer].exchange(transfers, on);
   std::vector<Transfer> longer;
-  std::ranges::copy_if(transfers, std::back_inserter(longer),
-                       [&](const Transfer& transfer) { return transfer.bytes() >= transfers_.kernels_below; });
+  std::ranges::copy_if(transfers, std::back_inserter(longer), [&](const Transfer& transfer) {
+    return transfer.bytes() >= transfers_.kernels_below;
+  });
   // All ranks do a collective's parts in one order. But a send may wait for any receive of its exchange.
   const bool forks = !carries_calls(on.id.channel) && !longer.empty() && longer.size() < transfers.size();
   StreamCall shorter = on;

@@ -97,7 +97,9 @@ class Executor final : public DeviceExecutor {
         backends_.exchange(transfers, on);
       };
       // There each pair of peers keeps its own order.
-      const auto is_kernels = [&](const Transfer& one) { return plan.backend_for(one.bytes()) == BackendKind::kernels; };
+      const auto is_kernels = [&](const Transfer& one) {
+        return plan.backend_for(one.bytes()) == BackendKind::kernels;
+      };
       if (std::ranges::all_of(transfers, is_kernels))
         return exchange(call_on(id, stream, is_capturing(static_cast<cudaStream_t>(stream))));
       const bool is_only_peer =

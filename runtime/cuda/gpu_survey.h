@@ -5,7 +5,8 @@
 
 namespace weft::cuda {
 
-// Collective, with every rank's GPU: the job's tiers, equal on every rank. Without `fabric`, NVLink ends at each host.
+// Collective, with every rank's GPU: the job's tiers, equal on every rank. Without `fabric`, NVLink ends at
+// each host.
 Tiers survey_gpus(const SetUp& set_up, std::span<const GpuInfo> by_rank, bool fabric);
 
 }  // namespace weft::cuda

@@ -1,5 +1,5 @@
-// Cuts a large call on host memory into slices, and each slice into one share for every rank. A share's owner is the rank
-// that folds it, or that hands it to the others. Shares near the end may be short or empty.
+// Cuts a large call on host memory into slices, and each slice into one share for every rank. A share's owner
+// is the rank that folds it, or that hands it to the others. Shares near the end may be short or empty.
 #pragma once
 
 #include <cstddef>

@@ -12,7 +12,8 @@ void RollCall::ask_after(int peer) {
 std::optional<ControlChannel::Departure> RollCall::departure(int peer) const {
   const std::scoped_lock lock(mutex_);
   const auto found = peers_.find(peer);
-  if (found == peers_.end() || running_time() - found->second.gone_since < kVerdictTravels) return std::nullopt;
+  if (found == peers_.end() || running_time() - found->second.gone_since < kVerdictTravels)
+    return std::nullopt;
   return found->second.departure;
 }
 

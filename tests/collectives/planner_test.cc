@@ -141,17 +141,37 @@ TEST(Planner, NcclTakesLargeCallsOnNvSwitchAndWhatTheKernelsCannotReach) {
               UnorderedElementsAre("nccl", "nccl-fold", "staged"));
 }
 
-TEST(Planner, NcclCarriesEverySizeBetweenNvl72TraysUnlessAnotherIsNamed) {
-  const Tiers tiers = preset_tiers("gb200-nvl72", 144);
-  for (size_t bytes = 4; bytes <= 16 * kGiB; bytes *= 4) {
-    const Collective call = call_of(all_reduce, bytes, 144);
-    EXPECT_EQ(Planner(tiers, {.nccl = true}).choose(call).name, "nccl");
-    EXPECT_EQ(Planner(tiers, {.reproducible = true, .nccl = true}).choose(call).name, "nccl-fold");
-    EXPECT_EQ(Planner(tiers, {.algorithm = "staged", .nccl = true}).choose(call).name, "staged");
-    EXPECT_EQ(
-        Planner(tiers, {.tuned = {{all_reduce, 0, bytes, "nccl-fold"}}, .nccl = true}).choose(call).name,
-        "nccl-fold");
+TEST(Planner, KernelsSpanAnNvl72RackAndLeaveLongAllReducesToNccl) {
+  for (const int ranks : {8, 68, 72}) {
+    const Tiers tiers = preset_tiers("gb200-nvl72", ranks);
+    const Planner planner(tiers, {.nccl = true});
+    for (const CollectiveKind kind : all_kinds())
+      EXPECT_THAT(planner.choose(call_of(kind, 4 * kKiB, ranks)).name, ::testing::EndsWith("packet"))
+          << name_of(kind);
+    const Collective longest = call_of(all_reduce, kGiB, ranks);
+    EXPECT_EQ(planner.choose(longest).name, "nccl");
+    EXPECT_EQ(Planner(tiers, {.reproducible = true, .nccl = true}).choose(longest).name, "two-shot");
   }
+}
+
+TEST(Planner, OverPcieNcclTakesAllButTheShortCalls) {
+  for (const int ranks : {2, 4, 8}) {
+    const Planner planner(preset_tiers("l40s-pcie", ranks), {.nccl = true});
+    EXPECT_THAT(planner.choose(call_of(all_reduce, kKiB, ranks)).name, ::testing::EndsWith("packet"));
+    for (const CollectiveKind kind : all_kinds()) {
+      for (size_t bytes = kMiB; bytes <= kGiB; bytes *= 4)
+        EXPECT_EQ(planner.choose(call_of(kind, bytes, ranks)).name, "nccl")
+            << name_of(kind) << " of " << bytes;
+    }
+  }
+}
+
+TEST(Planner, ALongBroadcastTakesAboutOnePassOverALink) {
+  const Planner planner(preset_tiers("dgx-h100", 8), {});
+  const double one_pass_us = kGiB / 450e3;
+  const double predicted_us = planner.choose(call_of(broadcast, kGiB, 8)).predicted_us;
+  EXPECT_GT(predicted_us, one_pass_us);
+  EXPECT_LT(predicted_us, 1.5 * one_pass_us);
 }
 
 TEST(Planner, NcclIsAlwaysThereForComparison) {
@@ -180,8 +200,9 @@ TEST(Planner, AsksOnlyForTheNcclCommunicatorsThatItCanUse) {
   EXPECT_EQ(needs("dgx-a100", 8, {.algorithm = "nccl"}), (NcclNeeds{true, false}));
   EXPECT_EQ(needs("dgx-h100", 8), (NcclNeeds{true, false}));
   EXPECT_EQ(needs("dgx-h100", 16), (NcclNeeds{true, true}));
-  EXPECT_EQ(needs("gb200-nvl72", 144), (NcclNeeds{true, false}));
-  EXPECT_EQ(needs("gb200-nvl72", 144, {.algorithm = "rail-nccl"}), (NcclNeeds{true, true}));
+  EXPECT_EQ(needs("gb200-nvl72", 72), (NcclNeeds{true, false}));
+  EXPECT_EQ(needs("gb200-nvl72", 144), (NcclNeeds{true, true}));
+  EXPECT_EQ(needs("l40s-pcie", 8), (NcclNeeds{true, false}));
   EXPECT_EQ(needs("dgx-h100", 13), (NcclNeeds{true, false}));
   EXPECT_EQ(needs("dgx-h100", 16, {.reproducible = true}), (NcclNeeds{true, false}));
   EXPECT_EQ(Planner(preset_tiers("dgx-h100", 16), {}).nccl_needs(), NcclNeeds{});

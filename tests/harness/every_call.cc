@@ -33,10 +33,12 @@ void check_transfers(const Device& device, size_t longest) {
     append_part(expected, peer, me, counts[peer]);
   }
   expect_of("all_to_all_v", [&](uint32_t* in, uint32_t* out) {
-    return weft_all_to_all_v(comm.get(), in, counts.data(), nullptr, out, counts.data(), nullptr, WEFT_UINT32, device.stream());
+    return weft_all_to_all_v(comm.get(), in, counts.data(), nullptr, out, counts.data(), nullptr, WEFT_UINT32,
+                             device.stream());
   });
 
-  for (int peer = 0; peer < comm.size(); ++peer) append_part(expected, peer, 0, counts[peer] = lengths.at(peer % 3));
+  for (int peer = 0; peer < comm.size(); ++peer)
+    append_part(expected, peer, 0, counts[peer] = lengths.at(peer % 3));
   append_part(sent, me, 0, counts[me]);
   expect_of("all_gather_v", [&](uint32_t* in, uint32_t* out) {
     return weft_all_gather_v(comm.get(), in, out, counts.data(), nullptr, WEFT_UINT32, device.stream());

@@ -52,14 +52,16 @@ TEST_P(Links, TheBusiestCarriesWhatThePlanSaysAndInALongCallTheLeast) {
 
     comm.barrier();
     for (const CollectiveKind kind : kEveryKind) {
-      const Collective call = bench::sized({.root = has_root(kind), .kind = kind, .type = DataType::float32}, kBytes, rank.size());
+      const Collective call = bench::sized({.root = has_root(kind), .kind = kind, .type = DataType::float32},
+                                           kBytes, rank.size());
       const Planner* planner = nullptr;
       check(weft_private_planner(comm.get(), WEFT_MEMORY_CUDA, &planner));
       for (const Plan& plan : planner->candidates(call)) {
         const std::optional<KernelPlan>& kernel = plan.front().kernel;
         if (!kernel) continue;
         SCOPED_TRACE(describe(call) + " by " + std::string(plan.name));
-        check(weft_private_pin(comm.get(), WEFT_MEMORY_CUDA, static_cast<weft_collective>(kind), std::string(plan.name).c_str()));
+        check(weft_private_pin(comm.get(), WEFT_MEMORY_CUDA, static_cast<weft_collective>(kind),
+                               std::string(plan.name).c_str()));
         const double least = least_bytes(call, rank.size());
         // The rest is headers, flags, and parts that are rounded up.
         EXPECT_NEAR(busiest_link_in(call, false), kernel->link_bytes, 0.02 * kernel->link_bytes);

@@ -117,20 +117,21 @@ TEST(SeveralGpusInAProcess, ShareRegisteredBuffersWhicheverIsCurrent) {
 // `warning` is for what rank 0 says at weft_prepare.
 void expect_fallback(std::vector<std::string> environment, bool hides_peers, const char* algorithm,
                      const ::testing::Matcher<std::string>& warning, double timeout_seconds = 60) {
-  run_job({.ranks = 3, .timeout_seconds = timeout_seconds, .environment = std::move(environment)}, [&](Rank& rank) {
-    if (hides_peers) ::setenv("CUDA_VISIBLE_DEVICES", std::to_string(rank.index()).c_str(), 1);
-    Communicator comm = rank.connect();
-    ::testing::internal::CaptureStderr();
-    const Device device(comm, WEFT_MEMORY_CUDA);
-    const std::string said = ::testing::internal::GetCapturedStderr();
-    EXPECT_THAT(said, rank.index() == 0 ? warning : ::testing::Matcher<std::string>(""));
-    EXPECT_EQ(bench::planned_algorithm(comm, WEFT_MEMORY_CUDA, sum_of(kKiB)), algorithm);
-    CallChecker(device, kMiB, bench::Floats::whole).check_random(1, 20);
-    check_transfers(device, 1000);
-    const auto own = device.allocate(kKiB);
-    check(weft_register(comm.get(), own.get(), kKiB));
-    check(weft_deregister(comm.get(), own.get()));
-  });
+  run_job({.ranks = 3, .timeout_seconds = timeout_seconds, .environment = std::move(environment)},
+          [&](Rank& rank) {
+            if (hides_peers) ::setenv("CUDA_VISIBLE_DEVICES", std::to_string(rank.index()).c_str(), 1);
+            Communicator comm = rank.connect();
+            ::testing::internal::CaptureStderr();
+            const Device device(comm, WEFT_MEMORY_CUDA);
+            const std::string said = ::testing::internal::GetCapturedStderr();
+            EXPECT_THAT(said, rank.index() == 0 ? warning : ::testing::Matcher<std::string>(""));
+            EXPECT_EQ(bench::planned_algorithm(comm, WEFT_MEMORY_CUDA, sum_of(kKiB)), algorithm);
+            CallChecker(device, kMiB, bench::Floats::whole).check_random(1, 20);
+            check_transfers(device, 1000);
+            const auto own = device.allocate(kKiB);
+            check(weft_register(comm.get(), own.get(), kKiB));
+            check(weft_deregister(comm.get(), own.get()));
+          });
 }
 
 TEST(WithoutPeerAccess, NcclTakesOverAndTheWarningSaysWhy) {
@@ -147,12 +148,14 @@ TEST(WithoutPeerAccess, ByEitherSettingNothingIsMappedOrSaid) {
 }
 
 TEST(TheProbe, HandsTheCallsToNcclIfItsDataIsLostOrLate) {
-  expect_fallback({"SIMULATED_GPUS=lossy=1"}, false, "nccl", AllOf(HasSubstr("lost its data"), HasSubstr("ACS")));
+  expect_fallback({"SIMULATED_GPUS=lossy=1"}, false, "nccl",
+                  AllOf(HasSubstr("lost its data"), HasSubstr("ACS")));
   expect_fallback({"SIMULATED_GPUS=stall=9"}, false, "nccl", HasSubstr("has not ended after 8 s"), 10);
 }
 
 TEST(TheProbe, OnlyWarnsOfSlowLinks) {
-  expect_fallback({"SIMULATED_GPUS=clock=1"}, false, "one-shot", AllOf(HasSubstr("GB/s"), HasSubstr("weft tune")));
+  expect_fallback({"SIMULATED_GPUS=clock=1"}, false, "one-shot",
+                  AllOf(HasSubstr("GB/s"), HasSubstr("weft tune")));
   expect_fallback({}, false, "one-shot", "");
 }
 
@@ -160,7 +163,9 @@ TEST(OverPcie, TheKernelsKeepOnlyTheShortCalls) {
   run_job({.ranks = 3, .environment = {"STAND_IN_NVML="}}, [](Rank& rank) {
     Communicator comm = rank.connect();
     const Device device(comm, WEFT_MEMORY_CUDA);
-    const auto written = [&] { return simulator::links_of(rank.index())[(rank.index() + 1) % 3].written.load(); };
+    const auto written = [&] {
+      return simulator::links_of(rank.index())[(rank.index() + 1) % 3].written.load();
+    };
     const auto read = [&] { return simulator::links_of(rank.index())[(rank.index() + 2) % 3].read.load(); };
     const uint64_t before = written() + read();
     check_every_call(device, 3 * kMiB, bench::Floats::whole);

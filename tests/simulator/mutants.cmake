@@ -34,7 +34,7 @@ weft_mutant(slot_reused_too_early
   FILE runtime/cuda/kernels/transfer_kernel.cu RIGHT "own - peer == slots" WRONG "own - peer > slots"
   PROGRAM runtime_test TEST Transfers.*/cuda SYMPTOM "Value of: device.download")
 weft_mutant(dropped_wait
-  FILE runtime/cuda/kernels/pipeline_kernel.cu RIGHT "if (trades) block.await_peers" WRONG "if (false) block.await_peers"
+  FILE runtime/cuda/kernels/pipeline_kernel.cu RIGHT "Everyone()" WRONG "[](int) { return false; }"
   PROGRAM simulated_test TEST OneDomain.*/2 SYMPTOM "workload.count_wrong")
 weft_mutant(too_many_blocks
   FILE runtime/cuda/backends/block_claim.cc RIGHT "std::max(left / 2, kFloor) / room.sharers" WRONG "left"

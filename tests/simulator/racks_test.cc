@@ -15,7 +15,8 @@ namespace {
 
 constexpr int kLostTray = 5;
 
-// `first` gets all the ranks. Then a tray is killed while the others' kernels wait for it, and `then` gets the rest.
+// `first` gets all the ranks. Then a tray is killed while the others' kernels wait for it, and `then` gets
+// the rest.
 void lose_a_tray(int trays, bool reproducible, const std::function<void(const Device&)>& first,
                  const std::function<void(const Device&)>& then) {
   JobShape shape{.ranks = 4 * trays, .timeout_seconds = 240, .reproducible = reproducible, .max_blocks = 1};
@@ -62,8 +63,10 @@ TEST(Racks, OneIsBitExactOnWeftsKernelsAndSoAre17TraysAfterALoss) {
 
 void check_by(const Device& device, const char* algorithm, CollectiveKind kind, bench::Floats floats) {
   constexpr size_t kBytes = 9 * kKiB;
-  const Collective call = bench::sized({.kind = kind, .type = DataType::float32}, kBytes, device.comm().size());
-  check(weft_private_pin(device.comm().get(), WEFT_MEMORY_CUDA, static_cast<weft_collective>(kind), algorithm));
+  const Collective call =
+      bench::sized({.kind = kind, .type = DataType::float32}, kBytes, device.comm().size());
+  check(
+      weft_private_pin(device.comm().get(), WEFT_MEMORY_CUDA, static_cast<weft_collective>(kind), algorithm));
   EXPECT_EQ(bench::planned_algorithm(device.comm(), WEFT_MEMORY_CUDA, call), algorithm);
   CallChecker(device, kBytes, floats).check(call, {});
 }
@@ -71,9 +74,12 @@ void check_by(const Device& device, const char* algorithm, CollectiveKind kind, 
 // Only nccl-fold sums by the contract's tree here, so the others get whole numbers.
 TEST(Racks, TwoRunTheKernelsInsideEachAndNcclBetweenThemAndGoOnAfterALoss) {
   using enum CollectiveKind;
-  const auto check_the_tree = [](const Device& device) { check_by(device, "nccl-fold", all_reduce, bench::Floats::cancelling); };
+  const auto check_the_tree = [](const Device& device) {
+    check_by(device, "nccl-fold", all_reduce, bench::Floats::cancelling);
+  };
   const auto check_all = [&](const Device& device) {
-    for (const CollectiveKind kind : {all_reduce, all_gather, reduce_scatter}) check_by(device, "rail-nccl", kind, bench::Floats::whole);
+    for (const CollectiveKind kind : {all_reduce, all_gather, reduce_scatter})
+      check_by(device, "rail-nccl", kind, bench::Floats::whole);
     check_the_tree(device);
   };
   lose_a_tray(36, false, check_all, check_the_tree);
@@ -82,23 +88,25 @@ TEST(Racks, TwoRunTheKernelsInsideEachAndNcclBetweenThemAndGoOnAfterALoss) {
 // No agent tells the others, and nobody is left on its host.
 TEST(Trays, TheKernelsNameATrayThatHasDiedOrStopped) {
   for (const int signal : {SIGKILL, SIGSTOP}) {
-    Job job(on_trays({.ranks = 3, .agents = false, .hosts = {0, 1, 2}, .environment = {"WEFT_NCCL=0"}}), [&](Rank& rank) {
-      Communicator comm = rank.connect();
-      const Device device(comm, WEFT_MEMORY_CUDA);
-      const auto data = device.upload(std::vector(1, 1));
-      comm.barrier();
-      if (rank.index() == 2) rank.post("idle");
-      rank.await(rank.index() == 2 ? "never" : "signalled");
-      if (signal == SIGSTOP) check(weft_set_timeout(comm.get(), 3));
-      const Error error = error_of([&] {
-        comm.all_reduce(std::span(data.get(), 1), WEFT_SUM, device.stream());
-        device.finish();
-      });
-      EXPECT_EQ(error.status(), signal == SIGKILL ? WEFT_ERROR_PEER_LOST : WEFT_ERROR_TIMEOUT) << error.what();
-      EXPECT_EQ(error.culprit(), 2) << error.what();
-      rank.meet("heard", 2);
-      rank.post("over");
-    });
+    Job job(on_trays({.ranks = 3, .agents = false, .hosts = {0, 1, 2}, .environment = {"WEFT_NCCL=0"}}),
+            [&](Rank& rank) {
+              Communicator comm = rank.connect();
+              const Device device(comm, WEFT_MEMORY_CUDA);
+              const auto data = device.upload(std::vector(1, 1));
+              comm.barrier();
+              if (rank.index() == 2) rank.post("idle");
+              rank.await(rank.index() == 2 ? "never" : "signalled");
+              if (signal == SIGSTOP) check(weft_set_timeout(comm.get(), 3));
+              const Error error = error_of([&] {
+                comm.all_reduce(std::span(data.get(), 1), WEFT_SUM, device.stream());
+                device.finish();
+              });
+              EXPECT_EQ(error.status(), signal == SIGKILL ? WEFT_ERROR_PEER_LOST : WEFT_ERROR_TIMEOUT)
+                  << error.what();
+              EXPECT_EQ(error.culprit(), 2) << error.what();
+              rank.meet("heard", 2);
+              rank.post("over");
+            });
     job.await("idle");
     job.signal(2, signal);
     job.post("signalled");

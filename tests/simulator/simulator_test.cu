@@ -109,8 +109,9 @@ __global__ void wide_sum(const WideSum __grid_constant__ arguments) {
   WaitClock clock;
   barrier.arrive(1);
   barrier.await(1, [&](int peer) {
-    const Stop stop = bounded_wait([&] { return barrier.has_arrived(peer, 1) ? kNobody : peer; },
-        [&](int /*peer*/) { return clock.reason_to_stop(*team.host, peer, team.timeout_ns); });
+    const Stop stop =
+        bounded_wait([&] { return barrier.has_arrived(peer, 1) ? kNobody : peer; },
+                     [&](int /*peer*/) { return clock.reason_to_stop(*team.host, peer, team.timeout_ns); });
     if (stop.reason != StopReason::none) arguments.stops[team.rank] = stop;
   });
   fold_ranks<BFloat16, ReduceOp::sum, BFloat16>(

@@ -216,7 +216,8 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* ke
     return refuse(cudaErrorInvalidConfiguration);
   static std::atomic_flag has_launched;
   if (const int stall = Machine::get().stall_seconds; stall > 0 && !has_launched.test_and_set())
-    enqueue({Work::Kind::host_function, [=] { std::this_thread::sleep_for(std::chrono::seconds(stall)); }}, config->stream);
+    enqueue({Work::Kind::host_function, [=] { std::this_thread::sleep_for(std::chrono::seconds(stall)); }},
+            config->stream);
   return enqueue(std::move(work), config->stream);
 }
 

@@ -53,7 +53,8 @@ Status give(T* result, Value value) {
 Status give_address(PciInfo* info, unsigned bus) {
   *info = {.bus = bus, .device_and_vendor = is("tray") ? 0x294110deU : 0x233010deU};
   std::snprintf(info->bus_id.data(), info->bus_id.size(), "00000000:%02X:00.0", bus);
-  if (is("first=") && bus == bus_of(0)) std::snprintf(info->bus_id.data(), info->bus_id.size(), "%.12s", find_word("first="));
+  if (is("first=") && bus == bus_of(0))
+    std::snprintf(info->bus_id.data(), info->bus_id.size(), "%.12s", find_word("first="));
   return kSuccess;
 }
 

@@ -14,7 +14,6 @@
 namespace weft::tools {
 namespace {
 
-
 int ceiling(int value, int divisor) { return (value + divisor - 1) / divisor; }
 
 bool is_live(const JobOptions& options) { return !options.preset && options.sources.empty(); }

@@ -51,7 +51,9 @@ Json describe_job(const Planner& planner, const Collective& call) {
 const char* backend_name(const JobModel& job, const Phase& phase) {
   switch (phase.backend) {
     case BackendKind::kernels:
-      return !phase.kernel ? "copy" : phase.collective.kind <= CollectiveKind::barrier ? "kernel" : "exchange-kernel";
+      return !phase.kernel                                      ? "copy"
+             : phase.collective.kind <= CollectiveKind::barrier ? "kernel"
+                                                                : "exchange-kernel";
     case BackendKind::nccl: return phase.schedule ? "nccl-rounds" : "nccl";
     case BackendKind::links: break;
   }
@@ -68,8 +70,7 @@ Json describe_phase(const Planner& planner, const Phase& phase) {
             {"backend", backend_name(planner.job(), phase)},
             {"repeats", phase.repeats},
             {"predicted_us", phase.predicted_us}};
-  if (phase.kernel)
-    json["algorithm"] = name_of(phase.kernel->kernel, phase.collective.kind);
+  if (phase.kernel) json["algorithm"] = name_of(phase.kernel->kernel, phase.collective.kind);
   if (phase.chunks) json["chunks"] = phase.chunks->count;
   if (phase.schedule) {
     const Schedule& schedule = *phase.schedule;

@@ -1,6 +1,6 @@
-// A claim on a GPU's blocks. Weft's kernels wait for the peers' kernels, so all that are under way should fit on
-// the GPU at once: otherwise ranks that launch them in different orders can shut each other out. Each claim takes
-// at most half of what is left, so the sum fits until the floor is reached.
+// A claim on a GPU's blocks. Weft's kernels wait for the peers' kernels, so all that are under way should fit
+// on the GPU at once: otherwise ranks that launch them in different orders can shut each other out. Each
+// claim takes at most half of what is left, so the sum fits until the floor is reached.
 #pragma once
 
 #include "runtime/cuda/stream/stream_order.h"
@@ -16,8 +16,8 @@ struct GpuRoom {
   int sharers = 1;  // ranks of the communicator on that GPU, each of which accounts for its part of it
 };
 
-// For the launches of one order, which run one after another. Once they have all finished, others may take its
-// blocks. Nobody sees a graph's launch, so a captured one keeps them.
+// For the launches of one order, which run one after another. Once they have all finished, others may take
+// its blocks. Nobody sees a graph's launch, so a captured one keeps them.
 class BlockClaim {
  public:
   BlockClaim(GpuRoom room, const StreamOrder& order) : room_(room), order_(order) {}

@@ -15,8 +15,10 @@ constexpr Seconds kProbeTakesAtMost{20};
 // Why this rank may have failed to reach a peer's GPU, and what to do.
 std::string likely_cause(const Domain& domain, const BackendStart& start) {
   if (domain.spans_hosts()) {
-    return "Between hosts this needs IMEX. Start nvidia-imex on every host of the NVLink domain (`nvidia-imex-ctl "
-           "-N` shows its state), and give the job the same channel of /dev/nvidia-caps-imex-channels on each";
+    return "Between hosts this needs IMEX. Start nvidia-imex on every host of the NVLink domain "
+           "(`nvidia-imex-ctl "
+           "-N` shows its state), and give the job the same channel of /dev/nvidia-caps-imex-channels on "
+           "each";
   }
   int devices = 0;
   check(cudaGetDeviceCount(&devices), "cudaGetDeviceCount");
@@ -81,14 +83,16 @@ std::unique_ptr<DeviceTeam> DeviceTeam::form(const BackendStart& start) {
 
 DeviceTeam::DeviceTeam(const Domain& candidates, const BackendStart& start) {
   if (candidates.size() > kMaxCudaRanks) {
-    throw AgreedFailure(ErrorCode::cuda, fmt::format("Weft's kernels take at most {} ranks a domain", kMaxCudaRanks));
+    throw AgreedFailure(ErrorCode::cuda,
+                        fmt::format("Weft's kernels take at most {} ranks a domain", kMaxCudaRanks));
   }
   try {
     map_and_probe(candidates, start);
   } catch (const AgreedFailure& failure) {
     if (failure.code() != ErrorCode::cuda) throw;
     // The rank that failed knows best why.
-    const std::vector<Message> causes = candidates.exchange([&] { return Message{likely_cause(candidates, start)}; });
+    const std::vector<Message> causes =
+        candidates.exchange([&] { return Message{likely_cause(candidates, start)}; });
     for (int peer = 0; peer < candidates.size(); ++peer) {
       if (candidates[peer].rank != failure.culprit()) continue;
       throw AgreedFailure(failure.code(), fmt::format("{}. {}", failure.what(), causes[peer].bytes),
@@ -101,7 +105,8 @@ DeviceTeam::DeviceTeam(const Domain& candidates, const BackendStart& start) {
 void DeviceTeam::map_and_probe(const Domain& domain, const BackendStart& start) {
   HostWords& host = start.monitor.host_words();
   window_ = std::make_unique<DeviceWindow>(domain, start.device, sizeof(Workspace));
-  view_ = {window_->parts().front(), window_->stride(), &host, kPresentTimeout, domain.local_rank(), domain.size()};
+  view_ = {window_->parts().front(), window_->stride(),   &host,
+           kPresentTimeout,          domain.local_rank(), domain.size()};
   Stream stream;
   const auto probe = [&](int32_t* unreachable) {
     launch(probe_kernel(), 1, {view_, unreachable}, stream.get());
@@ -110,7 +115,8 @@ void DeviceTeam::map_and_probe(const Domain& domain, const BackendStart& start) 
     while (cudaStreamQuery(stream.get()) == cudaErrorNotReady) {
       if (deadline.expired()) {
         std::ignore = window_.release();  // to unmap it would wait for that kernel
-        fail(ErrorCode::cuda, "a test exchange with the peers' GPUs has not ended after {:g} s", deadline.limit().count());
+        fail(ErrorCode::cuda, "a test exchange with the peers' GPUs has not ended after {:g} s",
+             deadline.limit().count());
       }
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
@@ -118,7 +124,9 @@ void DeviceTeam::map_and_probe(const Domain& domain, const BackendStart& start) 
   };
   domain.agree([&] {
     stream = make_stream();
-    check(cudaMemsetAsync(&view_.mine(), 0, offsetof(Workspace, staging) + probe_bytes(domain.size()), stream.get()), "cudaMemset");
+    check(cudaMemsetAsync(&view_.mine(), 0, offsetof(Workspace, staging) + probe_bytes(domain.size()),
+                          stream.get()),
+          "cudaMemset");
     check(cudaStreamSynchronize(stream.get()), "clearing the workspace");
   });
   domain.agree([&] { probe(nullptr); });
@@ -126,7 +134,8 @@ void DeviceTeam::map_and_probe(const Domain& domain, const BackendStart& start) 
     host.unreachable = 0;
     probe(&host.unreachable);
     if (host.unreachable != kNobody)
-      fail(ErrorCode::cuda, "a test exchange with the GPU of {} lost its data", domain[host.unreachable].describe());
+      fail(ErrorCode::cuda, "a test exchange with the GPU of {} lost its data",
+           domain[host.unreachable].describe());
   });
 }
 

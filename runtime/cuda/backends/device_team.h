@@ -10,12 +10,12 @@ namespace weft::cuda {
 
 class DeviceTeam {
  public:
-  // Collective in the job. It tries each NVLink domain, and then each host, and notes in `start` what has failed
-  // anywhere. Null if this rank is left without peers.
+  // Collective in the job. It tries each NVLink domain, and then each host, and notes in `start` what has
+  // failed anywhere. Null if this rank is left without peers.
   static std::unique_ptr<DeviceTeam> form(const BackendStart& start);
 
-  // Collective among two or more candidates. If they cannot reach each other's GPUs, all throw AgreedFailure with
-  // ErrorCode::cuda and the likely cause.
+  // Collective among two or more candidates. If they cannot reach each other's GPUs, all throw AgreedFailure
+  // with ErrorCode::cuda and the likely cause.
   DeviceTeam(const Domain& candidates, const BackendStart& start);
 
   int ranks() const { return view_.ranks; }

@@ -1,7 +1,6 @@
 #include "runtime/cuda/backends/kernel_arguments.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "collectives/gpu_kernel_plan.h"
 #include "support/units.h"
@@ -11,12 +10,18 @@ namespace {
 
 using enum CollectiveKind;
 
-const int tune = std::getenv("K_TUNE") ? std::atoi(std::getenv("K_TUNE")) : 0;
 constexpr size_t kLongFoldBytes = 32 * kMiB;
+constexpr size_t kMostPrefetched = kMiB;
 
 // Of that part of the call's longer buffer. The last ones may be short or empty.
 size_t bytes_of_part(const KernelPlan& plan, size_t whole_bytes, int part) {
   return std::min(plan.part_bytes, whole_bytes - std::min(whole_bytes, part * plan.part_bytes));
+}
+
+Overlap overlap_for(const Slices& slices, size_t whole_bytes) {
+  if (whole_bytes > kLongFoldBytes) return Overlap::never;
+  const bool is_one_sweep = slices.bytes <= kCudaBlockThreads * 16 && slices.count <= slices.blocks;
+  return is_one_sweep ? Overlap::at_the_end : Overlap::from_the_start;
 }
 
 ZeroCopyArguments zero_copy_arguments(const KernelPlan& plan, const TeamView& team, const Call& call,
@@ -25,14 +30,18 @@ ZeroCopyArguments zero_copy_arguments(const KernelPlan& plan, const TeamView& te
   const BufferMatch buffers = placement.match(collective.kind);
   if (buffers.in_buffer == 0) return {};
   const size_t whole_bytes = collective.whole_bytes(team.ranks);
+  const size_t in_bytes = collective.input_bytes(team.ranks);
   const bool reads_one_part = collective.kind == all_reduce || input_has_parts(collective.kind);
-  ZeroCopyArguments arguments{.buffers = buffers,
-                              .in_parts = placement.in.bases,
-                              .out_parts = buffers.out_buffer != 0 ? placement.out.bases : nullptr,
-                              .slices = plan.zero_copy,
-                              .offset = reads_one_part ? team.rank * plan.part_bytes : 0,
-                              .bytes = bytes_of_part(plan, whole_bytes, team.rank),
-                              .is_long = whole_bytes > kLongFoldBytes, .prefetched_bytes = collective.input_bytes(team.ranks) <= (size_t(tune >> 1 & 3) << 19) ? static_cast<int>(collective.input_bytes(team.ranks)) : 0, .overlaps = whole_bytes > kLongFoldBytes ? Overlap::never : plan.zero_copy.bytes > 8 * kKiB || plan.zero_copy.count > plan.zero_copy.blocks ? Overlap::from_the_start : Overlap::at_the_end, .tune = tune};
+  ZeroCopyArguments arguments{
+      .buffers = buffers,
+      .in_parts = placement.in.bases,
+      .out_parts = buffers.out_buffer != 0 ? placement.out.bases : nullptr,
+      .slices = plan.zero_copy,
+      .offset = reads_one_part ? team.rank * plan.part_bytes : 0,
+      .bytes = bytes_of_part(plan, whole_bytes, team.rank),
+      .is_long = whole_bytes > kLongFoldBytes,
+      .prefetched_bytes = in_bytes <= kMostPrefetched ? static_cast<int>(in_bytes) : 0,
+      .overlaps = overlap_for(plan.zero_copy, whole_bytes)};
   if (!collective.has_output(team.rank)) arguments.slices.count = 0;
   return arguments;
 }
@@ -72,7 +81,9 @@ class Stages {
 
   StagedFold fold() const {
     if (!reduces(kind_)) return {};
-    std::byte* const out = kind_ == reduce ? nullptr : kind_ == all_reduce ? call_.out + own_offset_ : call_.out;
+    std::byte* const out = kind_ == reduce       ? nullptr
+                           : kind_ == all_reduce ? call_.out + own_offset_
+                                                 : call_.out;
     return {.own = call_.in + own_offset_,
             .bytes = own_part_ < owners_ ? bytes_of_part(plan_, whole_bytes_, own_part_) : 0,
             .out = out,
@@ -161,6 +172,39 @@ PipelineArguments pipeline_arguments(const KernelPlan& plan, const TeamView& tea
           .contribute = stages.contribute(),
           .fold = stages.fold(),
           .collect = stages.collect()};
+}
+
+UnevenArguments uneven_arguments(const TransferPlan& plan, const TeamView& team, const Collective& signature,
+                                 std::span<const Transfer> parts, int& blocks) {
+  UnevenArguments arguments{.team = team,
+                            .signature = signature,
+                            .packets_below = plan.packets_below,
+                            .staged_below = plan.kernels_below,
+                            .slot_bytes = plan.slot_bytes,
+                            .blocks = plan.blocks};
+  size_t words = 1;
+  for (const Transfer& part : parts) {
+    UnevenArguments::Peer& peer = arguments.peers[part.peer()];
+    if (part.sends()) peer.in = part.buffer;
+    if (!part.sends()) peer.out = part.buffer;
+    (part.sends() ? peer.in_bytes : peer.out_bytes) = part.bytes();
+    if (part.bytes() < plan.packets_below)
+      words = std::max(words, divide_up(part.bytes(), kCudaPacketPayload));
+    if (arguments.is_staged(part.bytes())) arguments.staged_bytes = 1;
+  }
+  size_t staged = 0;
+  for (UnevenArguments::Peer& peer : std::span(arguments.peers).first(team.ranks)) {
+    if (signature.kind == all_gather_v) staged = 0;  // it is the same part for all
+    peer.staged_before = staged;
+    if (arguments.is_staged(peer.in_bytes)) staged += peer.in_bytes;
+    arguments.staged_bytes = std::max(arguments.staged_bytes, staged);
+  }
+  arguments.tile_shift = tile_shift_for(arguments.staged_bytes > 0 ? kCudaBlockThreads : words, team.ranks);
+  blocks = arguments.staged_bytes > 0
+               ? plan.blocks
+               : static_cast<int>(
+                     std::min<size_t>(divide_up(words, size_t{1} << arguments.tile_shift), plan.blocks));
+  return arguments;
 }
 
 }  // namespace weft::cuda

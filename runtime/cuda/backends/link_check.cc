@@ -19,7 +19,8 @@ double slow_gbyte_per_s(const TeamView& team, double expected) {
   double best = 0;
   for (int attempt = 0; attempt < kTries; ++attempt) {
     check(cudaEventRecord(events[0].get(), stream.get()), "cudaEventRecord");
-    check(cudaMemcpyAsync(team.mine().staging, theirs, kBytes, cudaMemcpyDefault, stream.get()), "cudaMemcpy");
+    check(cudaMemcpyAsync(team.mine().staging, theirs, kBytes, cudaMemcpyDefault, stream.get()),
+          "cudaMemcpy");
     check(cudaEventRecord(events[1].get(), stream.get()), "cudaEventRecord");
     check(cudaStreamSynchronize(stream.get()), "a copy from a peer's GPU");
     float milliseconds = 0;
@@ -42,11 +43,13 @@ void warn_of_slow_links(const BackendStart& start, const JobModel& job, const Te
   const std::vector<double> rates = start.set_up.all_gather(mine);
   const auto slow = std::ranges::find_if(rates, [](double rate) { return rate > 0; });
   if (slow == rates.end()) return;
-  start.warn_once("NCCL may be faster here than Weft's own kernels",
-                  fmt::format("{} reads from the next rank's GPU at {:.3g} GB/s, where the plans assume {:.3g}. Run "
-                              "`weft tune` on this job's shape to choose by measurement, or `weft check` to find the cause",
-                              start.set_up.roster()[static_cast<int>(slow - rates.begin())].describe(), *slow,
-                              job.kernels.gbyte_per_s));
+  start.warn_once(
+      "NCCL may be faster here than Weft's own kernels",
+      fmt::format(
+          "{} reads from the next rank's GPU at {:.3g} GB/s, where the plans assume {:.3g}. Run "
+          "`weft tune` on this job's shape to choose by measurement, or `weft check` to find the cause",
+          start.set_up.roster()[static_cast<int>(slow - rates.begin())].describe(), *slow,
+          job.kernels.gbyte_per_s));
 }
 
 }  // namespace weft::cuda

@@ -3,7 +3,7 @@
 #include "runtime/cuda/backends/device_team.h"
 #include "runtime/cuda/backends/kernel_arguments.h"
 #include "runtime/cuda/backends/local_step.h"
-#include "runtime/cuda/backends/peer_transfers.h"
+#include "runtime/cuda/backends/peer_pipes.h"
 #include "runtime/cuda/kernels/launch.h"
 
 namespace weft::cuda {
@@ -32,20 +32,24 @@ void copy_to_self(std::span<const Transfer> transfers, cudaStream_t stream) {
 
 GpuRoom room_on_this_gpu(const BackendStart& start) {
   const GpuInfo& mine = start.gpus[start.set_up.roster().rank];
-  return {start.device, mine.multiprocessors, static_cast<int>(std::ranges::count(start.gpus, mine.uuid, &GpuInfo::uuid))};
+  return {start.device, mine.multiprocessors,
+          static_cast<int>(std::ranges::count(start.gpus, mine.uuid, &GpuInfo::uuid))};
 }
 
 class PeerKernels final : public Backend {
  public:
   explicit PeerKernels(const BackendStart& start)
-      : buffers_(start.context.buffers), room_(room_on_this_gpu(start)), claim_(room_, start.monitor.order()) {
+      : buffers_(start.context.buffers),
+        room_(room_on_this_gpu(start)),
+        claim_(room_, start.monitor.order()) {
     const SetUp& set_up = start.set_up;
     if (set_up.roster().size() == 1) return;
     team_ = DeviceTeam::form(start);
     // Ranks that share a GPU are bound by its memory, which takes every multiprocessor to fill.
     const int cap = start.context.settings.max_blocks;
     const int wanted = cap > 0 ? cap : room_.sharers > 1 ? kMaxCudaBlocks : start.job().kernels.max_blocks;
-    max_blocks_ = start.options.max_blocks = std::ranges::min(set_up.all_gather(std::min(wanted, room_.most_blocks())));
+    max_blocks_ = start.options.max_blocks =
+        std::ranges::min(set_up.all_gather(std::min(wanted, room_.most_blocks())));
     set_up.agree([&] {
       if (team_) prepare_launches(start.job().kernels);
     });
@@ -56,15 +60,17 @@ class PeerKernels final : public Backend {
     launch_plan(*phase.kernel, call, on);
   }
 
-  // The job is one domain, so ranks are local ranks. It leaves the long transfers to others, if the plan says so.
+  // The job is one domain, so ranks are local ranks. It leaves the long transfers to others, if the plan says
+  // so.
   void exchange(std::span<const Transfer> transfers, const StreamCall& on) override {
     if (!team_) return copy_to_self(transfers, on.stream);
-    const bool are_parts = carries_calls(on.id.channel);
-    if (are_parts) open_uneven_call(transfers, on);
-    const size_t least = are_parts ? on.transfers.packets_below : 0;
+    if (carries_calls(on.id.channel)) {
+      if (team_->ranks() <= kMaxUnevenKernelRanks) return launch_uneven(transfers, on);
+      launch_plan(plan_meeting(team_->ranks()), {on.id.collective}, on);
+    }
     std::vector<Transfer> piped;
     std::ranges::copy_if(transfers, std::back_inserter(piped), [&](const Transfer& transfer) {
-      return transfer.bytes() >= least && transfer.bytes() < on.transfers.kernels_below;
+      return transfer.bytes() < on.transfers.kernels_below;
     });
     pipes_->exchange(view(on), piped, on);
   }
@@ -93,24 +99,19 @@ class PeerKernels final : public Backend {
     const bool is_shared = placement.match(call.collective.kind).in_buffer != 0;
     const int blocks = is_shared ? plan.zero_copy.blocks : plan.blocks;
     if (plan.kernel == Kernel::pipeline) {
-      launch_call(pipeline_kernel_for(type), blocks, kCudaBlockThreads, pipeline_arguments(plan, team, call, placement), on);
+      launch_call(pipeline_kernel_for(type), blocks, kCudaBlockThreads,
+                  pipeline_arguments(plan, team, call, placement), on);
     } else {
-      launch_call(is_shared ? zero_copy_kernel_for(type) : packet_kernel_for(type), blocks, team.ranks << plan.tile_shift,
-                  packet_arguments(plan, team, call, placement), on);
+      launch_call(is_shared ? zero_copy_kernel_for(type) : packet_kernel_for(type), blocks,
+                  team.ranks << plan.tile_shift, packet_arguments(plan, team, call, placement), on);
     }
   }
 
-  void open_uneven_call(std::span<const Transfer> parts, const StreamCall& on) {
+  void launch_uneven(std::span<const Transfer> parts, const StreamCall& on) {
     const TeamView team = view(on);
-    if (team.ranks > kMaxUnevenPacketRanks) return launch_plan(plan_meeting(team.ranks), {on.id.collective}, on);
-    size_t words = 1;
-    for (const Transfer& part : parts) {
-      if (part.bytes() < on.transfers.packets_below) words = std::max(words, divide_up(part.bytes(), kCudaPacketPayload));
-    }
-    UnevenArguments arguments = uneven_arguments(team, parts, on);
-    arguments.tile_shift = tile_shift_for(words, team.ranks);
-    const size_t blocks = std::min<size_t>(divide_up(words, size_t{1} << arguments.tile_shift), max_blocks_);
-    launch_call(uneven_kernel(), static_cast<int>(blocks), team.ranks << arguments.tile_shift, arguments, on);
+    int blocks = 0;
+    const UnevenArguments arguments = uneven_arguments(on.transfers, team, on.id.collective, parts, blocks);
+    launch_call(uneven_kernel(), blocks, team.ranks << arguments.tile_shift, arguments, on);
   }
 
   const SharedBuffers& buffers_;

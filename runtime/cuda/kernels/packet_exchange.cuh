@@ -144,8 +144,7 @@ class PacketExchange {
               op, ranks, load_group, [](int rank) { return HeaderExchange::of(rank).factor; },
               [&](uint64_t word) { result = word; });
         });
-        two_shot ? send_packet(outbox_ + kPacketsPerShot + at, result, block.flag())
-                            : out_.store(at, result);
+        two_shot ? send_packet(outbox_ + kPacketsPerShot + at, result, block.flag()) : out_.store(at, result);
       }
       if (at + stride_ >= to_receive_ + column_) return;  // the same for the whole block
     }

@@ -1,7 +1,6 @@
 // Short calls, in one or two shots of packets.
-#include "runtime/cuda/kernels/packet_kernel.h"
-
 #include "runtime/cuda/kernels/packet_exchange.cuh"
+#include "runtime/cuda/kernels/packet_kernel.h"
 #include "runtime/cuda/kernels/zero_copy.cuh"
 
 namespace weft::cuda {
@@ -55,7 +54,8 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
   block.leave(NanOutput{arguments.team, call});
 }
 
-// For a rank whose buffers are shared. In the kernel above, this would take the registers of the shortest calls.
+// For a rank whose buffers are shared. In the kernel above, this would take the registers of the shortest
+// calls.
 template <class T>
 __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     zero_copy_kernel(const PacketArguments __grid_constant__ arguments) {

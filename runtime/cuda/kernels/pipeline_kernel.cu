@@ -1,25 +1,19 @@
-// Long calls. A rank contributes a slice of each part to its owner's staging, folds what it has been given, and
-// collects the owners' results. A block takes its slices in turn, and in one step does each stage on a
-// different one. No byte crosses a link more often than it must.
-//
-// A fence and a flag take about as long as a step. So the block's last warp, the control warp, trades flags
-// while the others move data.
+// Long calls. A rank contributes a slice of each part to its owner's staging, folds what it has been given,
+// and collects the owners' results. No byte crosses a link more often than it must.
 #include "runtime/cuda/kernels/pipeline_kernel.h"
+#include "runtime/cuda/kernels/primitives/steps.cuh"
 #include "runtime/cuda/kernels/zero_copy.cuh"
 
 namespace weft::cuda {
 namespace {
 
-// Steps between a write and its peers' reads. The news that they have read takes as long again.
-constexpr int kLag = kCudaSlots / 2;
-
 // One slice of every part, and the slot of staging that it passes through.
 class Slice {
  public:
-  __device__ Slice(const PipelineArguments& arguments, int planned, int round)
+  __device__ Slice(const PipelineArguments& arguments, Round round)
       : arguments_(arguments),
-        offset_(size_t{arguments.slices.bytes} * (round * arguments.slices.blocks + planned)),
-        first_cell_((planned * kCudaSlots + round % kCudaSlots) * arguments.cells) {}
+        offset_(size_t{arguments.slices.bytes} * round.slice),
+        first_cell_(round.slot * arguments.cells) {}
 
   template <bool Collects>
   __device__ __forceinline__ void copy(const StagedCopies& copies) const {
@@ -31,8 +25,8 @@ class Slice {
                             arguments_.slices.bytes_at(start, copies.bytes));
       std::byte* const buffer = copies.buffer + start;
       if (peer == team.rank && copies.own != nullptr) return Copy{buffer, copies.own + offset_, bytes};
-      std::byte* const staged =
-          cell(copies.is_local ? team.rank : peer, copies.cell == StagedCopies::kPeersCell ? peer : copies.cell);
+      std::byte* const staged = cell(copies.is_local ? team.rank : peer,
+                                     copies.cell == StagedCopies::kPeersCell ? peer : copies.cell);
       return Collects ? Copy{buffer, staged, bytes} : Copy{staged, buffer, bytes};
     };
     copy_all(copy_at, copies.parts, copies.first_part, arguments_.slices.bytes, kCudaWorkerThreads / kWarp,
@@ -76,31 +70,15 @@ class Slice {
   uint32_t first_cell_;
 };
 
-// Staging is safe until the next call's headers have met, so nothing closes the call.
 template <class T>
-__device__ __forceinline__ void stage(const PipelineArguments& arguments, CallBlock& block, int planned) {
-  const Slices& slices = arguments.slices;
-  const bool folds = reduces(arguments.call.collective.kind);
-  const bool has_results = folds && arguments.call.collective.kind != CollectiveKind::reduce_scatter;
-  const int last_lag = has_results ? 2 * kLag : kLag;
-  const auto has_round = [&](int round) { return round >= 0 && round * slices.blocks + planned < slices.count; };
-
-#pragma unroll 1
-  for (int step = 0; step < last_lag || has_round(step - last_lag); ++step) {
-    const bool is_control = threadIdx.x >= kCudaWorkerThreads;
-    const bool trades = is_control && (has_round(step - kLag) || has_round(step - last_lag));
-    if (trades) block.barrier(planned).arrive(step);
-    if (trades) block.await_peers(planned, step);
-    if (!block.sync()) return;
-    if (is_control) {
-      if (step == kLag && slices.count <= gridDim.x)
-        let_next_kernel_start();
-      continue;
-    }
-    if (has_round(step)) Slice(arguments, planned, step).copy<false>(arguments.contribute);
-    if (folds && has_round(step - kLag)) Slice(arguments, planned, step - kLag).fold<T>();
-    if (has_round(step - last_lag)) Slice(arguments, planned, step - last_lag).copy<true>(arguments.collect);
-  }
+__device__ __forceinline__ void stage(const PipelineArguments& arguments, CallBlock& block) {
+  run_steps(
+      block, arguments.slices, arguments.fold.is_collected, kCudaWorkerThreads / kWarp, Everyone(),
+      [&](Round round) { Slice(arguments, round).copy<false>(arguments.contribute); },
+      [&](Round round) {
+        if (arguments.fold.bytes > 0) Slice(arguments, round).fold<T>();
+      },
+      [&](Round round) { Slice(arguments, round).copy<true>(arguments.collect); });
 }
 
 // Two blocks fit on an SM; BlockClaim counts on that.
@@ -120,9 +98,7 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
       zero_copy.run<T>(block);
       return block.leave(NanOutput{arguments.team, call});
     }
-#pragma unroll 1
-    for (int planned = blockIdx.x; planned < arguments.slices.blocks && !block.failed(); planned += gridDim.x)
-      stage<T>(arguments, block, planned);
+    if (!block.failed()) stage<T>(arguments, block);
   }
   block.leave(NanOutput{arguments.team, call});
 }

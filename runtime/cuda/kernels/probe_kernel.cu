@@ -1,6 +1,5 @@
-#include "runtime/cuda/kernels/probe_kernel.h"
-
 #include "runtime/cuda/kernels/primitives/memory_ops.cuh"
+#include "runtime/cuda/kernels/probe_kernel.h"
 
 namespace weft::cuda {
 namespace {

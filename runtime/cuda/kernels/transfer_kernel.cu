@@ -1,11 +1,10 @@
 // Sends and receives through pipes. A block takes whatever chunks are ready, so no order of transfers can
 // deadlock it. Each of its last threads minds one lane of one move: it passes on the chunk of two rounds ago
 // and finds the next, while the other warps copy those of the last round.
-#include "runtime/cuda/kernels/transfer_kernel.h"
-
 #include "runtime/cuda/kernels/primitives/block_copy.cuh"
 #include "runtime/cuda/kernels/primitives/failure.cuh"
 #include "runtime/cuda/kernels/primitives/wait.cuh"
+#include "runtime/cuda/kernels/transfer_kernel.h"
 
 namespace weft::cuda {
 namespace {
@@ -71,13 +70,9 @@ __device__ bool is_next_in_pipe(const TransferArguments& arguments, int index, c
 
 // Of a send, the room for its next chunk; of a receive, the chunk.
 __device__ Chunk find_chunk(const TransferArguments& arguments, Track& track, bool& gives_up) {
-  constexpr size_t kCopyBytes = 64 << 10;
   const Move& move = arguments.moves[track.index];
-  Chunk chunk{move.slots + track.at, move.buffer + track.at, 0, track.next_bytes(kCopyBytes), track.index};
-  if (move.mine == nullptr) return chunk;
-
   PipeEnd& end = move.mine[track.lane];
-  const uint64_t own = chunk.count = load_relaxed(&end.own_count);
+  const uint64_t own = load_relaxed(&end.own_count);
   const uint64_t peer = load_acquire(&end.peer_count);
   if (!track.has_chunks) {
     track.borrows = peer != own;
@@ -86,10 +81,12 @@ __device__ Chunk find_chunk(const TransferArguments& arguments, Track& track, bo
   const int slots = move.peer < 0 ? kPipeSlots : kPeerPipeSlots;
   // A pipe to the host may have turned round, with an earlier launch's send still in it.
   if (move.sends ? own - peer == slots : peer <= own) return {};
-  chunk.staged = move.slots + slot_offset(track.lane, own, arguments.slot_bytes, slots);
-  chunk.bytes = track.next_bytes(track.borrows ? move.long_slot * kLongSendUnit : arguments.piece_bytes);
+  Chunk chunk{move.slots + slot_offset(track.lane, own, arguments.slot_bytes, slots), move.buffer + track.at,
+              own, track.next_bytes(track.borrows ? move.long_slot * kLongSendUnit : arguments.piece_bytes),
+              track.index};
   if (track.borrows) {
-    chunk.staged = arguments.long_sends_in->long_sends + track.lane * (kCudaLongSendBytes >> arguments.lane_shift) +
+    chunk.staged = arguments.long_sends_in->long_sends +
+                   track.lane * (kCudaLongSendBytes >> arguments.lane_shift) +
                    (move.long_start + own % kPeerPipeSlots * move.long_slot) * kLongSendUnit;
   } else if (!move.sends && move.peer >= 0) {
     const uint64_t label = load_relaxed(&end.slots[own % kPeerPipeSlots].label);
@@ -104,7 +101,6 @@ __device__ Chunk find_chunk(const TransferArguments& arguments, Track& track, bo
 }
 
 __device__ void pass_on(const Move& move, int lane, const Chunk& chunk) {
-  if (move.mine == nullptr) return;
   PipeEnd& theirs = move.theirs[lane];
   // A receive has written nothing for its peer, and has used what it has read.
   if (!move.sends) return store_relaxed(&theirs.peer_count, chunk.count + 1);
@@ -160,7 +156,8 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
   if (minds) {
     track = Track(arguments, number);
     shared.rounds[0][number] = shared.rounds[1][number] = {.is_pending = track.has_chunks};
-    track.has_lock = track.index == 0 && arguments.long_sends_in != nullptr && track.lane < 1 << arguments.lane_shift &&
+    track.has_lock = track.index == 0 && arguments.long_sends_in != nullptr &&
+                     track.lane < 1 << arguments.lane_shift &&
                      atomicExch(&arguments.long_sends_in->long_sends_are_taken[track.lane], 1) == 0;
   }
   bool gives_up = __syncthreads_or(threadIdx.x == 0 && load_relaxed(arguments.failed));
@@ -179,7 +176,8 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     if (minds && !gives_up) {
       Chunk& chunk = chunks[number];
       if (chunk.staged != nullptr) pass_on(arguments.moves[track.index], track.lane, chunk);
-      has_turn = before[number].is_pending && is_next_in_pipe(arguments, track.index, before + number - track.index);
+      has_turn =
+          before[number].is_pending && is_next_in_pipe(arguments, track.index, before + number - track.index);
       chunk = has_turn ? find_chunk(arguments, track, gives_up) : Chunk{};
       if (chunk.staged != nullptr) track.advance(arguments, chunk.bytes);
       chunk.is_pending = track.has_chunks || track.borrows;
@@ -188,7 +186,8 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     }
     if (__syncthreads_or(gives_up)) break;
     if (!__syncthreads_or(is_busy)) {
-      if (minds && track.has_lock) store_relaxed(&arguments.long_sends_in->long_sends_are_taken[track.lane], 0);
+      if (minds && track.has_lock)
+        store_relaxed(&arguments.long_sends_in->long_sends_are_taken[track.lane], 0);
       return;
     }
     if (__syncthreads_or(minds && chunks[number].staged != nullptr)) {
@@ -201,7 +200,8 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     } else if (has_turn && round % kRoundsPerCheck == kRoundsPerCheck - 1) {
       reason = load_relaxed(arguments.failed)
                    ? StopReason::aborted
-                   : clock.reason_to_stop(*arguments.host, arguments.moves[track.index].peer, arguments.timeout_ns);
+                   : clock.reason_to_stop(*arguments.host, arguments.moves[track.index].peer,
+                                          arguments.timeout_ns);
     }
   }
   spoil_receives(arguments, tracks);

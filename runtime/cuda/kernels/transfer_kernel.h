@@ -13,7 +13,7 @@ struct TransferArguments {
   const Move& add(Move move) {
     move.after = -1;
     for (int earlier = 0; earlier < count; ++earlier) {
-      if (move.mine != nullptr && moves[earlier].mine == move.mine) move.after = static_cast<int8_t>(earlier);
+      if (moves[earlier].mine == move.mine) move.after = static_cast<int8_t>(earlier);
     }
     return moves[count++] = move;
   }
@@ -23,7 +23,8 @@ struct TransferArguments {
     constexpr size_t kGranule = 128;
     constexpr size_t kWorthALane = 8192;
     const size_t least = slot_bytes < kWorthALane ? slot_bytes : kWorthALane;
-    const size_t even = (((move.row_bytes + (1 << lane_shift) - 1) >> lane_shift) + kGranule - 1) / kGranule * kGranule;
+    const size_t even =
+        (((move.row_bytes + (1 << lane_shift) - 1) >> lane_shift) + kGranule - 1) / kGranule * kGranule;
     return even < least ? least : even;
   }
 

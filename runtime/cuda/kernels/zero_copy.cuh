@@ -21,12 +21,13 @@ class ZeroCopy {
       peers()[rank] = {peer_pointer(arguments.in_parts, rank) + arguments.offset,
                        pushes() ? peer_pointer(arguments.out_parts, rank) + arguments.offset : call.out};
 #pragma unroll 1
-    for (int at = (blockIdx.x * blockDim.x + threadIdx.x) * 128; at < arguments.prefetched_bytes; at += gridDim.x * blockDim.x * 128)
+    for (int at = (blockIdx.x * blockDim.x + threadIdx.x) * 128; at < arguments.prefetched_bytes;
+         at += gridDim.x * blockDim.x * 128)
       prefetch(call.in + at);
   }
 
-  // In place of the headers' announce(). Returns whether all ranks' buffers are shared; the call may also have
-  // failed.
+  // In place of the headers' announce(). Returns whether all ranks' buffers are shared; the call may also
+  // have failed.
   __device__ bool meet(CallBlock& block, const HeaderExchange& headers) {
     headers.announce(block);
     const bool claims = threadIdx.x < kWarp && has_slices();
@@ -55,12 +56,14 @@ class ZeroCopy {
   __device__ __forceinline__ void run(CallBlock& block) const {
     const Slices& slices = arguments_.slices;
     if (!has_slices()) return;
-    if (arguments_.tune & 1) let_next_kernel_start();
-    if (arguments_.overlaps == Overlap::from_the_start && threadIdx.x < kWarp) let_next_start_if_all_run(block);
+    if (arguments_.overlaps == Overlap::from_the_start && threadIdx.x < kWarp)
+      let_next_start_if_all_run(block);
 #pragma unroll 1
     for (int slice = blockIdx.x; slice < slices.count;) {
       move_slice<T>(size_t{slices.bytes} * slice);
-      if (__builtin_expect((slice += min(gridDim.x, unsigned(slices.blocks))) >= slices.count, true) || !pushes()) continue;
+      if (__builtin_expect((slice += min(gridDim.x, unsigned(slices.blocks))) >= slices.count, true) ||
+          !pushes())
+        continue;
       if (threadIdx.x == 0) block.confirm_that_no_peer_failed();
       if (!block.sync()) break;
     }
@@ -98,7 +101,8 @@ class ZeroCopy {
       } else {
 #pragma unroll 1
         for (int i = 0; i < outputs; ++i)
-          store_data(call.peer(wrap(call.team_.rank + i, ranks())).out + (offset + at), result, evict_first());
+          store_data(call.peer(wrap(call.team_.rank + i, ranks())).out + (offset + at), result,
+                     evict_first());
       }
     }
 
@@ -117,7 +121,8 @@ class ZeroCopy {
 
   // For one warp.
   __device__ void let_next_start_if_all_run(const CallBlock& block) const {
-    if (gridDim.x >= arguments_.slices.blocks && block.barrier(blockIdx.x).all_have_claimed()) let_next_kernel_start();
+    if (gridDim.x >= arguments_.slices.blocks && block.barrier(blockIdx.x).all_have_claimed())
+      let_next_kernel_start();
   }
 
   template <class T>
@@ -141,7 +146,8 @@ class ZeroCopy {
     const int blocks = arguments_.slices.blocks;
     block.sync();
     if (threadIdx.x >= kWarp) {
-      if (arguments_.overlaps == Overlap::at_the_end && threadIdx.x < 2 * kWarp) let_next_start_if_all_run(block);
+      if (arguments_.overlaps == Overlap::at_the_end && threadIdx.x < 2 * kWarp)
+        let_next_start_if_all_run(block);
       return;
     }
     const bool is_sound = !block.a_peer_has_failed();
@@ -152,7 +158,8 @@ class ZeroCopy {
       return;
     }
 #pragma unroll 1
-    for (int planned = blockIdx.x; planned < blocks; planned += gridDim.x) block.barrier(planned).arrive_unfenced(1);
+    for (int planned = blockIdx.x; planned < blocks; planned += gridDim.x)
+      block.barrier(planned).arrive_unfenced(1);
 #pragma unroll 1
     for (int planned = blockIdx.x; planned < blocks; planned += gridDim.x) block.await_peers(planned, 1);
   }

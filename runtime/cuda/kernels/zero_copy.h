@@ -6,8 +6,8 @@
 
 namespace weft::cuda {
 
-// When the stream's next kernel may start. If that is late in a long call, its blocks crowd on the SMs that come
-// free first; if it is early, they keep SMs from other streams.
+// When the stream's next kernel may start. If that is late in a long call, its blocks crowd on the SMs that
+// come free first; if it is early, they keep SMs from other streams.
 enum class Overlap { at_the_end, from_the_start, never };
 
 // A rank knows only its own side. So one whose buffers are shared waits for the others' headers, and falls
@@ -21,10 +21,9 @@ struct ZeroCopyArguments {
   // What this rank reads of each input, and in an all-reduce writes to each output.
   size_t offset;
   size_t bytes;
-  bool is_long;  // a fold then reads at L2's normal priority, which is 2 to 4% faster there
+  bool is_long;          // a fold then reads at L2's normal priority, which is 2 to 4% faster there
   int prefetched_bytes;  // of the input, into L2, while the peers are awaited
   Overlap overlaps;
-  int tune;
 
   WEFT_HOST_DEVICE bool is_possible() const { return buffers.in_buffer != 0; }
 };

@@ -113,8 +113,10 @@ void FailureRelay::relay() {
     if (!held_back_) held_back_.emplace(patience());
     // A rank that aborts gives no verdict of its own.
     const std::optional<ControlChannel::Departure> cause =
-        reason_of(words_.failure) == StopReason::peer_failed ? departure_of(words_.failure.peer) : std::nullopt;
-    if (held_back_->expired() || (!has_phases_ && cause && cause->how == Presence::aborted)) health_.record(verdict());
+        reason_of(words_.failure) == StopReason::peer_failed ? departure_of(words_.failure.peer)
+                                                             : std::nullopt;
+    if (held_back_->expired() || (!has_phases_ && cause && cause->how == Presence::aborted))
+      health_.record(verdict());
   }
   if (reason_of(words_.late) != StopReason::none) warn_of_late_peer();
   tell_kernels();
@@ -133,7 +135,8 @@ Seconds FailureRelay::patience() const {
   if (parts_are_checked_ && reason_of(words_.transfer_failure) == StopReason::mismatch) return kTimeForChecks;
   if (reason == StopReason::peer_failed) {
     // That peer's own watchdog is about to say why.
-    return (has_phases_ || spans_hosts_ || parts_are_checked_ ? kTimeForChecks : Seconds(0)) + 6 * Watchdog::kPeriod;
+    return (has_phases_ || spans_hosts_ || parts_are_checked_ ? kTimeForChecks : Seconds(0)) +
+           6 * Watchdog::kPeriod;
   }
   return reason == StopReason::mismatch && has_phases_ ? kTimeForChecks : Seconds(0);
 }
@@ -151,7 +154,8 @@ void FailureRelay::warn_of_late_peer() {
   const HostWords::Report report = words_.late;
   std::atomic_ref(words_.late.reason).store(0);
   if (has_phases_ || std::exchange(warned_of_sequence_, report.sequence) == report.sequence) return;
-  warn_of_stall(health_, stall_verdict_on(call_of(report), report.peer, report.peer_has_entered != 0, Deadline::kWarningAfter));
+  warn_of_stall(health_, stall_verdict_on(call_of(report), report.peer, report.peer_has_entered != 0,
+                                          Deadline::kWarningAfter));
 }
 
 Failure FailureRelay::verdict() const {
@@ -166,7 +170,8 @@ Failure FailureRelay::verdict_on(const HostWords::Report& report) const {
   const CallId call = call_of(report);
   if (reason == StopReason::mismatch) {
     std::vector<Witness> witnesses(domain_.size());
-    for (size_t peer = 0; peer < domain_.size(); ++peer) witnesses[peer] = {domain_[peer], words_.signatures[peer]};
+    for (size_t peer = 0; peer < domain_.size(); ++peer)
+      witnesses[peer] = {domain_[peer], words_.signatures[peer]};
     return mismatch_verdict(health_.roster(), call, witnesses);
   }
   if (reason == StopReason::timeout)

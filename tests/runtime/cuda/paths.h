@@ -13,14 +13,16 @@ namespace weft::testing {
 // Whether pretend hosts can pass for trays.
 inline bool has_trays() {
   const char* const preloaded = std::getenv("LD_PRELOAD");
-  return is_simulated() || (preloaded != nullptr && std::string_view(preloaded).find("stand_in_imex") != std::string_view::npos);
+  return is_simulated() || (preloaded != nullptr &&
+                            std::string_view(preloaded).find("stand_in_imex") != std::string_view::npos);
 }
 inline constexpr const char* kNoTrays = "on a real GPU this needs libstand_in_imex.so in LD_PRELOAD";
 
 // Makes the job's hosts the trays of one rack.
 inline JobShape on_trays(JobShape shape, bool has_imex = true) {
   if (is_simulated()) {
-    shape.environment.emplace_back(has_imex ? "SIMULATED_GPUS=gpus=4 domain=18" : "SIMULATED_GPUS=gpus=4 domain=0");
+    shape.environment.emplace_back(has_imex ? "SIMULATED_GPUS=gpus=4 domain=18"
+                                            : "SIMULATED_GPUS=gpus=4 domain=0");
     shape.environment.emplace_back("STAND_IN_NVML=tray cluster=1");
   } else {
     shape.environment.emplace_back(has_imex ? "STAND_IN_IMEX=running" : "STAND_IN_IMEX=absent");
@@ -48,7 +50,7 @@ class OnEachPath : public OnGpu, public ::testing::WithParamInterface<std::strin
   }
 };
 
-#define WEFT_ON_EACH_PATH(suite)                                                    \
+#define WEFT_ON_EACH_PATH(suite)                                                             \
   INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("kernels", "trays", "nccl", "staged"), \
                            [](const auto& test) { return test.param; })
 

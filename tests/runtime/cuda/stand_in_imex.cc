@@ -2,7 +2,8 @@
 // looks up, and only in a process that has set STAND_IN_IMEX:
 //
 //   absent    NVML shows a rack, but the driver refuses fabric handles, as it really does here
-//   running   it also makes them: a handle names a socket of its process, which gives out the memory's descriptor
+//   running   it also makes them: a handle names a socket of its process, which gives out the memory's
+//   descriptor
 #include <cuda.h>
 #include <dlfcn.h>
 
@@ -24,7 +25,8 @@ void* real_dlsym(void* library, const char* name) {
   return real(library, name);
 }
 
-#define DRIVER(name) reinterpret_cast<decltype(&(name))>(real_dlsym(::dlopen("libcuda.so.1", RTLD_NOW), #name))
+#define DRIVER(name) \
+  reinterpret_cast<decltype(&(name))>(real_dlsym(::dlopen("libcuda.so.1", RTLD_NOW), #name))
 
 CUresult create(CUmemGenericAllocationHandle* handle, size_t bytes, const CUmemAllocationProp* wanted,
                 unsigned long long flags) {
@@ -37,7 +39,8 @@ CUresult export_handle(void* out, CUmemGenericAllocationHandle handle, CUmemAllo
                        unsigned long long flags) {
   if (type != kFabric) return DRIVER(cuMemExportToShareableHandle)(out, handle, type, flags);
   int file = -1;
-  if (const CUresult result = DRIVER(cuMemExportToShareableHandle)(&file, handle, kFile, flags)) return result;
+  if (const CUresult result = DRIVER(cuMemExportToShareableHandle)(&file, handle, kFile, flags))
+    return result;
   LocalListener listener;
   std::strncpy(static_cast<char*>(out), listener.name().c_str(), 63);
   std::thread([listener = std::move(listener), file] {
@@ -52,9 +55,11 @@ CUresult import_handle(CUmemGenericAllocationHandle* handle, void* in, CUmemAllo
   if (type != kFabric) return DRIVER(cuMemImportFromShareableHandle)(handle, in, type);
   const LocalSocket owner = LocalSocket::connect(static_cast<const char*>(in));
   Message message;
-  while (owner && owner.receive(message) == LocalSocket::Result::later) wait_readable(std::array{owner.fd()}, kPeriod);
+  while (owner && owner.receive(message) == LocalSocket::Result::later)
+    wait_readable(std::array{owner.fd()}, kPeriod);
   if (message.file.get() < 0) return CUDA_ERROR_INVALID_HANDLE;
-  return DRIVER(cuMemImportFromShareableHandle)(handle, reinterpret_cast<void*>(intptr_t{message.file.get()}), kFile);
+  return DRIVER(cuMemImportFromShareableHandle)(handle, reinterpret_cast<void*>(intptr_t{message.file.get()}),
+                                                kFile);
 }
 
 // This library also holds the stand-in for NVML, whose first GPU must have the real one's address.
@@ -68,7 +73,8 @@ void* find_in_nvml(const char* name) {
 [[gnu::noinline]] bool find_stand_in(const void* caller, std::string_view name, void** found) {
   const char* const mode = std::getenv("STAND_IN_IMEX");
   Dl_info from{};
-  if (mode == nullptr || ::dladdr(caller, &from) == 0 || std::strstr(from.dli_fname, "libweft.so") == nullptr) return false;
+  if (mode == nullptr || ::dladdr(caller, &from) == 0 || std::strstr(from.dli_fname, "libweft.so") == nullptr)
+    return false;
   if (name.starts_with("nvml")) return *found = find_in_nvml(name.data()), true;
   if (std::string_view(mode) != "running") return false;
   if (name == "cuMemCreate") *found = reinterpret_cast<void*>(create);

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <deque>
+
 #include "support/units.h"
 #include "tests/harness/device.h"
 #include "tests/harness/every_call.h"
@@ -163,7 +164,9 @@ TEST_F(OnGpu, IdleCommunicatorsTakeNoBlocksAndRanksMayLaunchDifferentNumbers) {
     };
     for (int count = 0; count < 8; ++count) sum(comms.emplace_back(rank.options()));
     device.finish();
-    const auto blocks_of = [&](Communicator& comm) { return Graph(device.stream(), [&] { sum(comm); }).blocks_of_kernels().at(0); };
+    const auto blocks_of = [&](Communicator& comm) {
+      return Graph(device.stream(), [&] { sum(comm); }).blocks_of_kernels().at(0);
+    };
     const unsigned of_the_ninth = blocks_of(comms[8]);
     comms.erase(comms.begin() + 1, comms.end());
     const unsigned alone = blocks_of(comms[0]);

@@ -6,6 +6,10 @@
 
 namespace weft::cuda {
 
+struct Everyone {
+  __device__ bool operator()(int /*peer*/) const { return true; }
+};
+
 // For one warp. What a block did before the __syncthreads() ahead of arrive() comes before what its peers do
 // after the __syncthreads() behind their await(). Steps count up from 1 under each call's flag.
 //
@@ -32,10 +36,11 @@ class PeerBarrier {
     return seen >> 32 == flag_ && static_cast<uint32_t>(seen) >= step;
   }
   // `wait(peer)` is for a peer that has not arrived soon.
-  template <class Wait>
-  __device__ void await(uint32_t step, const Wait& wait) const {
+  template <class Wait, class TakesPart = Everyone>
+  __device__ void await(uint32_t step, const Wait& wait, const TakesPart& takes_part = {}) const {
 #pragma unroll 1
     for (int peer = threadIdx.x % kWarp; peer < team_.ranks; peer += kWarp) {
+      if (!takes_part(peer)) continue;
       int polls = 0;
 #pragma unroll 1
       while (polls < kEagerPolls && !has_arrived(peer, step)) ++polls;

@@ -47,7 +47,8 @@ __device__ __forceinline__ void sum_rows(const Range& range, int end, float fact
   const int warps = range.threads() / kWarp;
   if (threadIdx.x >= warps * kWarp) return;
 #pragma unroll 1
-  for (int at = threadIdx.x / kWarp * kRows * kRow + threadIdx.x % kWarp * sizeof(uint4); at < end; at += warps * kRows * kRow) {
+  for (int at = threadIdx.x / kWarp * kRows * kRow + threadIdx.x % kWarp * sizeof(uint4); at < end;
+       at += warps * kRows * kRow) {
     uint4 raw[kRows][MostRanks];
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
@@ -55,7 +56,8 @@ __device__ __forceinline__ void sum_rows(const Range& range, int end, float fact
       for (int rank = 0; rank < MostRanks; ++rank) {
         raw[row][rank] = nothing_to_add<T>();
         const bool exists = rank <= MostRanks / 2 || rank < range.ranks();
-        if (exists && (row == 0 || row * kRow < end - at)) raw[row][rank] = range.template load<uint4>(rank, at + row * kRow);
+        if (exists && (row == 0 || row * kRow < end - at))
+          raw[row][rank] = range.template load<uint4>(rank, at + row * kRow);
       }
     }
 #pragma unroll
@@ -67,7 +69,8 @@ __device__ __forceinline__ void sum_rows(const Range& range, int end, float fact
 #pragma unroll
         for (auto& lane : total.at) lane *= factor;
       }
-      if (row == 0 || row * kRow < end - at) range.template deliver<MostRanks>(at + row * kRow, finish<T, uint4>(total, 1));
+      if (row == 0 || row * kRow < end - at)
+        range.template deliver<MostRanks>(at + row * kRow, finish<T, uint4>(total, 1));
     }
   }
 }
@@ -79,7 +82,8 @@ __device__ __forceinline__ void fold_bytes(const Range& range, int bytes, bool i
   const int ranks = range.ranks();
   constexpr bool kHasRows = Op == ReduceOp::sum && sizeof(T) > 1;
   // To divide by a power of two is to multiply by its inverse.
-  const bool multiplies = range.op() == ReduceOp::average && std::is_floating_point_v<Accumulator<T>> && (ranks & (ranks - 1)) == 0;
+  const bool multiplies = range.op() == ReduceOp::average && std::is_floating_point_v<Accumulator<T>> &&
+                          (ranks & (ranks - 1)) == 0;
   if (__builtin_expect(kHasRows && ranks <= kGroup && (range.op() == ReduceOp::sum || multiplies), true)) {
     if constexpr (kHasRows) {
       const auto factor = [&](float inverse) { return multiplies ? inverse : 1; };

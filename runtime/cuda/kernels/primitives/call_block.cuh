@@ -54,8 +54,10 @@ class CallBlock {
   }
 
   // For one warp.
-  __device__ void await_peers(int block, uint32_t step) {
-    barrier(block).await(step, [&](int peer) { failed_ |= !await_arrival(*this, block, peer, step); });
+  template <class TakesPart = Everyone>
+  __device__ void await_peers(int block, uint32_t step, const TakesPart& takes_part = {}) {
+    barrier(block).await(
+        step, [&](int peer) { failed_ |= !await_arrival(*this, block, peer, step); }, takes_part);
   }
 
   // The payload that `peer` sends to `slot`, unless this thread gives up. `seen` is an earlier look at it.
@@ -148,8 +150,6 @@ class CallBlock {
     Workspace& mine = block.team_.mine();
     Packet* const next_call = mine.packets[block.parity() ^ 1][0];
     for (size_t i = threadIdx.x; i < 2 * kPacketsPerShot; i += blockDim.x) store_plain(next_call + i, {});
-    for (int peer = threadIdx.x; peer < block.team_.ranks; peer += blockDim.x)
-      store_plain(&mine.headers[block.parity() ^ 1][peer][kHeaderPackets], {});
     for (int i = threadIdx.x; i < kMaxCudaBlocks * block.team_.ranks; i += blockDim.x)
       store_plain(&mine.steps[i % kMaxCudaBlocks][i / kMaxCudaBlocks], 0);
     fence();

@@ -43,8 +43,8 @@ class HeaderExchange {
     return meet<false>(block, poll_data, [](int, int, uint64_t, uint64_t) { return true; });
   }
 
-  // It also returns false, without a failure, unless `is_usual(peer, index, word, mine)` holds for each word of
-  // each header. With Acquires, the block then sees what each peer wrote before its header.
+  // It also returns false, without a failure, unless `is_usual(peer, index, word, mine)` holds for each word
+  // of each header. With Acquires, the block then sees what each peer wrote before its header.
   template <bool Acquires, class PollData, class IsUsual>
   __device__ bool meet(CallBlock& block, const PollData& poll_data, const IsUsual& is_usual) const {
     Packet packet{};
@@ -73,12 +73,6 @@ class HeaderExchange {
     if (!__syncthreads_or(block.failed())) stop_at_mismatch(block);
     block.note_failure();
     return false;
-  }
-
-  // A packet beside the header, for a word that differs from peer to peer.
-  __device__ static Packet* spare(const CallBlock& block, int receiver, int sender) {
-    static_assert(kHeaderPackets < kHeaderSlots);
-    return &block.team().workspace(receiver).headers[block.parity()][sender][kHeaderPackets];
   }
 
  private:

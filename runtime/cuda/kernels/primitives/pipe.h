@@ -1,6 +1,6 @@
 // A pipe carries chunks from one GPU to another, or between a GPU and its host. It has several lanes. Between
-// GPUs each lane carries one span of a transfer, in chunks whose length and place the sender chooses. The host
-// takes the chunks in order, so there chunk i takes lane i modulo their number.
+// GPUs each lane carries one span of a transfer, in chunks whose length and place the sender chooses. The
+// host takes the chunks in order, so there chunk i takes lane i modulo their number.
 #pragma once
 
 #include <cstddef>
@@ -27,7 +27,9 @@ struct PipeEnd {
   } slots[kPeerPipeSlots];
 };
 
-WEFT_HOST_DEVICE uint64_t label_of(size_t bytes, DataType type) { return bytes << 8 | static_cast<uint8_t>(type); }
+WEFT_HOST_DEVICE uint64_t label_of(size_t bytes, DataType type) {
+  return bytes << 8 | static_cast<uint8_t>(type);
+}
 
 inline constexpr size_t kLongSendUnit = 512;
 
@@ -35,7 +37,7 @@ inline constexpr size_t kLongSendUnit = 512;
 struct Move {
   std::byte* buffer;
   size_t row_bytes;
-  PipeEnd* mine;  // null for a plain copy from `slots`
+  PipeEnd* mine;
   PipeEnd* theirs;
   std::byte* slots;
   int32_t rows;
@@ -43,7 +45,8 @@ struct Move {
   int8_t after;  // the last move before it on the same pipe; negative for none
   bool sends;
   DataType type;
-  // Of a long send, in kLongSendUnit: where its slots start in a lane's room for those, and the length of each.
+  // Of a long send, in kLongSendUnit: where its slots start in a lane's room for those, and the length of
+  // each.
   uint16_t long_start = 0;
   uint16_t long_slot = 0;
 

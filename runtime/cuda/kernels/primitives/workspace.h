@@ -25,6 +25,7 @@ struct Header {
 inline constexpr int kHeaderPackets = sizeof(Header) / kCudaPacketPayload;
 
 inline constexpr int kHeaderSlots = 8;
+static_assert(kHeaderPackets <= kHeaderSlots);
 inline constexpr size_t kPacketsPerShot = kCudaPacketBytes / kCudaPacketPayload;
 
 // One a rank, on its GPU, all zero at the start. A rank polls only its own.
@@ -96,7 +97,7 @@ struct HostWords {
   Report failure;
   // Of a kernel that has waited long: its sequence number, then 32 bits that change with time.
   uint64_t pulse;
-  uint8_t awaited[kMaxCudaRanks];  // a kernel has waited long for that peer; the host clears it
+  uint8_t awaited[kMaxCudaRanks];        // a kernel has waited long for that peer; the host clears it
   Collective signatures[kMaxCudaRanks];  // after a mismatch
   struct TransferReport {
     uint32_t reason;

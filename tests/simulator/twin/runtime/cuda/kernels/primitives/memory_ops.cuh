@@ -21,6 +21,7 @@ namespace weft::cuda {
 
 using simulator::await_previous_kernel;
 using simulator::let_next_kernel_start;
+using std::max;
 using std::min;
 
 static const uint3& threadIdx = simulator::running.thread;

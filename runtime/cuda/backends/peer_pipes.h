@@ -1,19 +1,16 @@
-// Sends, receives and uneven collectives between the GPUs of a job that is one domain.
+// Sends and receives between the GPUs of a job that is one domain.
 #pragma once
 
 #include <map>
 
 #include "runtime/cuda/backends/backend.h"
 #include "runtime/cuda/backends/block_claim.h"
-#include "runtime/cuda/kernels/uneven_kernel.h"
+#include "runtime/cuda/kernels/primitives/team.h"
 
 namespace weft::cuda {
 
-// The parts of an uneven collective by peer, for at most kMaxUnevenPacketRanks ranks.
-UnevenArguments uneven_arguments(const TeamView& team, std::span<const Transfer> parts, const StreamCall& on);
-
-// A sender writes to its own GPU, and the receiver reads from there. Each transfer waits only for earlier ones
-// between the same two ranks.
+// A sender writes to its own GPU, and the receiver reads from there. Each transfer waits only for earlier
+// ones between the same two ranks.
 class PeerPipes {
  public:
   // `domain` is equal on every rank.
@@ -36,7 +33,6 @@ class PeerPipes {
 
   GpuRoom room_;
   int lane_shift_;
-  int ranks_per_gpu_;
   size_t pipe_bytes_;
   std::map<int, Pipe> pipes_;
 };
