@@ -51,7 +51,7 @@ TEST(PlanCommand, ListsCandidatesWithPhasesAndBytesPerTier) {
 }
 
 TEST(PlanCommand, SetsApartPlansOnStandbyThatLookFaster) {
-  const std::string job = "plan all-reduce --bytes 8 --preset gb200-nvl72 --ranks 32";
+  const std::string job = "plan all-reduce --bytes 8 --preset gb200-nvl72 --ranks 73";
   const json plan = report(job);
   EXPECT_EQ(plan["chosen"], "nccl");
   ASSERT_FALSE(plan["passed_over"].empty());

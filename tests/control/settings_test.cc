@@ -32,6 +32,15 @@ TEST(Settings, ReadsValuesAsPeopleTypeThem) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
+TEST(Settings, EitherVariableTurnsPeerAccessOffInAnyOrder) {
+  std::vector<std::string> warnings;
+  EXPECT_TRUE(parse({"NCCL_P2P_DISABLE=0"}, warnings).p2p);
+  EXPECT_FALSE(parse({"WEFT_P2P=0", "NCCL_P2P_DISABLE=0"}, warnings).p2p);
+  EXPECT_FALSE(parse({"WEFT_P2P=1", "NCCL_P2P_DISABLE=1"}, warnings).p2p);
+  EXPECT_FALSE(parse({"NCCL_P2P_DISABLE=1", "WEFT_P2P=1"}, warnings).p2p);
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
 TEST(Settings, AnEndlessTimeoutStillFitsTheClock) {
   std::vector<std::string> warnings;
   for (const char* entry : {"WEFT_TIMEOUT=inf", "WEFT_TIMEOUT=9999999999"})

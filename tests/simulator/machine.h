@@ -9,8 +9,8 @@
 //   sms=8       multiprocessors of a GPU, each of which holds 1,024 threads
 //   lossy=0     whether writes to a peer's memory are lost, as behind ACS
 //   stall=0     seconds for which a process's first kernel waits
-//   clock=1000  how many times slower than real time a GPU's events count, so that its copies seem as fast as
-//   a real one's seed=1      of the order in which a process's blocks and threads run
+//   clock=1000  how many times slower than real time a GPU's events count, so that its copies seem fast
+//   seed=1      of the order in which a process's blocks and threads run
 #pragma once
 
 #include <cuda.h>

@@ -16,9 +16,8 @@ constexpr Seconds kProbeTakesAtMost{20};
 std::string likely_cause(const Domain& domain, const BackendStart& start) {
   if (domain.spans_hosts()) {
     return "Between hosts this needs IMEX. Start nvidia-imex on every host of the NVLink domain "
-           "(`nvidia-imex-ctl "
-           "-N` shows its state), and give the job the same channel of /dev/nvidia-caps-imex-channels on "
-           "each";
+           "(`nvidia-imex-ctl -N` shows its state), and give the job the same channel of "
+           "/dev/nvidia-caps-imex-channels on each";
   }
   int devices = 0;
   check(cudaGetDeviceCount(&devices), "cudaGetDeviceCount");
@@ -31,8 +30,7 @@ std::string likely_cause(const Domain& domain, const BackendStart& start) {
       return "This process cannot see the GPU of " + domain[peer].describe() +
              (std::getenv("SLURM_JOB_ID") != nullptr
                   ? ". Slurm's --gpus-per-task and --gpu-bind hide the other tasks' GPUs: use "
-                    "--gpus-per-node, "
-                    "and choose the device by local rank"
+                    "--gpus-per-node, and choose the device by local rank"
                   : ". Let every rank see all the job's GPUs on its host (CUDA_VISIBLE_DEVICES, or the "
                     "container's devices), and choose the device by local rank");
     }
