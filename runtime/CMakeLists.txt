@@ -10,8 +10,8 @@ weft_module(runtime
   SOURCES
     api/arguments.cc call/shared_buffers.cc comm/join.cc
     ${weft_bootstrap_sources}
-    monitor/hang_detector.cc monitor/health.cc monitor/mismatch_vote.cc monitor/recorder.cc
-    monitor/roll_call.cc monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc
+    monitor/hang_detector.cc monitor/health.cc monitor/liveness_check.cc monitor/mismatch_vote.cc
+    monitor/recorder.cc monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc
     monitor/watchdog.cc
     progress/backoff.cc progress/engine.cc progress/peer_links.cc progress/transfer_waits.cc
     host/call_runner.cc host/exchange.cc host/executor.cc host/step_runner.cc host/transfer_cursor.cc
@@ -42,7 +42,7 @@ add_library(weft::weft ALIAS weft)
 target_link_libraries(weft PRIVATE weft_api)
 
 if(WEFT_HAS_CUDA)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cc cuda/backends/*.cc cuda/stream/*.cc)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cc cuda/backends/*.cc cuda/backends/peer/*.cc cuda/stream/*.cc)
   list(FILTER cuda_sources EXCLUDE REGEX without_cuda)
   target_sources(weft_api PRIVATE ${cuda_sources})
   file(GLOB kernels CONFIGURE_DEPENDS cuda/kernels/*.cu)

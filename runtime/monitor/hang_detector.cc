@@ -40,7 +40,7 @@ void HangDetector::serve() {
   while (const auto message = channel_.receive()) read(message->first, message->second);
   if (health_.failed()) return spread_verdict();
 
-  roll_call_.serve(channel_);
+  liveness_.serve(channel_);
   check_signatures();
   send_transfers_to_check();
   check_transfers();
@@ -79,7 +79,7 @@ Answer HangDetector::answer_to(const CallId& call) {
 }
 
 void HangDetector::hear_answer(int peer, const Answer& answer) {
-  roll_call_.hear(peer, answer);
+  liveness_.hear(peer, answer);
   const CallId& theirs = answer.call;
   Lead& lead = leads_[{peer, theirs.channel}];
   lead.answer = answer;

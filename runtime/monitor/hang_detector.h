@@ -10,8 +10,8 @@
 #include <mutex>
 
 #include "runtime/monitor/control_message.h"
+#include "runtime/monitor/liveness_check.h"
 #include "runtime/monitor/mismatch_vote.h"
-#include "runtime/monitor/roll_call.h"
 #include "runtime/monitor/signature_check.h"
 #include "runtime/monitor/transfer_check.h"
 
@@ -37,7 +37,7 @@ class HangDetector {
   HangDetector(Health& health, ControlChannel& channel);
 
   // These four are for any thread.
-  RollCall& roll_call() { return roll_call_; }
+  LivenessCheck& liveness() { return liveness_; }
   // Of CUDA sends and receives or, for the channel of calls, of the parts of all_to_all_v.
   TransferCheck& transfer_check(Channel channel) {
     return carries_calls(channel) ? part_check_ : transfer_check_;
@@ -98,7 +98,7 @@ class HangDetector {
   SignatureCheck replay_check_{recorder_, Channel::cuda_replays};
   TransferCheck transfer_check_;
   TransferCheck part_check_;
-  RollCall roll_call_;
+  LivenessCheck liveness_;
   std::atomic<uint64_t> replays_begun_ = 0;
   std::map<std::pair<int, Channel>, Lead> leads_;
   std::map<Channel, Suspicion> suspicions_;

@@ -146,7 +146,8 @@ TEST(Planner, KernelsSpanAnNvl72RackAndLeaveLongAllReducesToNccl) {
     const Tiers tiers = preset_tiers("gb200-nvl72", ranks);
     const Planner planner(tiers, {.nccl = true});
     for (const CollectiveKind kind : all_kinds())
-      EXPECT_THAT(planner.choose(call_of(kind, 4 * kKiB, ranks)).name, ::testing::EndsWith("packet"))
+      EXPECT_THAT(planner.choose(call_of(kind, 4 * kKiB, ranks)).name,
+                  ::testing::AnyOf("one-shot", "two-shot-packet"))
           << name_of(kind);
     const Collective longest = call_of(all_reduce, kGiB, ranks);
     EXPECT_EQ(planner.choose(longest).name, "nccl");
@@ -157,7 +158,8 @@ TEST(Planner, KernelsSpanAnNvl72RackAndLeaveLongAllReducesToNccl) {
 TEST(Planner, OverPcieNcclTakesAllButTheShortCalls) {
   for (const int ranks : {2, 4, 8}) {
     const Planner planner(preset_tiers("l40s-pcie", ranks), {.nccl = true});
-    EXPECT_THAT(planner.choose(call_of(all_reduce, kKiB, ranks)).name, ::testing::EndsWith("packet"));
+    EXPECT_THAT(planner.choose(call_of(all_reduce, kKiB, ranks)).name,
+                ::testing::AnyOf("one-shot", "two-shot-packet"));
     for (const CollectiveKind kind : all_kinds()) {
       for (size_t bytes = kMiB; bytes <= kGiB; bytes *= 4)
         EXPECT_EQ(planner.choose(call_of(kind, bytes, ranks)).name, "nccl")

@@ -37,5 +37,5 @@ weft_mutant(dropped_wait
   FILE runtime/cuda/kernels/pipeline_kernel.cu RIGHT "Everyone()" WRONG "[](int) { return false; }"
   PROGRAM simulated_test TEST OneDomain.*/2 SYMPTOM "workload.count_wrong")
 weft_mutant(too_many_blocks
-  FILE runtime/cuda/backends/block_claim.cc RIGHT "std::max(left / 2, kFloor) / room.sharers" WRONG "left"
+  FILE runtime/cuda/backends/peer/block_claim.cc RIGHT "std::max(left / 2, kFloor) / room.sharers" WRONG "left"
   PROGRAM runtime_test TEST OnGpu.TwoCommunicatorsMayBeLaunchedInOppositeOrders SYMPTOM "has not entered")

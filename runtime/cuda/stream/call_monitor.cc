@@ -21,7 +21,7 @@ CallMonitor::CallMonitor(const DeviceContext& context, int device)
                         ? copy_to_device(std::as_bytes(std::span<const DeviceWords>({DeviceWords{}})))
                         : nullptr),
       order_(has_peers(context) ? StreamOrder::kCallsInFlight : 1),
-      relay_(context.health, context.detector.roll_call(), *host_words_,
+      relay_(context.health, context.detector.liveness(), *host_words_,
              has_peers(context) ? context.failure_handler : FailureHandler{}),
       replays_(*host_words_, device_words()) {
   if (recorder_.agent() != nullptr) tracker_.emplace(context.health, order_, relay_, replays_, device);

@@ -35,8 +35,8 @@ Collective transfer_of(uint64_t label, const HostWords::TransferReport& report) 
 
 }  // namespace
 
-FailureRelay::FailureRelay(Health& health, RollCall& roll_call, HostWords& words, FailureHandler handler)
-    : health_(health), roll_call_(roll_call), words_(words), hold_(health, words, handler) {
+FailureRelay::FailureRelay(Health& health, LivenessCheck& liveness, HostWords& words, FailureHandler handler)
+    : health_(health), liveness_(liveness), words_(words), hold_(health, words, handler) {
   tell_kernels();
 }
 
@@ -78,14 +78,14 @@ void FailureRelay::ask_after_awaited_peers() {
     const bool is_awaited = std::atomic_ref(words_.awaited[peer]).exchange(0) != 0;
     const bool is_due = (is_awaited && was_awaited_[peer]) || (blames_a_peer && words_.failure.peer == peer);
     was_awaited_[peer] = is_awaited;
-    if (is_due && !health_.roster().is_local(domain_[peer])) roll_call_.ask_after(domain_[peer]);
+    if (is_due && !health_.roster().is_local(domain_[peer])) liveness_.ask_after(domain_[peer]);
   }
 }
 
 std::optional<ControlChannel::Departure> FailureRelay::departure_of(int peer) const {
   const Roster& roster = health_.roster();
   const int rank = domain_[peer];
-  if (!roster.is_local(rank)) return roll_call_.departure(rank);
+  if (!roster.is_local(rank)) return liveness_.departure(rank);
   const Presence presence = health_.page()[roster.hosts.local_rank_of(rank)].presence;
   return presence == Presence::present ? std::nullopt : std::optional(ControlChannel::Departure{presence});
 }
@@ -203,7 +203,7 @@ Failure FailureRelay::verdict_on(const HostWords::TransferReport& report) const 
 
 Failure FailureRelay::stall_verdict_on(const CallId& call, int peer, bool has_entered, Seconds waited) const {
   const int rank = domain_[peer];
-  if (roll_call_.is_silent(rank)) return silence_verdict(health_.roster(), rank, call, waited);
+  if (liveness_.is_silent(rank)) return silence_verdict(health_.roster(), rank, call, waited);
   return stall_verdict(health_, call, std::vector(has_entered ? 0 : 1, rank), waited);
 }
 

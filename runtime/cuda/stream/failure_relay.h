@@ -5,14 +5,14 @@
 #include <mutex>
 
 #include "runtime/cuda/stream/stream_hold.h"
-#include "runtime/monitor/roll_call.h"
+#include "runtime/monitor/liveness_check.h"
 #include "runtime/monitor/verdict.h"
 
 namespace weft::cuda {
 
 class FailureRelay {
  public:
-  FailureRelay(Health& health, RollCall& roll_call, HostWords& words, FailureHandler handler);
+  FailureRelay(Health& health, LivenessCheck& liveness, HostWords& words, FailureHandler handler);
 
   // Before the first call, if there are kernels. They know their peers by local rank.
   void set_domain(const Grouping& domains);
@@ -53,7 +53,7 @@ class FailureRelay {
   Failure departure_verdict_on(int peer, const CallId& call) const;
 
   Health& health_;
-  RollCall& roll_call_;
+  LivenessCheck& liveness_;
   HostWords& words_;
   std::vector<int> domain_;  // its ranks
   std::vector<bool> was_awaited_;

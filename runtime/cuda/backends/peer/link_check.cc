@@ -1,4 +1,4 @@
-#include "runtime/cuda/backends/link_check.h"
+#include "runtime/cuda/backends/peer/link_check.h"
 
 #include "collectives/cost/constants.h"
 

@@ -1,15 +1,15 @@
-#include "runtime/monitor/roll_call.h"
+#include "runtime/monitor/liveness_check.h"
 
 #include <utility>
 
 namespace weft {
 
-void RollCall::ask_after(int peer) {
+void LivenessCheck::ask_after(int peer) {
   const std::scoped_lock lock(mutex_);
   peers_[peer].is_due = true;
 }
 
-std::optional<ControlChannel::Departure> RollCall::departure(int peer) const {
+std::optional<ControlChannel::Departure> LivenessCheck::departure(int peer) const {
   const std::scoped_lock lock(mutex_);
   const auto found = peers_.find(peer);
   if (found == peers_.end() || running_time() - found->second.gone_since < kVerdictTravels)
@@ -17,7 +17,7 @@ std::optional<ControlChannel::Departure> RollCall::departure(int peer) const {
   return found->second.departure;
 }
 
-bool RollCall::is_silent(int peer) const {
+bool LivenessCheck::is_silent(int peer) const {
   const std::scoped_lock lock(mutex_);
   const auto found = peers_.find(peer);
   if (found == peers_.end()) return false;
@@ -25,7 +25,7 @@ bool RollCall::is_silent(int peer) const {
   return since && running_time() - *since > kSilentAfter;
 }
 
-void RollCall::hear(int peer, const Answer& answer) {
+void LivenessCheck::hear(int peer, const Answer& answer) {
   const std::scoped_lock lock(mutex_);
   const auto found = peers_.find(peer);
   if (found == peers_.end()) return;
@@ -36,7 +36,7 @@ void RollCall::hear(int peer, const Answer& answer) {
   known.departure = {Presence::aborted};
 }
 
-void RollCall::serve(ControlChannel& channel) {
+void LivenessCheck::serve(ControlChannel& channel) {
   const std::scoped_lock lock(mutex_);
   for (auto& [rank, peer] : peers_) {
     if (peer.departure) continue;

@@ -1,9 +1,9 @@
 // The back end of Weft's own kernels, inside a domain.
 #include "collectives/gpu_kernel_plan.h"
-#include "runtime/cuda/backends/device_team.h"
-#include "runtime/cuda/backends/kernel_arguments.h"
 #include "runtime/cuda/backends/local_step.h"
-#include "runtime/cuda/backends/peer_pipes.h"
+#include "runtime/cuda/backends/peer/device_team.h"
+#include "runtime/cuda/backends/peer/kernel_arguments.h"
+#include "runtime/cuda/backends/peer/peer_pipes.h"
 #include "runtime/cuda/kernels/launch.h"
 
 namespace weft::cuda {

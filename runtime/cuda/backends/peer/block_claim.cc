@@ -1,4 +1,4 @@
-#include "runtime/cuda/backends/block_claim.h"
+#include "runtime/cuda/backends/peer/block_claim.h"
 
 #include <algorithm>
 #include <mutex>

@@ -1,8 +1,8 @@
-#include "runtime/cuda/backends/device_team.h"
+#include "runtime/cuda/backends/peer/device_team.h"
 
 #include <thread>
 
-#include "runtime/cuda/backends/link_check.h"
+#include "runtime/cuda/backends/peer/link_check.h"
 #include "runtime/cuda/kernels/launch.h"
 #include "runtime/cuda/kernels/probe_kernel.h"
 

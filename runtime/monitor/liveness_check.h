@@ -10,7 +10,7 @@
 
 namespace weft {
 
-class RollCall {
+class LivenessCheck {
  public:
   // No call has this channel, so the answers tell only of the peer's presence.
   static constexpr CallId kQuestion{.channel = Channel::cuda_replays};

@@ -1,4 +1,4 @@
-#include "runtime/cuda/backends/kernel_arguments.h"
+#include "runtime/cuda/backends/peer/kernel_arguments.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "runtime/cuda/backends/peer_pipes.h"
+#include "runtime/cuda/backends/peer/peer_pipes.h"
 
 #include <bit>
 #include <ranges>

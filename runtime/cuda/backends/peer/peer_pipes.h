@@ -4,7 +4,7 @@
 #include <map>
 
 #include "runtime/cuda/backends/backend.h"
-#include "runtime/cuda/backends/block_claim.h"
+#include "runtime/cuda/backends/peer/block_claim.h"
 #include "runtime/cuda/kernels/primitives/team.h"
 
 namespace weft::cuda {
