@@ -71,8 +71,9 @@ Backends::Backends(const DeviceContext& context, const SetUp& set_up, const Plan
   }
 
   const JobModel& job = plans_.emplace(planning.make_planner(tiers, options)).planner().job();
-  if (has_fabric && wants_nccl && !options.nccl && job.domains.groups() >= job.hosts.groups())
-    fail_without_nvlink(setbacks);
+  // Plans along rails need domains of one size.
+  const bool kernels_cross_hosts = job.domains.groups() < job.hosts.groups() && job.domains.sizes().is_even();
+  if (has_fabric && wants_nccl && !options.nccl && !kernels_cross_hosts) fail_without_nvlink(setbacks);
   transfers_ = plan_transfers(job);
   local_rank_ = job.domains.local_rank_of(set_up.roster().rank);
   if (!monitor.has_phases()) return;

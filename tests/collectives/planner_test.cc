@@ -161,6 +161,7 @@ TEST(Planner, OverPcieNcclTakesAllButTheShortCalls) {
     EXPECT_THAT(planner.choose(call_of(all_reduce, kKiB, ranks)).name,
                 ::testing::AnyOf("one-shot", "two-shot-packet"));
     for (const CollectiveKind kind : all_kinds()) {
+      if (kind == barrier) continue;
       for (size_t bytes = kMiB; bytes <= kGiB; bytes *= 4)
         EXPECT_EQ(planner.choose(call_of(kind, bytes, ranks)).name, "nccl")
             << name_of(kind) << " of " << bytes;

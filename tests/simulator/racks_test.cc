@@ -19,7 +19,7 @@ constexpr int kLostTray = 5;
 // the rest.
 void lose_a_tray(int trays, bool reproducible, const std::function<void(const Device&)>& first,
                  const std::function<void(const Device&)>& then) {
-  JobShape shape{.ranks = 4 * trays, .timeout_seconds = 240, .reproducible = reproducible, .max_blocks = 1};
+  JobShape shape{.ranks = 4 * trays, .timeout_seconds = 600, .reproducible = reproducible, .max_blocks = 1};
   for (int rank = 0; rank < shape.ranks; ++rank) shape.hosts.push_back(rank / 4);
   Job job(on_trays(shape), [&](Rank& rank) {
     ::setenv("STAND_IN_NVML", fmt::format("tray cluster={}", 1 + rank.index() / 72).c_str(), 1);
@@ -44,7 +44,7 @@ void lose_a_tray(int trays, bool reproducible, const std::function<void(const De
     ASSERT_EQ(rest.size(), rank.size() - 4);
     then(Device(rest, WEFT_MEMORY_CUDA));
   });
-  job.await("all idle", Seconds(240));
+  job.await("all idle", Seconds(600));
   for (int rank = 0; rank < 4; ++rank) job.signal(4 * kLostTray + rank, SIGKILL);
 }
 

@@ -36,6 +36,12 @@ struct Track {
     at += arguments.moves[index].peer < 0 ? arguments.piece_bytes << arguments.lane_shift : bytes;
     has_chunks = at < end;
   }
+  // A lane's first move does it for all.
+  __device__ void try_lock(const TransferArguments& arguments) {
+    if (has_lock || index != 0 || arguments.long_sends_in == nullptr || lane >= 1 << arguments.lane_shift)
+      return;
+    has_lock = atomicExch(&arguments.long_sends_in->long_sends_are_taken[lane], 1) == 0;
+  }
 
   int index;
   int lane;
@@ -156,15 +162,9 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
   if (minds) {
     track = Track(arguments, number);
     shared.rounds[0][number] = shared.rounds[1][number] = {.is_pending = track.has_chunks};
-    track.has_lock = track.index == 0 && arguments.long_sends_in != nullptr &&
-                     track.lane < 1 << arguments.lane_shift &&
-                     atomicExch(&arguments.long_sends_in->long_sends_are_taken[track.lane], 1) == 0;
+    track.try_lock(arguments);
   }
   bool gives_up = __syncthreads_or(threadIdx.x == 0 && load_relaxed(arguments.failed));
-  if (minds) {
-    track.borrows = track.has_chunks && arguments.moves[track.index].long_slot > 0 &&
-                    shared.track(number - track.index).has_lock;
-  }
   StopReason reason = StopReason::none;
   WaitClock clock;
 
@@ -176,6 +176,8 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     if (minds && !gives_up) {
       Chunk& chunk = chunks[number];
       if (chunk.staged != nullptr) pass_on(arguments.moves[track.index], track.lane, chunk);
+      track.borrows |= track.has_chunks && arguments.moves[track.index].long_slot > 0 &&
+                       shared.track(number - track.index).has_lock;
       has_turn =
           before[number].is_pending && is_next_in_pipe(arguments, track.index, before + number - track.index);
       chunk = has_turn ? find_chunk(arguments, track, gives_up) : Chunk{};
@@ -190,6 +192,7 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
         store_relaxed(&arguments.long_sends_in->long_sends_are_taken[track.lane], 0);
       return;
     }
+    if (minds && round % 16 == 15) track.try_lock(arguments);  // another stream's send may have ended
     if (__syncthreads_or(minds && chunks[number].staged != nullptr)) {
       if (number < 0) copy_chunks(arguments, chunks, tracks);
       reason = StopReason::none;

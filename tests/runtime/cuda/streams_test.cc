@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <deque>
+#include <numeric>
 
 #include "support/units.h"
 #include "tests/harness/device.h"
@@ -98,6 +99,27 @@ TEST_F(OnGpu, TransfersOnTwoStreamsProgressIndependently) {
     comm.recv(std::span(in.get(), kCounts[2]), 1 - rank.index(), device.stream());
     comm.send(std::span(out.get(), kCounts[2]), 1 - rank.index(), other.get());
     EXPECT_THAT(device.download(in.get(), kCounts[2]), Each(1 - rank.index()));
+  });
+}
+
+// Only one at a time can borrow the slots for long sends, so the other changes to them on its way.
+TEST_F(OnGpu, LongSendsOnTwoStreamsArriveWhole) {
+  run_job({.ranks = 3}, [](Rank& rank) {
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    const cuda::Stream other = cuda::make_stream();
+    const auto count_for = [](int peer) { return size_t{1'000'003} * peer * peer; };
+    std::vector<int> sent(count_for(rank.index() == 1 ? 1 : 2));
+    std::iota(sent.begin(), sent.end(), 0);
+    const auto data = device.upload(rank.index() == 0 ? sent : std::vector(sent.size(), -1));
+    if (rank.index() == 0) {
+      comm.send(std::span(data.get(), count_for(1)), 1, device.stream());
+      comm.send(std::span(data.get(), count_for(2)), 2, other.get());
+    } else {
+      comm.recv(std::span(data.get(), sent.size()), 0, device.stream());
+    }
+    EXPECT_TRUE(device.download(data.get(), sent.size()) == sent);
+    comm.barrier();
   });
 }
 

@@ -37,12 +37,12 @@ BlockClaim::~BlockClaim() {
   claims().all.erase(this);
 }
 
-int BlockClaim::take(int wanted, bool captures) {
+int BlockClaim::take(int wanted, bool captures, int needed) {
   if (wanted == 1) return 1;
   const std::scoped_lock lock(claims().mutex);
   if (blocks_ < wanted) {
     claims().all.insert(this);
-    blocks_ = std::max(blocks_, std::min(wanted, available(available(false) < wanted)));
+    blocks_ = std::max({blocks_, needed, std::min(wanted, available(available(false) < wanted))});
   }
   const int taken = std::min(wanted, blocks_);
   if (captures) {

@@ -25,8 +25,8 @@ class BlockClaim {
   BlockClaim& operator=(const BlockClaim&) = delete;
   ~BlockClaim();
 
-  // The blocks for a launch in the order's next turn: from 1 to `wanted`.
-  int take(int wanted, bool captures);
+  // The blocks for a launch in the order's next turn: from `needed` to `wanted`.
+  int take(int wanted, bool captures, int needed = 1);
 
  private:
   int available(bool frees_idle_claims) const;

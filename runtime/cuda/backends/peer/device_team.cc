@@ -75,7 +75,7 @@ std::unique_ptr<DeviceTeam> DeviceTeam::form(const BackendStart& start) {
   }
   const JobModel job = start.job();
   start.monitor.relay().set_domain(job.domains);
-  warn_of_slow_links(start, job, team ? &team->view_ : nullptr);
+  warn_of_slow_links(start, job, team ? team->slow_gbyte_per_s_ : 0);
   return team;
 }
 
@@ -106,8 +106,7 @@ void DeviceTeam::map_and_probe(const Domain& domain, const BackendStart& start) 
   view_ = {window_->parts().front(), window_->stride(),   &host,
            kPresentTimeout,          domain.local_rank(), domain.size()};
   Stream stream;
-  const auto probe = [&](int32_t* unreachable) {
-    launch(probe_kernel(), 1, {view_, unreachable}, stream.get());
+  const auto finish = [&] {
     // Before the peers give up on this rank.
     const Deadline deadline(std::min(kProbeTakesAtMost, 0.8 * start.context.health.timeout()));
     while (cudaStreamQuery(stream.get()) == cudaErrorNotReady) {
@@ -120,12 +119,16 @@ void DeviceTeam::map_and_probe(const Domain& domain, const BackendStart& start) 
     }
     check(cudaStreamSynchronize(stream.get()), "the test exchange with the peers' GPUs");
   };
+  const auto probe = [&](int32_t* unreachable) {
+    launch(probe_kernel(), 1, {view_, unreachable}, stream.get());
+    finish();
+  };
   domain.agree([&] {
     stream = make_stream();
     check(cudaMemsetAsync(&view_.mine(), 0, offsetof(Workspace, staging) + probe_bytes(domain.size()),
                           stream.get()),
           "cudaMemset");
-    check(cudaStreamSynchronize(stream.get()), "clearing the workspace");
+    finish();
   });
   domain.agree([&] { probe(nullptr); });
   domain.agree([&] {
@@ -135,6 +138,7 @@ void DeviceTeam::map_and_probe(const Domain& domain, const BackendStart& start) 
       fail(ErrorCode::cuda, "a test exchange with the GPU of {} lost its data",
            domain[host.unreachable].describe());
   });
+  domain.agree([&] { slow_gbyte_per_s_ = measure_if_slow(start.job(), view_, stream.get(), finish); });
 }
 
 }  // namespace weft::cuda

@@ -31,6 +31,7 @@ class DeviceTeam {
 
   std::unique_ptr<DeviceWindow> window_;
   TeamView view_{};
+  double slow_gbyte_per_s_ = 0;
 };
 
 }  // namespace weft::cuda

@@ -66,9 +66,9 @@ void PeerPipes::launch_batch(const TeamView& team, std::span<const Transfer> tra
   if (lend_slots({arguments.moves, static_cast<size_t>(arguments.count)}))
     arguments.long_sends_in = &team.mine();
 
-  const int granted = pipes.front()->claim.take(static_cast<int>(lanes), on.captures);
-  arguments.lanes_per_block =
-      std::min(static_cast<int>(divide_up(lanes, granted)), kMaxMoves / arguments.count);
+  const auto needed = static_cast<int>(divide_up(lanes, kMaxMoves / arguments.count));
+  const int granted = pipes.front()->claim.take(static_cast<int>(lanes), on.captures, needed);
+  arguments.lanes_per_block = static_cast<int>(divide_up(lanes, granted));
   launch(transfer_kernel(), static_cast<int>(divide_up(lanes, arguments.lanes_per_block)), arguments,
          on.stream);
   for (Pipe* const pipe : pipes) pipe->order.record(on.stream);
