@@ -39,7 +39,7 @@ std::byte* SharedBuffers::add_allocation(std::shared_ptr<Window> window, size_t 
 std::byte* SharedBuffers::keep_allocation(std::shared_ptr<Window> window, size_t bytes) {
   std::byte* const mine = window->mine();
   const std::scoped_lock lock(allocations().mutex);
-  allocations().windows.try_emplace(mine, std::move(window), bytes);
+  allocations().windows[mine] = {std::move(window), bytes};
   return mine;
 }
 

@@ -137,8 +137,10 @@ class Violations {
  public:
   void check(const std::string& shape, const Cuts& cuts) {
     const bool on_gpus = cuts.tiers().memory() == MemoryKind::gpu;
+    const int combinations = on_gpus ? 8 : 2;
     std::vector<Planner> planners;
-    for (int flags = 0; flags < (on_gpus ? 8 : 2); ++flags) {
+    planners.reserve(combinations);
+    for (int flags = 0; flags < combinations; ++flags) {
       planners.emplace_back(cuts.tiers(), PlannerOptions{.reproducible = (flags & 1) != 0,
                                                          .nccl = (flags & 2) != 0,
                                                          .gpu_direct = true,

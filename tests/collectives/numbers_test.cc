@@ -260,7 +260,7 @@ TEST(Numbers, ThePhasesOfGpuPlansAddUpToTheCall) {
   for (const std::vector<int>& labels : {in_order({4, 4, 4}), in_order({3, 3}), round_robin(8, 4)}) {
     for (const bool reproducible : {false, true}) {
       const Planner planner(plain_tiers(labels, MemoryKind::gpu),
-                            {.reproducible = reproducible, .algorithm = "rail-nccl", .nccl = true});
+                            {.algorithm = "rail-nccl", .reproducible = reproducible, .nccl = true});
       for (const auto& [kind, op] : {std::pair{all_reduce, ReduceOp::scaled_sum},
                                      {all_reduce, ReduceOp::average},
                                      {reduce_scatter, ReduceOp::scaled_sum},
