@@ -32,7 +32,8 @@ else()
   message(STATUS "No CUDA 13: the GPU tests will not run on simulated GPUs")
 endif()
 
-# weft_on_simulated_gpus(<program> <filter>) runs those of its tests a second time, where none may be skipped.
+# weft_on_simulated_gpus(<program> <filter> [<property> <value>]...) runs those of its tests a second time, where none
+# may be skipped.
 function(weft_on_simulated_gpus name filter)
   if(NOT weft_has_simulator)
     return()
@@ -40,7 +41,7 @@ function(weft_on_simulated_gpus name filter)
   add_dependencies(${name} simulated_machine)
   set_property(TARGET ${name} PROPERTY CROSSCOMPILING_EMULATOR env SKIPS_FAIL=1 ${weft_simulated}/run)
   gtest_discover_tests(${name} TEST_PREFIX Simulated. TEST_FILTER ${filter} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES TIMEOUT 900 ENVIRONMENT ${weft_test_environment})
+                       PROPERTIES TIMEOUT 900 ENVIRONMENT ${weft_test_environment} ${ARGN})
   set_property(TARGET ${name} PROPERTY CROSSCOMPILING_EMULATOR)
 endfunction()
 # All that need a GPU, but for those that need UCX to read its memory, or take too long there.

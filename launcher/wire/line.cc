@@ -64,6 +64,7 @@ class GrpcLine final : public Line {
   struct Attempt {
     Attempt(GrpcLine& line, std::string to)
         : address(std::move(to)),
+          handshake(line.handshake_limit_),
           pump([this, &line](const v1::Frame& frame) { line.read(*this, frame); },
                [this, &line] {
                  line.note_end(*this);
@@ -72,7 +73,7 @@ class GrpcLine final : public Line {
 
     std::string address;
     std::string challenge = random_text(2);
-    Deadline handshake{kHandshakeLimit};
+    Deadline handshake;
     std::unique_ptr<v1::Coordinator::Stub> stub;
     grpc::ClientContext context;
     std::unique_ptr<Rpc> rpc;
@@ -144,11 +145,14 @@ class GrpcLine final : public Line {
   bool is_out_of_patience() const {
     const bool has_no_other =
         stranger_ && contact_.addresses.find(',') == std::string::npos && stranger_->second.expired();
-    return has_dialled_ && home_.empty() && (patience_.expired() || has_no_other);
+    // A host that takes the connection is there, and may only be too busy for its handshakes.
+    const bool is_only_slow = has_stalled_ && !stranger_ && patience_.waited() < process_settings().timeout;
+    return has_dialled_ && home_.empty() && ((patience_.expired() && !is_only_slow) || has_no_other);
   }
 
   std::string why_unanswered() const {
     if (contact_.addresses.empty()) return "the job's directory does not say where it is";
+    if (!stranger_ && has_stalled_) return fmt::format("what listens at {} says nothing", contact_.addresses);
     if (!stranger_) return fmt::format("nothing answers at {}", contact_.addresses);
     return fmt::format("what answers at {} has another token (WEFT_TOKEN), or WEFT_TLS differs",
                        stranger_->first);
@@ -173,6 +177,9 @@ class GrpcLine final : public Line {
     if (ended_) return;
     grpc::ChannelArguments arguments;
     for (const auto& [name, value] : channel_settings()) arguments.SetInt(name, value);
+    // It bounds TLS's handshake too.
+    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS,
+                     static_cast<int>(1000 * std::max(handshake_limit_, kHandshakeLimit).count()));
     arguments.SetSslTargetNameOverride(kCertificateName);
     Attempt& attempt = attempts_.emplace_back(*this, address);
     attempt.stub = v1::Coordinator::NewStub(grpc::CreateCustomChannel(
@@ -201,6 +208,7 @@ class GrpcLine final : public Line {
     }
     // A job that was started again may have the same address and token.
     if (!home_.empty() && greeting.name() != hub_name_) return end(kCoordinatorHasEnded);
+    handshake_limit_ = std::max(handshake_limit_, kHandshakeLimit);
     hub_name_ = greeting.name();
     home_ = attempt.address;
     current_ = &attempt;
@@ -231,6 +239,9 @@ class GrpcLine final : public Line {
       note_stranger(attempt.address);
     } else if (attempt.address == home_) {
       refusals_.reset();
+    } else if (home_.empty() && options_.redials) {
+      has_stalled_ = true;
+      handshake_limit_ = std::max(handshake_limit_, 2 * attempt.handshake.waited());
     }
   }
 
@@ -266,6 +277,9 @@ class GrpcLine final : public Line {
   Deadline round_deadline_{kRoundLimit};
   Deadline pause_{Seconds(0)};
   Deadline patience_{options_.patience};
+  Seconds handshake_limit_ =
+      options_.redials ? std::min(kHandshakeLimit, options_.patience) : kHandshakeLimit;
+  bool has_stalled_ = false;  // a first handshake
   bool has_dialled_ = false;
   bool home_has_answered_ = false;  // in this round
 

@@ -67,7 +67,8 @@ class Line {
   struct Options {
     // Asked until it gives addresses, and the coordinator answers at one of them.
     std::function<Contact()> find;
-    Seconds patience{};  // for that first answer
+    // For that first answer. A host that takes connections gets until WEFT_TIMEOUT to complete one.
+    Seconds patience{};
     std::string tls;
     bool redials = true;
   };

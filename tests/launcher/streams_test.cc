@@ -150,6 +150,16 @@ class Streams : public JobTest {
   std::string tls;
 };
 
+TEST_F(Streams, ACoordinatorThatIsTooBusyForItsHandshakesIsWaitedFor) {
+  const std::unique_ptr<Hub> hub = open();
+  Relay busy;
+  const auto line = dial(busy.address(), kJobToken, Seconds(0.3));
+  let_pass(Seconds(1.5));
+  EXPECT_TRUE(line->take().empty());
+  busy.redirect(hub->port());
+  stream_that_says(*hub, *line, "at last");
+}
+
 TEST_F(Streams, NothingIsLostOrDoubledWhenConnectionsBreak) {
   const std::unique_ptr<Hub> hub = open();
   Relay relay(hub->port());

@@ -73,7 +73,9 @@ weft_for_simulator(simulated_test)
 target_compile_options(simulated_test PRIVATE -O0)
 set_source_files_properties(simulator_test.cu PROPERTIES COMPILE_OPTIONS -w)
 target_link_libraries(simulated_test PRIVATE weft_test_main weft_test_job)
-weft_on_simulated_gpus(simulated_test *-LargestDomain.*)
+weft_on_simulated_gpus(simulated_test *-LargestDomain.*:Racks.*)
+# A hundred ranks would starve whatever ran beside them.
+weft_on_simulated_gpus(simulated_test Racks.* RUN_SERIAL ON)
 
 add_test(NAME Simulated.EveryKernel COMMAND ${weft_simulated}/run weft run -n 3 -- $<TARGET_FILE:every_kernel>)
 set_tests_properties(Simulated.EveryKernel PROPERTIES TIMEOUT 300 ENVIRONMENT ${weft_test_environment})
