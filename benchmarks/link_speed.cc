@@ -9,6 +9,7 @@
 #include <cstring>
 #include <vector>
 
+#include "support/random.h"
 #include "transport/network/network_links.h"
 #include "transport/shm/host_domain.h"
 #include "transport/shm/shared_links.h"
@@ -131,9 +132,10 @@ void run_shared(int rank, int size) {
 void run_network(int rank, int size) {
   const int peer = (rank + size / 2) % size;
   const Deadline stopwatch(Seconds(0));
-  const auto network = NetworkLinks::open({.rank = rank, .local_rank = rank % (size / 2)});
+  const auto network = NetworkLinks::open({.rank = rank, .turn = rank % (size / 2), .sharers = size / 2});
   const Seconds opening = stopwatch.waited();
   network->set_peers(
+      all_gather(random_text(2), size).front(),
       [addresses = all_gather(network->address(), size)](int other) { return addresses[other]; });
 
   const Seconds before_contact = stopwatch.waited();
@@ -143,7 +145,7 @@ void run_network(int rank, int size) {
   first.receive(word);
   first.drain();
   if (rank == 0) {
-    fmt::print("{}; opened in {:.1f} ms, first exchange in {:.1f} ms\n", network->describe(),
+    fmt::print("{}; opened in {:.1f} ms, first exchange in {:.1f} ms\n", network->describe(peer),
                opening.count() * 1e3, (stopwatch.waited() - before_contact).count() * 1e3);
   }
   compare(first.link, network.get(), rank, size);

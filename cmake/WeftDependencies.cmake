@@ -12,6 +12,8 @@ function(weft_check_dependencies)
       "module:hwloc|libhwloc-dev|libhwloc libxml2-devel"
       "module:pugixml|libpugixml-dev|pugixml"
       "module:yaml-cpp|libyaml-cpp-dev|yaml-cpp"
+      "module:libisal|libisal-dev|isa-l"
+      "module:libsodium|libsodium-dev|libsodium"
       "module:libzstd|libzstd-dev|zstd"
       "module:libcrypto|libssl-dev|openssl"
       "module:grpc++|libgrpc++-dev|libgrpc zlib"

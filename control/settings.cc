@@ -87,6 +87,24 @@ constexpr std::array kVariables{
     Variable{"WEFT_P2P", "0: never map a peer's GPU memory; NCCL_P2P_DISABLE=1 implies it",
              [](std::string_view text, Settings& settings) { settings.p2p &= parse_switch(text); },
              [](const Settings& settings) { return std::string(settings.p2p ? "1" : "0"); }},
+    Variable{"WEFT_CHECKSUMS", "Which messages between hosts carry a CRC32C: tcp, all or off",
+             [](std::string_view text, Settings& settings) {
+               const std::string word = to_lower(text);
+               if (word != "tcp" && word != "all" && word != "off")
+                 fail(ErrorCode::invalid_argument, "tcp, all or off");
+               settings.checksums = word;
+             },
+             [](const Settings& settings) { return settings.checksums; }},
+    Variable{"WEFT_TCP_THREADS", "Threads that move a rank's large messages over TCP; 0: Weft chooses",
+             [](std::string_view text, Settings& settings) {
+               constexpr const char* kExpected = "a whole number from 0 to 64";
+               settings.tcp_threads = parse_number(text, 0, kExpected);
+               if (settings.tcp_threads > 64) fail(ErrorCode::invalid_argument, kExpected);
+             },
+             [](const Settings& settings) { return std::to_string(settings.tcp_threads); }},
+    Variable{"WEFT_UCX_TCP", "1: UCX's own TCP, which lets anyone who can connect write to a rank's memory",
+             [](std::string_view text, Settings& settings) { settings.ucx_tcp = parse_switch(text); },
+             [](const Settings& settings) { return std::string(settings.ucx_tcp ? "1" : "0"); }},
     // The front ends read it themselves, so it is only checked and shown here.
     Variable{kReportVariable, "1: the MPI and NCCL front ends print which calls they took",
              [](std::string_view text, Settings&) { parse_switch(text); },

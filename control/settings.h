@@ -21,6 +21,9 @@ struct Settings {
   std::string tuning;
   bool nccl = true;
   bool p2p = true;
+  std::string checksums = "tcp";  // or "all" or "off"
+  int tcp_threads = 0;            // 0: Weft chooses
+  bool ucx_tcp = false;
   bool hold_streams = true;  // where there is a failure handler
 
   std::string agent;  // the `weft` executable, or kNoAgent

@@ -8,13 +8,14 @@ target_include_directories(weft_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
 
 weft_module(runtime
   SOURCES
-    api/arguments.cc call/shared_buffers.cc comm/join.cc
+    api/arguments.cc call/shared_buffers.cc comm/join.cc comm/network_start.cc
     ${weft_bootstrap_sources}
     monitor/hang_detector.cc monitor/health.cc monitor/liveness_check.cc monitor/mismatch_vote.cc
     monitor/recorder.cc monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc
     monitor/watchdog.cc
     progress/backoff.cc progress/engine.cc progress/peer_links.cc progress/transfer_waits.cc
-    host/call_runner.cc host/exchange.cc host/executor.cc host/step_runner.cc host/transfer_cursor.cc
+    host/call_runner.cc host/exchange.cc host/executor.cc host/landings.cc host/step_runner.cc
+    host/transfer_cursor.cc
     ${weft_host_kernel_sources}
   USES weft_headers weft_collectives weft_control weft_transport PkgConfig::highway)
 target_compile_definitions(weft_runtime PUBLIC WEFT_VERSION="${PROJECT_VERSION}")

@@ -5,6 +5,8 @@
 #include <csignal>
 #include <cstdio>
 #include <ctime>
+#include <mutex>
+#include <set>
 
 namespace weft {
 
@@ -24,6 +26,20 @@ void log_line(std::string_view text) noexcept {
   const timespec no_time{};
   if (!is_written) ::sigtimedwait(&fatal, nullptr, &no_time);
   ::pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+}
+
+void warn_once(const std::string& text) {
+  static std::mutex mutex;
+  static auto* const given = new std::set<std::string>;
+  const std::scoped_lock lock(mutex);
+  if (given->insert(text).second) warn("{}", text);
+}
+
+void WarningLimiter::give(const std::string& subject, std::string_view text) {
+  constexpr size_t kMostSubjects = 8;
+  std::erase_if(recent_, [](const auto& entry) { return entry.second.expired(); });
+  if (is_on_ && recent_.size() < kMostSubjects && recent_.try_emplace(subject, Seconds(60)).second)
+    warn("{}", text);
 }
 
 }  // namespace weft

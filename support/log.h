@@ -3,8 +3,12 @@
 
 #include <fmt/format.h>
 
+#include <map>
+#include <string>
 #include <string_view>
 #include <utility>
+
+#include "support/deadline.h"
 
 namespace weft {
 
@@ -19,5 +23,20 @@ void warn(fmt::format_string<Args...> format, Args&&... args) noexcept {
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the warning is lost
   }
 }
+
+// Later calls with the same text do nothing.
+void warn_once(const std::string& text);
+
+// For warnings that a large job could give by the thousand: each subject gets one in a minute, and only a few
+// subjects get any.
+class WarningLimiter {
+ public:
+  explicit WarningLimiter(bool is_on) : is_on_(is_on) {}
+  void give(const std::string& subject, std::string_view text);
+
+ private:
+  bool is_on_;
+  std::map<std::string, Deadline> recent_;
+};
 
 }  // namespace weft

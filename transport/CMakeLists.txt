@@ -1,23 +1,30 @@
-weft_module(transport
-  SOURCES memory/domain.cc memory/host_window.cc shm/lifeline.cc shm/host_domain.cc shm/shared_links.cc
-  USES weft_support)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
-# Only its headers: UCX itself is loaded when a job spans hosts.
+weft_module(transport
+  SOURCES
+    memory/domain.cc memory/host_window.cc shm/lifeline.cc shm/host_domain.cc shm/shared_links.cc
+    network/credit_link.cc network/lent_buffers.cc network/local_endpoint.cc network/network_links.cc network/peer.cc
+    network/peer_routes.cc network/remote_rank.cc network/route_reports.cc
+    network/messages/crc32c.cc network/messages/message.cc network/messages/message_pool.cc
+    network/routes/devices.cc network/routes/ip_address.cc network/routes/net_address.cc network/routes/routes.cc
+    network/tcp/handshake.cc network/tcp/io_threads.cc network/tcp/message_stream.cc network/tcp/private_socket.cc
+    network/tcp/sockets.cc network/tcp/tcp_path.cc
+  USES weft_support
+  PRIVATE_USES weft_topology PkgConfig::isal PkgConfig::sodium)
+
+# Only its headers: UCX itself is loaded when a job spans hosts that have RDMA devices.
 pkg_check_modules(ucx QUIET ucx>=1.13)
 if(ucx_FOUND)
   target_sources(weft_transport PRIVATE
-    network/credit_link.cc network/descriptors.cc network/devices.cc network/ip_address.cc network/locked_memory.cc
-    network/net_address.cc network/route_choice.cc
-    network/ucx/connection.cc network/ucx/local_endpoint.cc network/ucx/message_pool.cc network/ucx/nic_worker.cc
-    network/ucx/peer.cc network/ucx/ucx_context.cc network/ucx/ucx_gpu_links.cc network/ucx/ucx_library.cc
-    network/ucx/ucx_links.cc network/ucx/worker.cc)
+    network/ucx/locked_memory.cc network/ucx/nic_worker.cc network/ucx/ucx_context.cc network/ucx/ucx_gpu_links.cc
+    network/ucx/ucx_library.cc network/ucx/ucx_nics.cc network/ucx/worker.cc)
   target_include_directories(weft_transport SYSTEM PRIVATE ${ucx_INCLUDE_DIRS})
-  target_link_libraries(weft_transport PRIVATE weft_topology)
   set_source_files_properties(network/ucx/ucx_library.cc PROPERTIES
                               COMPILE_DEFINITIONS WEFT_UCX_LIBRARY="${ucx_LIBDIR}/libucp.so.0")
 else()
-  message(WARNING "No ucx.pc (1.13 or later) on PKG_CONFIG_PATH: this build will run jobs on one host only")
-  target_sources(weft_transport PRIVATE network/without_ucx.cc)
+  message(WARNING "No ucx.pc (1.13 or later) on PKG_CONFIG_PATH: this build will not use RDMA")
+  target_sources(weft_transport PRIVATE network/ucx/without_ucx.cc)
 endif()
 
 if(WEFT_HAS_CUDA)

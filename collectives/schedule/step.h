@@ -25,6 +25,7 @@ struct Operand {
   size_t offset = 0;  // in bytes, in a buffer
 
   bool is_link() const { return place == Place::link; }
+  bool is_callers() const { return place == Place::input || place == Place::output; }
   size_t element_bytes(DataType type) const { return wide ? sizeof(float) : size_of(type); }
 };
 

@@ -35,7 +35,8 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
   job_.host.set_wait_hook([this] { health_.throw_if_failed(); });
   run_set_up(CollectiveKind::init, [&](const SetUp& set_up) {
     if (size() > 1) {
-      watch_.emplace(Watchdog::Subject{[this] { watch(); }, [this] { forked(); }, [this] { exiting(); }});
+      watch_.emplace(
+          Watchdog::Subject{[this] { watch(); }, [this] { inherited_ = true; }, [this] { exiting(); }});
       suspensions_.emplace();
     }
     const Topology topology = gather_topology(set_up, this_host(!job_.roster.is_one_host()));
@@ -209,11 +210,6 @@ void Communicator::watch() {
   health_.watch();
   engine_.tend();
   if (DeviceExecutor* const device = device_) device->watch();
-}
-
-void Communicator::forked() {
-  inherited_ = true;
-  if (NetworkLinks* const network = links_.network()) network->forked();
 }
 
 // The kernel drops what a process that has ended had not yet got across the network.

@@ -73,7 +73,6 @@ class Communicator {
   auto or_give_up(const Make& make);
   void run_set_up(CollectiveKind kind, const std::function<void(SetUp&)>& steps);
   void watch();
-  void forked();
   void exiting();
 
   std::optional<SuspensionWatch> suspensions_;

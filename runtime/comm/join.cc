@@ -9,6 +9,7 @@
 #include "runtime/bootstrap/agent_link.h"
 #include "runtime/bootstrap/job_topology.h"
 #include "runtime/bootstrap/planning.h"
+#include "runtime/comm/network_start.h"
 #include "runtime/monitor/spread.h"
 #include "support/fixed_text.h"
 #include "support/headroom.h"
@@ -163,34 +164,20 @@ std::vector<std::string> exchange_texts(Bootstrap& bootstrap, const Roster& rost
   return texts;
 }
 
-// UCX aborts if it runs out of descriptors or address space, or cannot start its thread.
-std::unique_ptr<NetworkLinks> open_network(NetworkOptions options, int local_ranks) {
-  constexpr int kDescriptors = 24;  // for UCX itself, and as many for the first connections
-  constexpr size_t kAddressSpace = 128 * kMiB;
-  const Topology topology({.hosts = {this_host(true)}});
-  const Affinity nearest = affinity_of_cpus(topology.type(0), bound_cpus(), options.local_rank);
-  if (nearest.nic) options.preferred_devices = {nearest.ucx_device};
-  require_threads(1);
-  require_address_space(kAddressSpace, "for the network");
-  require_descriptors(kDescriptors, "for the network");
-  std::unique_ptr<NetworkLinks> network = NetworkLinks::open(options);
-  require_descriptors(kDescriptors + HostDomain::descriptors_for(local_ranks), "for connections");
-  return network;
-}
-
 // Completes the roster.
 std::unique_ptr<NetworkLinks> connect_hosts(Bootstrap& bootstrap, Roster& roster, int leader,
-                                            const NetworkOptions& options, int local_ranks, Seconds timeout) {
+                                            const NetworkPlace& place, const Settings& settings) {
   std::unique_ptr<NetworkLinks> network;
-  std::vector<std::string> texts = exchange_texts(bootstrap, roster, timeout, [&] {
-    network = open_network(options, local_ranks);
+  std::vector<std::string> texts = exchange_texts(bootstrap, roster, settings.timeout, [&] {
+    network = open_network(place, settings);
     return encoded(leader) + network->address();
   });
   std::vector<int> leaders;
   leaders.reserve(texts.size());
   for (const std::string& text : texts) leaders.push_back(decoded<int>(text));
   roster.hosts = Grouping::by_label(leaders);
-  network->set_peers([texts = std::move(texts)](int rank) { return texts.at(rank).substr(sizeof leader); });
+  network->set_peers(roster[0].socket + settings.token,
+                     [texts = std::move(texts)](int rank) { return texts.at(rank).substr(sizeof leader); });
   return network;
 }
 
@@ -259,12 +246,10 @@ Membership join_job(Bootstrap& bootstrap, const std::string& name, const Setting
       static_cast<int>(std::ranges::find(neighbours, roster.rank, &RankIdentity::rank) - neighbours.begin());
   std::unique_ptr<NetworkLinks> network;
   if (std::ssize(neighbours) < roster.size()) {
-    const NetworkOptions options{.rank = roster.rank,
-                                 .local_rank = local_rank,
-                                 .host_timeout = settings.host_timeout,
-                                 .reports_silence = agent != nullptr};
-    network = connect_hosts(bootstrap, roster, neighbours.front().rank, options,
-                            static_cast<int>(neighbours.size()), settings.timeout);
+    const NetworkPlace place{roster.rank, roster.size(),
+                             local_rank,  std::vector(neighbours.size(), bound_cpus()),
+                             1,           agent != nullptr};
+    network = connect_hosts(bootstrap, roster, neighbours.front().rank, place, settings);
   }
 
   std::optional<HostDomain> host;

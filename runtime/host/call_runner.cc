@@ -137,7 +137,9 @@ Progress CallRunner::advance_kernel() {
   return progress;
 }
 
-void CallRunner::abandon() const {
+void CallRunner::abandon() {
+  steps_.abandon();
+  parts_.clear();
   if (stage_ != Stage::kernel || !std::holds_alternative<TwoShot>(kernel_)) return;
   team_.close_outputs();
   const Deadline patience(kPatienceWithClaims);

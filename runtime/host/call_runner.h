@@ -31,7 +31,7 @@ class CallRunner {
   Progress advance();
   void examine(Deadline& stall);
   // After a failure: returns once no peer can write to the call's output.
-  void abandon() const;
+  void abandon();
 
   // A set-up call is complete only after its last exchange. Any thread may say so.
   void complete_set_up() { complete(status_.calls_entered.load()); }

@@ -96,7 +96,10 @@ bool Exchange::examine_at_shutdown(Deadline& stall) {
 
 // All exchanges are abandoned together, and one that comes after that must not find them in its line.
 void Exchange::abandon() noexcept {
-  for (const Ticket& ticket : tickets_) ticket.line = {.is_abandoned = true};
+  for (Ticket& ticket : tickets_) {
+    ticket.line = {.is_abandoned = true};
+    ticket.cursor.abandon();
+  }
 }
 
 }  // namespace weft::host

@@ -14,22 +14,40 @@ TransferCursor::TransferCursor(const Roster& roster, PeerLinks& links, HangDetec
 }
 
 bool TransferCursor::advance() {
+  if (!started_ && !lent_ && links_.is_large_and_remote(transfer_.peer(), transfer_.bytes()))
+    lent_ = links_.network()->lend({}, {transfer_.buffer, transfer_.bytes()});
+  if (lent_ && !transfer_.sends()) expect_messages();
   int messages = 0;
-  while (!done() && messages < Link::kDepth && move_message(transfer_.buffer + moved_, SIZE_MAX)) ++messages;
-  return messages > 0;
+  while (!has_moved_all() && messages < Link::kDepth && move_message(transfer_.buffer + moved_, SIZE_MAX))
+    ++messages;
+  if (!lent_ || !has_moved_all() || lent_->reclaim_all()) return messages > 0;
+  lent_.reset();
+  return true;
+}
+
+// Further ahead than the sender can get before the next advance().
+void TransferCursor::expect_messages() {
+  const size_t piece = links_.payload_bytes(transfer_.peer());
+  NetworkLink& link = links_.network_link(transfer_.peer(), call_.channel);
+  for (; expected_ < std::min(transfer_.bytes(), moved_ + 3 * Link::kDepth * piece); expected_ += piece) {
+    link.expect(*lent_, (expected_ - moved_) / piece,
+                {transfer_.buffer + expected_, std::min(piece, transfer_.bytes() - expected_)});
+  }
 }
 
 bool TransferCursor::move_message(std::byte* data, size_t limit) {
   const int peer = transfer_.peer();
   Link& link = links_.link(peer, call_.channel);
   const size_t bytes = std::min({transfer_.bytes() - moved_, links_.payload_bytes(peer), limit});
+  auto* const in_place =
+      lent_ && links_.is_large_and_remote(peer, bytes) ? &static_cast<NetworkLink&>(link) : nullptr;
   if (transfer_.sends()) {
     if (links_.departure(peer)) return false;  // the link would drop the message without a word
     std::byte* const message = link.reserve(sizeof label_ + bytes);
     if (message == nullptr) return false;
     std::memcpy(message, &label_, sizeof label_);
-    std::copy_n(data, bytes, message + sizeof label_);
-    link.send();
+    if (in_place == nullptr) std::copy_n(data, bytes, message + sizeof label_);
+    in_place ? in_place->send_from(*lent_, {data, bytes}) : link.send();
   } else {
     const std::span<const std::byte> message = link.peek();
     if (message.empty()) return false;
@@ -39,7 +57,8 @@ bool TransferCursor::move_message(std::byte* data, size_t limit) {
     if (message.size() != sizeof label + bytes)
       fail(ErrorCode::mismatch, "{} and {} have different counts in {}", roster_[peer].describe(),
            roster_[roster_.rank].describe(), describe(call_.collective));
-    std::copy_n(message.data() + sizeof label, bytes, data);
+    const std::byte* const body = in_place ? in_place->body() : message.data() + sizeof label;
+    if (body != data) std::copy_n(body, bytes, data);
     link.release();
   }
   moved_ += bytes;

@@ -15,16 +15,21 @@ class TransferCursor {
 
   const Transfer& transfer() const { return transfer_; }
   const CallId& call() const { return call_; }
-  bool done() const { return started_ && moved_ == transfer_.bytes(); }
+  bool done() const { return has_moved_all() && !lent_; }
   size_t moved() const { return moved_; }
 
   // Moves the next message between the link and `data`, if it can. Both ends must give the same limit.
   bool move_message(std::byte* data, size_t limit);
-  // Moves as much of the transfer's own buffer as the link takes or has.
+  // Moves as much of the transfer's own buffer as the link takes or has. Over the network, a large one
+  // travels from and to where it lies.
   bool advance();
   void examine(Deadline& stall) const { detector_.examine({call_, transfer_.peer()}, stall); }
+  // After a failure: the network lets go of the buffer.
+  void abandon() { lent_.reset(); }
 
  private:
+  bool has_moved_all() const { return started_ && moved_ == transfer_.bytes(); }
+  void expect_messages();
   bool accepts(const CallId& label);
 
   const Roster& roster_;
@@ -33,7 +38,9 @@ class TransferCursor {
   Transfer transfer_;
   CallId call_;
   CallId label_;
+  std::shared_ptr<UserBuffers> lent_;  // only a cursor that has not started is copied
   size_t moved_ = 0;
+  size_t expected_ = 0;  // bytes whose places the link knows
   bool started_ = false;
   bool is_disputed_ = false;
 };

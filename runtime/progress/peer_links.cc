@@ -10,6 +10,7 @@ constexpr int kControlChannel = kChannelCount;
 
 static_assert(ControlChannel::kMostCallsInAMessage * sizeof(Collective) + 64 <=
               NetworkLinks::kMaxControlBytes);
+static_assert(sizeof(CallId) == NetworkLink::kLabelBytes);
 static_assert(NetworkLinks::kChannels >= kChannelCount);
 static_assert(ScheduleLimits{}.remote_message_bytes + sizeof(CallId) <= NetworkLinks::kMaxMessageBytes);
 static_assert(ScheduleLimits{}.depth <= Link::kDepth);
@@ -25,7 +26,10 @@ PeerLinks::PeerLinks(const Health& health, std::unique_ptr<NetworkLinks>&& netwo
       network_(std::move(network)) {}
 
 Link& PeerLinks::link(int peer, Channel channel) {
-  if (roster_.is_local(peer)) return local_link(peer, static_cast<int>(channel));
+  return roster_.is_local(peer) ? local_link(peer, static_cast<int>(channel)) : network_link(peer, channel);
+}
+
+NetworkLink& PeerLinks::network_link(int peer, Channel channel) {
   contacts_.insert(peer);
   return network_->link(peer, static_cast<int>(channel));
 }

@@ -15,6 +15,8 @@
 
 namespace weft {
 
+inline constexpr size_t kInPlaceBytes = NetworkLink::kLargeBytes;
+
 class PeerLinks final : public ControlChannel {
  public:
   // Collective on each host. `network` is null in a job on one host, and is left to the caller if this
@@ -22,6 +24,12 @@ class PeerLinks final : public ControlChannel {
   PeerLinks(const Health& health, std::unique_ptr<NetworkLinks>&& network);
 
   Link& link(int peer, Channel channel);
+  // To a rank on another host.
+  NetworkLink& network_link(int peer, Channel channel);
+  // Whether a body of that size is worth sending from, or receiving in, the caller's memory.
+  bool is_large_and_remote(int peer, size_t bytes) const {
+    return bytes >= kInPlaceBytes && !roster_.is_local(peer);
+  }
   // What a message can hold behind its CallId.
   size_t payload_bytes(int peer) const;
 

@@ -98,6 +98,7 @@ static void set_environment(JobShape& shape, int rank) {
   if (shape.hosts.empty()) return;
   ::setenv("WEFT_HOST_ID", std::to_string(shape.hosts.at(rank)).c_str(), 1);
   ::setenv("UCX_NET_DEVICES", "lo", 0);
+  if (shape.algorithm == "rail-ucx") ::setenv("WEFT_UCX_TCP", "1", 1);
   ::setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   // NCCL refuses two ranks on one GPU, unless it takes them to be on different hosts.
   ::setenv("NCCL_HOSTID", std::to_string(rank).c_str(), 1);

@@ -11,8 +11,8 @@ set_target_properties(scenario PROPERTIES WEFT_CUDART CUDA::cudart)
 weft_test(launcher_test SOURCES diagnosis_test.cc helpers.cc placement_test.cc status_test.cc streams_test.cc
                         trust_test.cc waits_test.cc USES weft_launcher)
 if(NOT WEFT_SANITIZE) # these mostly wait, for deadlines and for other launchers
-  target_sources(launcher_test PRIVATE hangs_test.cc launchers_test.cc limits_test.cc outages_test.cc run_test.cc
-                                       soak_test.cc)
+  target_sources(launcher_test PRIVATE failover_test.cc hangs_test.cc launchers_test.cc limits_test.cc
+                                       outages_test.cc run_test.cc soak_test.cc)
 endif()
 add_dependencies(launcher_test deadlock scenario stand_in_nvml survive_a_loss weft_command)
 weft_on_simulated_gpus(launcher_test *GpuHangs.*)

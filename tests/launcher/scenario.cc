@@ -181,6 +181,53 @@ void loop(Communicator& world) {
   say(fmt::format("{} finished among {}", world.rank(), comm.size()));
 }
 
+// Sums and gathers, long and short, with values that differ from place to place. It answers a ping with the
+// longest that a call has taken since the last.
+void stream(Communicator& world) {
+  std::vector<int> pattern(1 << 19);
+  std::iota(pattern.begin(), pattern.end(), 0);
+  std::vector<int> data(pattern.size());
+  std::vector<int> right(pattern.size());
+  std::vector<int> all(pattern.size() * world.size());
+  double longest = 0;
+  const auto timed = [&](const auto& call) {
+    const double start = now();
+    call();
+    longest = std::max(longest, now() - start);
+  };
+  for (uintmax_t step = 0, answered = 0;; ++step) {
+    const size_t count = pattern.size() >> (step % 3 * 5);
+    const auto fill = [&](std::vector<int>& values, int rank) {
+      std::ranges::rotate_copy(pattern, pattern.begin() + (step + rank) % 1000, values.begin());
+    };
+    fill(data, world.rank());
+    timed([&] {
+      weft::check(weft_all_gather(world.get(), data.data(), all.data(), count, WEFT_INT32, WEFT_HOST));
+    });
+    timed([&] { world.all_reduce(std::span(data.data(), count)); });
+    int* const sums = data.data();
+    bool is_right = true;
+    for (int rank = 0; rank < world.size(); ++rank) {
+      fill(right, rank);
+      is_right &= std::equal(right.data(), right.data() + count, &all[rank * count]);
+      const int* const part = right.data();
+      for (size_t at = 0; at < count; ++at) sums[at] -= part[at];
+    }
+    if (!is_right || sums[0] != 0 || !std::equal(sums, sums + count - 1, sums + 1)) {
+      say("wrong sum");
+      std::exit(kWrongSum);
+    }
+    if (step == 0) say("running");
+    if (std::filesystem::file_size(arguments["ping"]) > answered) {
+      ++answered;
+      say(fmt::format("longest {:.3f}", std::exchange(longest, 0)));
+    }
+    bool ends = false;
+    timed([&] { ends = is_told_to_end(world); });
+    if (ends) return;
+  }
+}
+
 void grid(Communicator& world) {
   const int row = world.rank() / 4;
   const int column = world.rank() % 4;
@@ -239,8 +286,8 @@ int main(int argc, char** argv) try {
   if (name == "sums") return sums(), 0;
   if (name == "has-gpu") return weft::testing::has_gpu() ? 0 : kNoGpu;
   const std::map<std::string, void (*)(Communicator&)> scenarios{
-      {"loop", loop},     {"grid", grid},    {"abort", abort_both}, {"ring", ring_of_receives},
-      {"posted", posted}, {"splits", splits}};
+      {"loop", loop},     {"grid", grid},     {"abort", abort_both}, {"ring", ring_of_receives},
+      {"posted", posted}, {"splits", splits}, {"stream", stream}};
   const char* const given = std::getenv("WEFT_RANK");
   int rank = given ? std::stoi(given) : -1;
   if (arguments.contains("init_us") && rank == number("victim", -1)) signal_in(number("init_us", 0), SIGKILL);

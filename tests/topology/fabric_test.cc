@@ -150,7 +150,7 @@ class SoftRoce : public ::testing::Test {
 
 TEST_F(SoftRoce, ThePortIsAsVerbsReportsIt) {
   const Topology topology(discover_host());
-  const Affinity affinity = affinity_of_cpus(topology.type(0), {0}, 0);
+  const Affinity affinity = affinity_of_nic(topology.type(0), topology.type(0).rails.at(0));
   EXPECT_EQ(affinity.ucx_device, "rxe0:1");
   EXPECT_EQ(affinity.port.interface, "veth0");
   EXPECT_EQ(affinity.port.network, Network::ethernet);
@@ -188,7 +188,8 @@ TEST_F(SoftRoce, ADeviceThatCannotBeOpenedCostsOnlyRdma) {
   const Topology topology(discover_host());
   shell("mv /dev/hidden /dev/infiniband");
   EXPECT_THAT(topology.inventory().notes, Contains(HasSubstr("RDMA device rxe0 is unusable")));
-  EXPECT_THAT(affinity_of_cpus(topology.type(0), {0}, 0).ucx_device, ::testing::StartsWith("veth"));
+  EXPECT_THAT(affinity_of_nic(topology.type(0), topology.type(0).rails.at(0)).ucx_device,
+              ::testing::StartsWith("veth"));
 }
 
 // With forwarding on, the machine announces itself as a router, and hears that across its own veth pair.

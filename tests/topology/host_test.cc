@@ -80,8 +80,11 @@ TEST_F(FakeHost, WithoutGpusNicsArePlacedByTheirNumaNodes) {
   const Topology topology(discover_host(GpuScope::none, root.path()));
   EXPECT_EQ(topology.summary(), (Summary{.hosts = 1, .nics = 2}));
   EXPECT_TRUE(topology.hardware(0).bridges.empty());
-  EXPECT_EQ(affinity_of_cpus(topology.type(0), {0}, 0).port.device, "mlx5_1");
-  EXPECT_EQ(affinity_of_cpus(topology.type(0), {2}, 0).port.device, "mlx5_0");
+  const std::vector<CpuList> bound{{0}, {2}};
+  for (const int rank : {0, 1}) {
+    const int nic = share_of_nics(topology.type(0), bound, rank).nics.at(0);
+    EXPECT_EQ(affinity_of_nic(topology.type(0), nic).port.device, rank == 0 ? "mlx5_1" : "mlx5_0");
+  }
 }
 
 TEST_F(FakeHost, WithoutTheDriverGpusComeFromThePciTree) {
@@ -134,16 +137,26 @@ TEST_F(FakeHost, PortsBondsAndGids) {
 TEST(Affinity, NamesTheDeviceAsUcxDoes) {
   const Topology dgx = make_preset("dgx-h100");
   EXPECT_EQ(affinity_of_nic(dgx.type(0), dgx.type(0).nic_of_gpu[5].value_or(0)).ucx_device, "mlx5_9:1");
-  // Ranks bound to the second socket share its four rails; unbound ones share all eight.
-  EXPECT_EQ(affinity_of_cpus(dgx.type(0), {60, 61}, 5).ucx_device, "mlx5_9:1");
-  EXPECT_EQ(affinity_of_cpus(dgx.type(0), {60, 61}, 0).ucx_device, "mlx5_6:1");
-  EXPECT_EQ(affinity_of_cpus(dgx.type(0), {0, 60}, 1).ucx_device, "mlx5_3:1");
-  EXPECT_THAT(affinity_of_cpus(dgx.type(0), {0, 60}, 1).cpus, ElementsAre(0));
-
   Hardware plain;
-  EXPECT_EQ(affinity_of_cpus(HostType(std::make_shared<const Hardware>(plain)), {0}, 0).nic, std::nullopt);
   plain.nics = {{.name = "eth0", .rdma = false, .ports = {{.device = "eth0", .interface = "eth0"}}}};
-  EXPECT_EQ(affinity_of_cpus(HostType(std::make_shared<const Hardware>(plain)), {0}, 3).ucx_device, "eth0");
+  EXPECT_EQ(affinity_of_nic(HostType(std::make_shared<const Hardware>(plain)), 0).ucx_device, "eth0");
+}
+
+TEST(Affinity, EightRanksTakeAllEightRailsHoweverTheyAreBound) {
+  const Topology dgx = make_preset("dgx-h100");
+  const std::vector<CpuList> in_blocks{{0}, {1}, {2}, {3}, {60}, {61}, {62}, {63}};
+  const std::vector<CpuList> cyclic{{0}, {60}, {1}, {61}, {2}, {62}, {3}, {63}};
+  for (const std::vector<CpuList>& bound : {in_blocks, cyclic, std::vector<CpuList>(8, {0, 60})}) {
+    std::vector<int> taken;
+    for (int rank = 0; rank < 8; ++rank) {
+      const NicShare share = share_of_nics(dgx.type(0), bound, rank);
+      ASSERT_EQ(share.nics.size(), share.sharers);
+      taken.push_back(share.nics[share.turn]);
+      EXPECT_FALSE(cpus_in_both(bound[rank], affinity_of_nic(dgx.type(0), taken.back()).cpus).empty());
+    }
+    EXPECT_THAT(taken, ::testing::UnorderedElementsAreArray(dgx.type(0).rails));
+  }
+  EXPECT_EQ(share_of_nics(dgx.type(0), std::span(cyclic).first(2), 1).sharers, 1);
 }
 
 TEST(Affinity, RailsAreAllOnOneNetwork) {

@@ -10,6 +10,7 @@
 #include <map>
 
 #include "support/socket/local_socket.h"
+#include "support/text.h"
 #include "tests/transport/rank.h"
 
 namespace weft::testing {
@@ -25,9 +26,10 @@ struct Job {
 
   // The variables are the test's way to set what a communicator would.
   NetworkOptions options() const {
-    NetworkOptions options{.rank = rank};
-    if (const char* value = std::getenv("PEER_LOCAL_RANK")) options.local_rank = std::stoi(value);
-    if (const char* value = std::getenv("PEER_PREFERS")) options.preferred_devices = {value};
+    NetworkOptions options = options_for(kind, rank);
+    if (const char* value = std::getenv("PEER_TURN")) options.turn = std::stoi(value);
+    if (const char* value = std::getenv("PEER_SHARERS")) options.sharers = std::stoi(value);
+    if (const char* value = std::getenv("PEER_PREFERS")) options.near_devices = {value};
     if (const char* value = std::getenv("PEER_SYSTEM_ROOT")) options.system_root = value;
     if (const char* value = std::getenv("PEER_HOST_TIMEOUT"))
       options.host_timeout = Seconds(std::stod(value));
@@ -65,7 +67,6 @@ void fork_and_stay(const Job& job) {
   self.receive(0, 1, 0);
   const pid_t brief = ::fork();
   if (brief == 0) {
-    self.network->forked();
     self.network.reset();
     std::exit(0);
   }
@@ -73,7 +74,6 @@ void fork_and_stay(const Job& job) {
   if (::waitpid(brief, &status, 0) != brief || status != 0)
     fail(ErrorCode::internal, "the child ended badly");
   if (::fork() == 0) {
-    self.network->forked();
     job.board.post("child");
     while (exists(job.board.folder())) ::usleep(10'000);
     ::_exit(0);
@@ -82,18 +82,28 @@ void fork_and_stay(const Job& job) {
   stay(self);
 }
 
-// Sends 4 MiB to the next rank twice, with new links the second time, and prints what carried it.
+// Sends 4 MiB to the next rank twice, with new links the second time, and prints what carried it. The routes
+// get a moment to be found first.
 void ring(const Job& job) {
   for (const char* round : {"first", "second"}) {
     create_directory(job.board.folder() / round);
     const Board board(job.board.folder() / round);
     NetworkRank self(job.options(), board);
+    self.link((job.rank + 1) % job.size);
+    self.link((job.rank + job.size - 1) % job.size);
+    const char* const pause = std::getenv("PEER_SETTLING");
+    const Deadline settling(Seconds(pause != nullptr ? std::stod(pause) : 0.1));
+    self.await([&] { return settling.expired(); });
     for (int tag = 0; tag < 32; ++tag) {
       self.send((job.rank + 1) % job.size, Rank::kMaxBytes, tag);
       self.receive((job.rank + job.size - 1) % job.size, Rank::kMaxBytes, tag);
     }
     self.leave();
-    fmt::print("{}\n", self.network->describe());
+    std::vector<std::string> carriers;
+    for (const auto& [device, bytes] : self.network->counters().sent_by) {
+      if (bytes > kMiB) carriers.push_back(device);
+    }
+    fmt::print("{}\n", join(carriers, ", "));
   }
 }
 

@@ -94,7 +94,7 @@ TEST_P(LinkTest, AskingAgainChangesNothing) {
 TEST_P(LinkTest, RefusesEmptyAndOversizedMessages) {
   on_ranks(2, [](Rank& self) {
     EXPECT_THROW(self.link(1 - self.rank()).reserve(0), Failure);
-    EXPECT_THROW(self.link(1 - self.rank()).reserve(kMax + 1), Failure);
+    EXPECT_THROW(self.link(1 - self.rank()).reserve(NetworkLinks::kMaxMessageBytes + 1), Failure);
   });
 }
 
@@ -172,7 +172,7 @@ TEST_P(LinkTest, OutlivesAKilledPeer) {
   self->leave();
 }
 
-INSTANTIATE_TEST_SUITE_P(Links, LinkTest, ::testing::Values(WEFT_LINK_KINDS),
+INSTANTIATE_TEST_SUITE_P(Links, LinkTest, ::testing::Values("shared", WEFT_NETWORK_KINDS),
                          [](const auto& kind) { return kind.param; });
 
 }  // namespace

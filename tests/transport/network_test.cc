@@ -1,7 +1,6 @@
 // What links over the network do beyond the suite in link_test.cc: notices, ends, memory, and life in a
 // process.
 #include <gmock/gmock.h>
-#include <netinet/in.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,11 +8,9 @@
 #include <csignal>
 #include <latch>
 #include <random>
-#include <thread>
 
 #include "tests/harness/process.h"
 #include "tests/transport/rank.h"
-#include "transport/network/descriptors.h"
 
 namespace weft::testing {
 namespace {
@@ -61,9 +58,7 @@ TEST_F(NetworkTest, NoticesPassAFullLinkAndReachStrangers) {
 
 // One thread moves both ranks, in random turns, so that one ends at any step of their first contact.
 TEST_F(NetworkTest, ARankMayEndWhileAConnectionIsBeingMade) {
-  if (std::getenv("SOFT_ROCE_MACHINE") != nullptr)
-    GTEST_SKIP() << "over RDMA, each end takes seconds to show";
-  for (unsigned seed = 0; seed < 200; ++seed) {
+  for (unsigned seed = 0; seed < (std::getenv("SOFT_ROCE_MACHINE") ? 5 : 200); ++seed) {
     std::mt19937 random(seed);
     const Board fresh;
     std::array<NetworkRank, 2> ranks{{{{.rank = 0}, fresh}, {{.rank = 1}, fresh}}};
@@ -72,7 +67,6 @@ TEST_F(NetworkTest, ARankMayEndWhileAConnectionIsBeingMade) {
       NetworkRank& next = ranks[random() % 2];
       if (random() % 16 == 0) next.try_send(1 - next.rank(), kMax, 0);
       next.network->progress();
-      std::this_thread::sleep_for(std::chrono::microseconds(100));  // for UCX's thread, which accepts
     }
     NetworkRank& survivor = ranks[seed % 2];
     ranks[1 - survivor.rank()].network.reset();
@@ -88,7 +82,7 @@ TEST_F(NetworkTest, AnEndWithoutGoodbyeIsALoss) {
       const NetworkEvent end = self.await_event();
       EXPECT_EQ(end.kind, Kind::lost);
       EXPECT_EQ(end.peer, 1);
-      EXPECT_THAT(end.text, HasSubstr("connection broke"));
+      EXPECT_THAT(end.text, HasSubstr("without a goodbye"));
     } else {
       self.receive(0, 1, 0);
       self.network.reset();
@@ -98,8 +92,6 @@ TEST_F(NetworkTest, AnEndWithoutGoodbyeIsALoss) {
 
 TEST_F(NetworkTest, APeerThatDiedBeforeFirstContactIsLost) {
   NetworkRank self({.rank = 0}, board);
-  if (self.network->describe().starts_with("UCX 1.13.1: rdma"))
-    GTEST_SKIP() << "this UCX aborts when an RDMA connection times out unanswered";
   NetworkRank({.rank = 1}, board).network.reset();
   self.link(1);
   const NetworkEvent end = self.await_event();
@@ -138,8 +130,6 @@ TEST_F(NetworkTest, AStoppedPeerIsNotLostAndHoldsUpNothing) {
 }
 
 TEST_F(NetworkTest, ForkedChildrenNeitherDisturbNorHideTheirParent) {
-  if (std::getenv("SOFT_ROCE_MACHINE") != nullptr)
-    GTEST_SKIP() << "a child keeps its parent's RDMA connections alive";
   // LeakSanitizer cannot see the threads that a fork has left behind.
   Process peer(peer_command("fork-and-stay", "network", 1, 3, board), {"ASAN_OPTIONS=detect_leaks=0"});
   NetworkRank self({.rank = 0}, board);
@@ -182,6 +172,18 @@ TEST_F(NetworkTest, BuffersFollowTheTrafficAndNotThePeers) {
   });
 }
 
+TEST_F(NetworkTest, BrokenSocketsLoseAndDoubleNothing) {
+  on_ranks(2, [](NetworkRank& self) {
+    std::minstd_rand random(7);  // both ranks draw the same sizes
+    for (int tag = 0; tag < 1000; ++tag) {
+      const size_t bytes = 1 + random() % (random() % 4 == 0 ? kMax : 200);
+      self.rank() == 0 ? self.send(1, bytes, tag) : self.receive(0, bytes, tag);
+      if (tag % 50 == 25 * self.rank()) break_tcp_connections();
+    }
+    EXPECT_TRUE(self.rank() == 1 || self.network->has_rdma() || self.network->counters().resent > 0);
+  });
+}
+
 TEST_F(NetworkTest, ALowSoftLimitOfFilesIsLifted) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
@@ -214,31 +216,6 @@ TEST_F(NetworkTest, ADamagedAddressIsRefused) {
   EXPECT_THAT([&] { self.link(1); },
               ThrowsMessage<Failure>(HasSubstr("rank 1: a message from a peer is cut short")));
   EXPECT_THAT([&] { self.link(2); }, ThrowsMessage<Failure>(HasSubstr("not from this version")));
-}
-
-TEST_F(NetworkTest, StrayClientsLeaveTheJobUnaffected) {
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* const generic = reinterpret_cast<sockaddr*>(&address);
-  NetworkRank first({.rank = 0}, board);
-  if (!first.network->describe().ends_with("tcp on lo")) GTEST_SKIP() << "only TCP has a listener";
-  const std::vector<int> listeners =
-      network::sockets_listening_on(network::IpAddress::of(generic).value_or(network::IpAddress{}));
-  ASSERT_EQ(listeners.size(), 1);
-  socklen_t length = sizeof address;
-  ASSERT_EQ(::getsockname(listeners[0], generic, &length), 0);
-
-  std::vector<FileDescriptor> lingering;
-  for (const std::string_view words : {"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", "abc", ""}) {
-    for (const bool stays : {true, false}) {
-      FileDescriptor client(::socket(AF_INET, SOCK_STREAM, 0), "make a socket");
-      ASSERT_EQ(::connect(client.get(), generic, length), 0);
-      ASSERT_EQ(::write(client.get(), words.data(), words.size()), std::ssize(words));
-      if (stays) lingering.push_back(std::move(client));
-    }
-  }
-  Process peer(peer_command("send-and-leave", "network", 1, 2, board));
-  for (int tag = 0; tag < Link::kDepth; ++tag) first.receive(1, kMax, tag);
-  EXPECT_EQ(first.await_event().kind, Kind::left);
 }
 
 }  // namespace

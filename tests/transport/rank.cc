@@ -1,5 +1,6 @@
 #include "tests/transport/rank.h"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <sstream>
 #include <thread>
 
+#include "support/shared_library.h"
 #include "transport/shm/host_domain.h"
 #include "transport/shm/shared_links.h"
 
@@ -82,7 +84,7 @@ std::string Board::read(const std::string& name) const {
 
 std::unique_ptr<Rank> Rank::join(const std::string& kind, int rank, int size, const Board& board) {
   if (kind == "shared") return std::make_unique<SharedRank>(rank, size, board);
-  return std::make_unique<NetworkRank>(NetworkOptions{.rank = rank}, board);
+  return std::make_unique<NetworkRank>(options_for(kind, rank), board);
 }
 
 void Rank::await(const std::function<bool()>& condition) {
@@ -115,9 +117,11 @@ void Rank::receive(int peer, size_t bytes, int tag, int channel) {
 }
 
 NetworkRank::NetworkRank(const NetworkOptions& options, const Board& board)
-    : Rank(options.rank), network(NetworkLinks::open(options)) {
+    : Rank(options.rank),
+      network(NetworkLinks::open(options)),
+      uses_ucx_(options.ucx_tcp || network->has_rdma()) {
   board.post(std::to_string(rank()), network->address());
-  network->set_peers([&board](int peer) { return board.read(std::to_string(peer)); });
+  network->set_peers(kLinkSecret, [&board](int peer) { return board.read(std::to_string(peer)); });
 }
 
 bool NetworkRank::has_ended(int peer) {
@@ -139,6 +143,25 @@ NetworkEvent NetworkRank::await_event() {
   return std::move(event).value_or(NetworkEvent{});
 }
 
+bool NetworkRank::is_on_its_best_device(int peer) const {
+  const std::string device = network->describe(peer);
+  return !device.empty() && device.starts_with("tcp") != uses_ucx_;
+}
+
+bool NetworkRank::has_old_ucx_on_rdma() const {
+  if (!network->has_rdma()) return false;
+  const SharedLibrary ucx({"libucp.so.0"});
+  const auto version = reinterpret_cast<const char* (*)()>(ucx.find("ucp_get_version_string"));
+  return std::string_view(version()).starts_with("1.13");
+}
+
+NetworkOptions options_for(const std::string& kind, int rank) {
+  return {.rank = rank,
+          .host = fmt::format("host{}", rank),
+          .ucx_tcp = kind == "ucx",
+          .threads = kind == "threads" ? 3 : 1};
+}
+
 void NetworkRank::pause() { network->wait(5ms); }
 
 std::string NetworkRank::unread_news() {
@@ -154,6 +177,18 @@ void in_threads(int size, const std::function<void(int)>& body) {
   threads.reserve(size);
   for (int rank = 0; rank < size; ++rank) threads.push_back(std::async(std::launch::async, body, rank));
   for (std::future<void>& thread : threads) thread.get();
+}
+
+int break_tcp_connections() {
+  int broken = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const int fd = std::stoi(entry.path().filename());
+    sockaddr_storage peer{};
+    socklen_t length = sizeof peer;
+    if (::getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &length) == 0 && peer.ss_family == AF_INET)
+      broken += static_cast<int>(::shutdown(fd, SHUT_RDWR) == 0);
+  }
+  return broken;
 }
 
 void stay_on_loopback() { ::setenv("UCX_NET_DEVICES", "lo", /*replace=*/0); }

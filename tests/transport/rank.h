@@ -33,9 +33,10 @@ class Board {
 // One rank's links, of either kind. Its waits throw when they have lasted too long to be anything but a hang.
 class Rank {
  public:
-  static constexpr size_t kMaxBytes = NetworkLinks::kMaxMessageBytes;
+  // The largest message on all but the fastest networks.
+  static constexpr size_t kMaxBytes = 128 * kKiB + 32;
 
-  // `kind` is "shared" or "network". Collective.
+  // `kind` is "shared", or one for options_for(). Collective.
   static std::unique_ptr<Rank> join(const std::string& kind, int rank, int size, const Board& board);
 
   explicit Rank(int rank) : rank_(rank) {}
@@ -73,16 +74,29 @@ class NetworkRank final : public Rank {
   void drain() override;
   void leave() override;
   NetworkEvent await_event();
+  // Sockets carry the first messages, while UCX connects.
+  bool is_on_its_best_device(int peer) const;
+  bool has_old_ucx_on_rdma() const;
 
   std::unique_ptr<NetworkLinks> network;
 
  private:
   void pause() override;
   std::string unread_news() override;
+
+  bool uses_ucx_;
 };
+
+inline constexpr std::string_view kLinkSecret = "the test's secret";
+
+// "network" has the defaults, "threads" helps the sockets with threads, and "ucx" asks for UCX's own TCP.
+NetworkOptions options_for(const std::string& kind, int rank);
 
 // Runs `body(rank)` in `size` threads, and rethrows the first exception.
 void in_threads(int size, const std::function<void(int)>& body);
+
+// Of this process. Returns how many there were.
+int break_tcp_connections();
 
 // Keeps a test's listeners on loopback, unless the one who runs it has named a device.
 void stay_on_loopback();

@@ -10,6 +10,7 @@
 namespace weft::testing {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::Each;
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
@@ -30,8 +31,7 @@ std::vector<std::string> run_job(const Cluster& cluster, int size, std::vector<s
   for (Process& rank : ranks) {
     const Outcome outcome = rank.wait();
     EXPECT_EQ(outcome.status, 0);
-    EXPECT_EQ(outcome.err, "");
-    printed.push_back(outcome.out);
+    printed.push_back(outcome.err + outcome.out);
   }
   return printed;
 }
@@ -47,7 +47,7 @@ void add_dead_end(const Cluster& cluster, int host, const std::string& name, con
 TEST(Routes, BytesCrossTheWireThoughHostsShareAKernel) {
   const Cluster cluster({.hosts = 3});
   SKIP_WITHOUT(cluster);
-  EXPECT_THAT(run_job(cluster, 3, {"UCX_TLS=sm,self,tcp"}), Each(EndsWith(": tcp on rail0\n")));
+  EXPECT_THAT(run_job(cluster, 3, {"UCX_TLS=sm,self,tcp"}), Each("tcp on rail0\ntcp on rail0\n"));
   for (int host = 0; host < 3; ++host) {
     EXPECT_GT(cluster.traffic(host).sent, kRingBytes);
     EXPECT_GT(cluster.traffic(host).received, kRingBytes);
@@ -63,27 +63,34 @@ TEST(Routes, DeadEndsAndTwinBridgesArePassedOver) {
     add_dead_end(cluster, host, "a-twin", "172.17.0.1/16");
     cluster.configure(host, fmt::format("ip route add default via 10.2.{}.254", host));
   }
-  EXPECT_THAT(run_job(cluster, 3), Each(EndsWith(": tcp on rail0\n")));
-  EXPECT_THAT(run_job(cluster, 3, {"PEER_PREFERS=a-shared"}), Each(EndsWith(": tcp on rail0\n")));
+  EXPECT_THAT(run_job(cluster, 3), Each(EndsWith("\ntcp on rail0\n")));
+  EXPECT_THAT(run_job(cluster, 3, {"PEER_PREFERS=a-shared"}), Each(EndsWith("\ntcp on rail0\n")));
 }
 
-TEST(Routes, RanksSpreadOverTheRailsThatWork) {
+TEST(Routes, ARankStripesOverTheRailsThatAreItsOwn) {
   const Cluster cluster({.rails = 3});
   SKIP_WITHOUT(cluster);
-  cluster.cut("host1:rail0");
-  EXPECT_THAT(run_job(cluster, 2, {"PEER_LOCAL_RANK=0"}), Each(EndsWith(": tcp on rail1\n")));
-  EXPECT_GT(cluster.traffic(0, 1).sent, kRingBytes);
-  EXPECT_LT(cluster.traffic(0, 2).sent, kChatter);
-  EXPECT_THAT(run_job(cluster, 2, {"PEER_LOCAL_RANK=1"}), Each(EndsWith(": tcp on rail2\n")));
-  EXPECT_GT(cluster.traffic(0, 2).sent, kRingBytes);
+  EXPECT_THAT(run_job(cluster, 2, {"PEER_SHARERS=3", "PEER_TURN=1"}), Each("tcp on rail1\ntcp on rail1\n"));
+  EXPECT_LT(cluster.traffic(0, 0).sent + cluster.traffic(0, 2).sent, kChatter);
+  EXPECT_THAT(run_job(cluster, 2, {"PEER_SHARERS=2"}), Each(EndsWith("\ntcp on rail0, tcp on rail2\n")));
+  EXPECT_THAT(run_job(cluster, 2), Each(EndsWith("\ntcp on rail0, tcp on rail1, tcp on rail2\n")));
+}
+
+TEST(Routes, ARankWhoseRailIsDeadTakesAnotherAndSaysSo) {
+  const Cluster cluster({.rails = 3});
+  SKIP_WITHOUT(cluster);
+  cluster.cut("host1:rail1");
+  EXPECT_THAT(run_job(cluster, 2, {"PEER_SHARERS=3", "PEER_TURN=1", "PEER_SETTLING=2"}),
+              Each(AllOf(HasSubstr("(rail1, 10.77.1."), HasSubstr("does not work: no answer"),
+                         EndsWith("\ntcp on rail2\n"))));
 }
 
 TEST(Routes, TheNearestDeviceComesFirstAndTheUsersBeforeThat) {
   const Cluster cluster({.rails = 3});
   SKIP_WITHOUT(cluster);
-  EXPECT_THAT(run_job(cluster, 2, {"PEER_PREFERS=rail1"}), Each(EndsWith(": tcp on rail1\n")));
+  EXPECT_THAT(run_job(cluster, 2, {"PEER_PREFERS=rail1"}), Each(EndsWith("\ntcp on rail1\n")));
   EXPECT_THAT(run_job(cluster, 2, {"PEER_PREFERS=rail1", "UCX_NET_DEVICES=rail2"}),
-              Each(EndsWith(": tcp on rail2\n")));
+              Each(EndsWith("\ntcp on rail2\n")));
   EXPECT_LT(cluster.traffic(0, 0).sent, kChatter);
 }
 
@@ -92,8 +99,10 @@ TEST(Routes, EachDirectionMayTakeItsOwnRail) {
   SKIP_WITHOUT(cluster);
   const Board board;
   Process second(cluster.on(1, peer_command("ring", "network", 1, 2, board)),
-                 {"UCX_NET_DEVICES=all", "PEER_LOCAL_RANK=1"});
-  EXPECT_EQ(run(cluster.on(0, peer_command("ring", "network", 0, 2, board)), {"UCX_NET_DEVICES=all"}).status,
+                 {"UCX_NET_DEVICES=all", "PEER_SHARERS=2", "PEER_TURN=1"});
+  EXPECT_EQ(run(cluster.on(0, peer_command("ring", "network", 0, 2, board)),
+                {"UCX_NET_DEVICES=all", "PEER_SHARERS=2"})
+                .status,
             0);
   EXPECT_EQ(second.wait().status, 0);
   EXPECT_GT(cluster.traffic(0, 0).sent, kRingBytes);
@@ -107,7 +116,33 @@ TEST(Routes, HostsWithOnlyIpv6Connect) {
   for (int host = 0; host < 2; ++host)
     cluster.configure(
         host, fmt::format("ip -4 address flush rail0; ip address add fd77::{}/64 dev rail0 nodad", host + 1));
-  EXPECT_THAT(run_job(cluster, 2), Each(EndsWith(": tcp on rail0\n")));
+  EXPECT_THAT(run_job(cluster, 2), Each(EndsWith("\ntcp on rail0\n")));
+}
+
+// Each script runs on both hosts, with $n 1 or 2.
+TEST(Routes, HostsThatCanReachEachOtherInAnyWayConnect) {
+  const std::map<std::string, std::string> cases{
+      {"a second address", "ip address add 10.$n.0.1/24 dev rail0; ip address add 10.9.0.$n/24 dev rail0"},
+      {"an alias",
+       "ip address add 10.$n.0.1/24 dev rail0; ip address add 10.9.0.$n/24 dev rail0 label rail0:1"},
+      {"IPv4 on one side only",
+       "ip address add fd09::$n/64 dev rail0 nodad; [ $n = 2 ] || ip address add 10.9.0.1/24 dev rail0"},
+      {"IPv4 that leads nowhere",
+       "ip address add fd09::$n/64 dev rail0 nodad; ip address add 10.9.0.$n/24 dev rail0;"
+       "ip route add blackhole 10.9.0.$((3 - n))"},
+      {"many interfaces",
+       "ip address add 10.9.0.$n/24 dev rail0; for i in $(seq 20); do "
+       "ip link add c$i up type veth peer name p$i; ip link set p$i up; "
+       "ip address add 172.20.$i.$n/32 dev c$i; done"},
+      {"no loopback", "ip address add 10.9.0.$n/24 dev rail0; ip link set lo down"}};
+  for (const auto& [name, script] : cases) {
+    if (script.find("fd09") != std::string::npos && !std::filesystem::exists("/proc/sys/net/ipv6")) continue;
+    const Cluster cluster({});
+    SKIP_WITHOUT(cluster);
+    for (int host = 0; host < 2; ++host)
+      cluster.configure(host, fmt::format("n={}; ip -4 address flush rail0; {}", host + 1, script));
+    EXPECT_THAT(run_job(cluster, 2), Each("tcp on rail0\ntcp on rail0\n")) << name;
+  }
 }
 
 TEST(Routes, APeerWithNoWayToItIsReported) {
@@ -115,7 +150,8 @@ TEST(Routes, APeerWithNoWayToItIsReported) {
   SKIP_WITHOUT(cluster);
   cluster.configure(1, "ip -4 address flush rail0; ip address add 10.99.0.1/24 dev rail0");
   EXPECT_THAT(run_job(cluster, 2, {}, "report-end"),
-              Each(HasSubstr("none of its addresses can be reached from lo, rail0")));
+              Each(AllOf(HasSubstr("none of its addresses (10."), HasSubstr("10.99.0.1 on rail0"),
+                         HasSubstr("10.77.0.1 on rail0"))));
 }
 
 // What rank 0 reports once the other host is cut off while their connection is idle, and how long that took.
@@ -138,7 +174,7 @@ TEST(Routes, AVanishedHostIsGivenUpAfterTheHostTimeoutAndNoSooner) {
   const Cluster cluster({});
   SKIP_WITHOUT(cluster);
   const auto [report, waited] = after_a_cut(cluster, {"PEER_HOST_TIMEOUT=10"});
-  EXPECT_THAT(report, HasSubstr("the connection broke (rail0: "));
+  EXPECT_THAT(report, HasSubstr("the connection broke (from rail0 to rail0, 10.77.0.2: "));
   EXPECT_GE(waited.count(), 10);
 }
 
@@ -159,7 +195,7 @@ TEST(Routes, FirstContactOutlastsALinkThatIsDown) {
     std::this_thread::sleep_for(Seconds(5));
     cluster.mend("host1");
   });
-  EXPECT_THAT(run_job(cluster, 2), Each(EndsWith(": tcp on rail0\n")));
+  EXPECT_THAT(run_job(cluster, 2), Each(EndsWith("\ntcp on rail0\n")));
 }
 
 }  // namespace

@@ -29,14 +29,14 @@ class SoftRoceLinks : public ::testing::Test {
 TEST_F(SoftRoceLinks, RdmaIsPreferredAndLeavesTheAllocatorAlone) {
   const Process second(peer_command("ring", "network", 1, 2, board));
   const Outcome outcome = run(peer_command("print-changes", "network", 0, 2, board));
-  EXPECT_THAT(outcome.out, AllOf(EndsWith(": rdma on rxe0:1\n"), Not(HasSubstr("changed"))));
+  EXPECT_THAT(outcome.out, AllOf(EndsWith("rdma on rxe0:1\n"), Not(HasSubstr("changed"))));
   EXPECT_EQ(outcome.err, "");
 }
 
 TEST_F(SoftRoceLinks, APeerWithoutRdmaIsReachedByTcpWithOneWarning) {
   const Process second(peer_command("ring", "network", 1, 2, board), {"UCX_TLS=tcp"});
   const Outcome outcome = run(peer_command("ring", "network", 0, 2, board));
-  EXPECT_THAT(outcome.out, EndsWith(": tcp on lo\n"));
+  EXPECT_THAT(outcome.out, EndsWith("tcp on lo\n"));
   EXPECT_EQ(outcome.err,
             "weft: warning: using TCP, which is slower, from rank 0 to rank 1: that rank has no usable RDMA "
             "device\n");
@@ -48,7 +48,7 @@ TEST_F(SoftRoceLinks, ASilentDeviceIsAFallToTcpWithItsReason) {
   const Outcome outcome = run(peer_command("ring", "network", 0, 2, board), deaf);
   EXPECT_EQ(outcome.status, 0);
   if (!outcome.out.starts_with("UCX 1.13")) GTEST_SKIP() << "that setting silences only an old UCX";
-  EXPECT_THAT(outcome.out, EndsWith(": tcp on lo\n"));
+  EXPECT_THAT(outcome.out, EndsWith("tcp on lo\n"));
   EXPECT_THAT(outcome.err,
               "weft: warning: using TCP, which is slower, from rank 0 to rank 1: rxe0:1: no answer\n");
 }
@@ -58,7 +58,7 @@ TEST_F(SoftRoceLinks, TooLittleLockableMemoryIsAFallToTcpWithItsReason) {
   std::vector<std::string> command = peer_command("ring", "network", 0, 2, board);
   command.insert(command.begin(), {"prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"});
   const Outcome outcome = run(command);
-  EXPECT_THAT(outcome.out, EndsWith(": tcp on lo\n"));
+  EXPECT_THAT(outcome.out, EndsWith("tcp on lo\n"));
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("using TCP"), HasSubstr("ulimit -l")));
   EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 1) << outcome.err;
 }
@@ -69,25 +69,12 @@ void expect_no_event(NetworkRank& self, Seconds duration) {
   EXPECT_FALSE(self.network->next_event());
 }
 
-// Returns how many there were.
-int break_tcp_connections() {
-  int broken = 0;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    const int fd = std::stoi(entry.path().filename());
-    sockaddr_storage peer{};
-    socklen_t length = sizeof peer;
-    if (::getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &length) == 0 && peer.ss_family == AF_INET)
-      broken += static_cast<int>(::shutdown(fd, SHUT_RDWR) == 0);
-  }
-  return broken;
-}
-
 TEST_F(SoftRoceLinks, ADeathShowsOnTheIdleSocketBeforeRdmaTimesOut) {
   Process peer(peer_command("send-and-stay", "network", 1, 2, board));
   NetworkRank self({.rank = 0}, board);
   for (int tag = 0; tag < Link::kDepth; ++tag) self.receive(1, Rank::kMaxBytes, tag);
   expect_no_event(self, Seconds(2));  // the socket connects meanwhile
-  EXPECT_THAT(self.network->describe(), EndsWith(": rdma on rxe0:1"));
+  EXPECT_THAT(self.network->describe(1), EndsWith("rdma on rxe0:1"));
   ::kill(peer.pid(), SIGKILL);
   EXPECT_THAT(self.await_event().text, HasSubstr("the connection broke (lo: "));
 }

@@ -1,6 +1,7 @@
 #include "tools/check/job.h"
 
 #include "support/codec.h"
+#include "support/random.h"
 #include "support/text.h"
 #include "tools/check/find_layout.h"
 #include "tools/topo/live.h"
@@ -40,9 +41,9 @@ struct Introduction {
 // Off RDMA, which is under test, unless the user's settings leave nothing else.
 std::unique_ptr<NetworkLinks> open_control(int rank) {
   try {
-    return NetworkLinks::open({.rank = rank, .allow_rdma = false});
+    return NetworkLinks::open({.rank = rank, .host = this_host_name(), .allow_rdma = false});
   } catch (const Failure&) {
-    return NetworkLinks::open({.rank = rank});
+    return NetworkLinks::open({.rank = rank, .host = this_host_name()});
   }
 }
 
@@ -125,9 +126,11 @@ void Job::open_links(const std::string& duties) {
   std::unique_ptr<NetworkLinks> control = bootstrap_.size() > 1 ? open_control(rank) : nullptr;
   Addresses mine{{{kControl, {control ? control->address() : ""}}}};
   const auto all = std::make_shared<std::vector<std::string>>();
+  const std::string secret =
+      from_rank_zero(bootstrap_, [] { return random_text(2); }).value_or("") + process_settings().token;
   const auto introduce = [&](NetworkLinks& links, int rail, size_t stream) {
     links.set_peers(
-        [=](int peer) { return decoded<Addresses>(all->at(peer)).of_streams.at(rail).at(stream); });
+        secret, [=](int peer) { return decoded<Addresses>(all->at(peer)).of_streams.at(rail).at(stream); });
   };
   if (control) introduce(*control, kControl, 0);
   for (const Duty& duty : decoded<std::vector<Duty>>(duties)) {
@@ -135,7 +138,11 @@ void Job::open_links(const std::string& duties) {
     std::vector<std::string> addresses;
     try {
       while (std::ssize(addresses) < duty.streams) {
-        std::unique_ptr<NetworkLinks> links = NetworkLinks::open({.rank = rank, .only_device = duty.device});
+        // A checksum would hide the damage that the probes look for.
+        std::unique_ptr<NetworkLinks> links = NetworkLinks::open({.rank = rank,
+                                                                  .host = this_host_name(),
+                                                                  .only_device = duty.device,
+                                                                  .checksums = Checksums::off});
         introduce(*links, duty.rail, addresses.size());
         addresses.push_back(links->address());
         worker_.add_wire(duty.rail, Wire(std::move(links), duty.rdma ? kRdmaPatience : kTcpPatience));

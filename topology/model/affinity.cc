@@ -42,16 +42,22 @@ Affinity affinity_of_nic(const HostType& type, int nic) {
   return through(*type.hardware, nic, type.hardware->cpus_near(type.hardware->nic_device(nic)));
 }
 
-Affinity affinity_of_cpus(const HostType& type, const CpuList& bound, int index) {
+NicShare share_of_nics(const HostType& type, std::span<const CpuList> bound, int rank) {
   const Hardware& hardware = *type.hardware;
-  const auto near = [&](int nic) {
-    return cpus_in_both(bound, hardware.cpus_near(hardware.nic_device(nic)));
+  const auto nics_near = [&](const CpuList& cpus) {
+    std::vector<int> near = type.rails;
+    std::erase_if(near, [&](int nic) {
+      return cpus_in_both(cpus, hardware.cpus_near(hardware.nic_device(nic))).empty();
+    });
+    return near.empty() ? type.rails : near;
   };
-  std::vector<int> rails = type.rails;
-  std::erase_if(rails, [&](int nic) { return !hardware.known_nics()[nic].is_usable() || near(nic).empty(); });
-  if (rails.empty()) return through(hardware, type.nic_of_cpu_rank(index), bound);
-  const int nic = rails[index % rails.size()];
-  return through(hardware, nic, near(nic));
+  NicShare share{nics_near(bound[rank]), 0, 0};
+  for (int other = 0; other < std::ssize(bound); ++other) {
+    if (nics_near(bound[other]) != share.nics) continue;
+    ++share.sharers;
+    share.turn += other < rank;
+  }
+  return share;
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 // What a rank should use of its host.
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -25,8 +26,15 @@ struct Affinity {
 };
 
 Affinity affinity_of_nic(const HostType& type, int nic);
-// For the index-th of a host's ranks: the rails on the NUMA nodes of its `bound` CPUs in
-// turn or, if there is none, all rails.
-Affinity affinity_of_cpus(const HostType& type, const CpuList& bound, int index);
+
+// The NICs that a rank may send through, and the other ranks of its host that have the same.
+struct NicShare {
+  std::vector<int> nics;
+  int turn = 0;  // among those ranks
+  int sharers = 1;
+};
+// The rails on the NUMA nodes of the CPUs that the rank is bound to or, if there is none, all rails. `bound`
+// has an entry for each rank of the host.
+NicShare share_of_nics(const HostType& type, std::span<const CpuList> bound, int rank);
 
 }  // namespace weft

@@ -139,11 +139,4 @@ std::optional<int> HostType::rail_of_nic(int nic) const {
   return static_cast<int>(found - rails.begin());
 }
 
-std::optional<int> HostType::nic_of_cpu_rank(int index) const {
-  std::vector<int> usable = rails;
-  std::erase_if(usable, [&](int nic) { return !hardware->known_nics()[nic].is_usable(); });
-  if (usable.empty()) return std::nullopt;
-  return usable[index % usable.size()];
-}
-
 }  // namespace weft

@@ -24,8 +24,6 @@ struct HostType {
   std::vector<std::optional<int>> nic_of_gpu;
 
   std::optional<int> rail_of_nic(int nic) const;
-  // The NIC for the index-th of a host's ranks that have no GPU: the usable rails in turn.
-  std::optional<int> nic_of_cpu_rank(int index) const;
 };
 
 }  // namespace weft

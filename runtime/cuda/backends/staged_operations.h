@@ -33,6 +33,7 @@ class StagedCall final : public Operation {
 
   Progress advance() override;
   void examine(Deadline& stall) override;
+  void abandon() noexcept override { runner_.abandon(); }
 
  private:
   bool start_chunk();

@@ -159,7 +159,7 @@ TEST(Check, AStreamCountsTheBytesThatArriveWrong) {
     GTEST_SKIP() << failure.what();
   }
   const std::array addresses{links[0]->address(), links[1]->address()};
-  for (const auto& one : links) one->set_peers([&](int rank) { return addresses[rank]; });
+  for (const auto& one : links) one->set_peers("secret", [&](int rank) { return addresses[rank]; });
   // Ahead of the sender's data goes a message of this round, whose 64 bytes are not the pattern.
   Link& data = links[0]->link(1, 1);
   const std::array<uint32_t, 18> spoiled{7, 3};

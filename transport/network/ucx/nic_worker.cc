@@ -1,40 +1,106 @@
 #include "transport/network/ucx/nic_worker.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
-#include <mutex>
 
-#include "transport/network/descriptors.h"
-#include "transport/network/locked_memory.h"
+#include "support/signals_blocked.h"
+#include "transport/network/messages/crc32c.h"
+#include "transport/network/ucx/locked_memory.h"
 
 namespace weft::network {
 namespace {
 
 constexpr unsigned kHandlerId = 0;
-
-bool can_close(const NicWorker::Endpoint& endpoint) {
-  return endpoint.has_answered || !endpoint.failure.empty() || endpoint.nic.device().medium != Medium::rdma ||
-         endpoint.nic.ucx().can_give_up_connecting();
-}
+constexpr Seconds kUcxConnectLimit{5};
+constexpr Seconds kCancelLimit{0.2};
 
 }  // namespace
 
-NicWorker::NicWorker(Device device, MessagePool& pool)
-    : device_(std::move(device)), pool_(pool), context_(UcxContext::of(device_)) {
-  // One at a time, so that the listener that appears is this worker's.
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  if (device_.medium == Medium::rdma) require_lockable_memory();
-  const std::vector<int> before = sockets_listening_on(device_.address);
-  create_worker();
-  std::ranges::set_difference(sockets_listening_on(device_.address), before, std::back_inserter(listeners_));
+class NicWorker::Endpoint final : public UcxPath {
+ public:
+  Endpoint(NicWorker& nic, uint64_t path_id, PathOwner& path_owner) : UcxPath(path_id), nic_(nic) {
+    owner = &path_owner;
+    is_ucx = true;
+    state = State::greeting;
+    nic.paths_.try_emplace(id, this);
+  }
+  ~Endpoint() override {
+    if (!is_broken()) nic_.release(*this);
+  }
+
+  std::string worker_address() const override { return nic_.worker_->address(); }
+
+  void connect(const std::string& worker) override {
+    const auto on_error = [](void* argument, ucp_ep_h failed, ucs_status_t status) noexcept {
+      for (const auto& [path_id, path] : static_cast<NicWorker*>(argument)->paths_) {
+        if (path->handle == failed) path->note_failure(status);
+      }
+    };
+    const UcxLog log;
+    if (const ucs_status_t status = nic_.worker_->connect(worker, {on_error, &nic_}, handle);
+        status != UCS_OK) {
+      handle = nullptr;
+      return close({log.lines.empty() ? nic_.ucx_.ucs_status_string(status) : log.lines.front()});
+    }
+    state = was_heard ? State::up : State::connecting;
+    first_message_.emplace(kUcxConnectLimit);
+    owner->unsettle();
+    send(nic_.pool_.take(MessageKind::ping), 0);
+  }
+
+  void send(MessageRef message, uint32_t confirmed) override {
+    if (handle != nullptr && !failure) nic_.send(*this, std::move(message), confirmed);
+  }
+
+  bool is_sending(uint32_t sequence) const override {
+    return failure || (requests > 0 && std::ranges::any_of(nic_.requests_, [&](const Request& request) {
+                         const Header& header = request.envelope.header;
+                         return request.path == this && request.is_send && header.is_numbered() &&
+                                !is_after(header.sequence, sequence);
+                       }));
+  }
+
+  void close(Fault why) override {
+    if (is_broken()) return;
+    state = State::broken;
+    fault = std::move(why);
+    nic_.release(*this);
+    owner->unsettle();
+  }
+
+  void check() override {
+    if (state == State::connecting && first_message_ && first_message_->expired()) close({"no answer"});
+  }
+
+  // From a callback, where it cannot be closed.
+  void note_failure(Fault why) {
+    if (!failure) failure = std::move(why);
+    nic_.has_failed_paths_ = true;
+  }
+  void note_failure(ucs_status_t status) { note_failure({nic_.ucx_.ucs_status_string(status)}); }
+
+  ucp_ep_h handle = nullptr;
+  bool was_heard = false;
+  int requests = 0;
+  std::optional<Fault> failure;
+
+ private:
+  NicWorker& nic_;
+  std::optional<Deadline> first_message_;
+};
+
+NicWorker::NicWorker(const UcxPort& port, const NetworkOptions& options, MessagePool& pool)
+    : port_(port),
+      has_checksums_(options.checksums >= (port.is_rdma ? Checksums::all : Checksums::tcp)),
+      pool_(pool),
+      context_(context_of(port, options)) {
+  if (port.is_rdma) require_lockable_memory();
+  start();
 }
 
-void NicWorker::create_worker() {
-  worker_ = std::make_unique<Worker>(context_.handle);
-  auto* const worker = worker_->get();
+void NicWorker::start() {
+  const SignalsBlocked blocked;  // UCX starts a thread
+  worker_ = std::make_unique<Worker>(context_);
   const UcxLog log;
   const ucp_am_handler_param_t handler{
       .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
@@ -43,172 +109,213 @@ void NicWorker::create_worker() {
       .flags = UCP_AM_FLAG_WHOLE_MSG,
       .cb = on_message,
       .arg = this};
-  log.check(ucx_.ucp_worker_set_am_recv_handler(worker, &handler), "set UCX's message handler");
-  log.check(ucx_.ucp_worker_get_efd(worker, &fd_), "get UCX's event descriptor");
+  log.check(ucx_.ucp_worker_set_am_recv_handler(worker_->get(), &handler), "set UCX's message handler");
+  if (has_events()) log.check(ucx_.ucp_worker_get_efd(worker_->get(), &fd_), "get UCX's event descriptor");
 }
 
 NicWorker::~NicWorker() {
   const UcxLog unheard;  // of the messages that are dropped here
-  std::vector<ucp_ep_h> closable;
-  for (const Endpoint& endpoint : endpoints_) {
-    if (endpoint.handle != nullptr && can_close(endpoint)) closable.push_back(endpoint.handle);
-  }
-  worker_->close_at_once(closable);
   // A leak is better than an abort. Without progress(), the worker calls none of our callbacks.
-  if (!std::ranges::all_of(endpoints_, can_close)) worker_->leak();
+  if (has_unclosed_endpoints_ && worker_) worker_->leak();
   worker_.reset();
 }
 
-void NicWorker::close_sockets() const {
-  for (const int socket : sockets_watched_by(fd_)) ::close(socket);
-  for (const int socket : listeners_) ::close(socket);
+std::unique_ptr<UcxPath> NicWorker::make_path(uint64_t id, PathOwner& owner) {
+  if (!worker_) start();
+  return std::make_unique<Endpoint>(*this, id, owner);
 }
 
-NicWorker::Endpoint& NicWorker::connect(int peer, const std::string& address) {
-  Endpoint& endpoint = endpoints_.emplace_back(Endpoint{*this, peer});
-  const auto on_error = [](void* argument, ucp_ep_h, ucs_status_t status) noexcept {
-    Endpoint& failed = *static_cast<Endpoint*>(argument);
-    failed.nic.mark_failed(failed, failed.nic.ucx_.ucs_status_string(status));
-  };
-  const UcxLog log;
-  const ucs_status_t status = worker_->connect(address, {on_error, &endpoint}, endpoint.handle);
-  if (status != UCS_OK) {
-    endpoint.handle = nullptr;
-    mark_failed(endpoint, log.lines.empty() ? ucx_.ucs_status_string(status) : log.lines.front());
-  } else if (device_.medium != Medium::rdma && !ucx_.can_send_while_connecting()) {
-    hold_until_connected(endpoint);
-  }
-  return endpoint;
-}
-
-// A flush ends once the socket is up, or has failed.
-void NicWorker::hold_until_connected(Endpoint& endpoint) {
-  connected_.reserve(endpoints_.size());  // the callback must not throw
-  ucp_request_param_t request{.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-                              .user_data = &endpoint};
-  request.cb.send = [](void* handle, ucs_status_t, void* argument) noexcept {
-    Endpoint& flushed = *static_cast<Endpoint*>(argument);
-    flushed.nic.connected_.push_back(&flushed);
-    flushed.nic.ucx_.ucp_request_free(handle);
-  };
-  endpoint.holds_messages = UCS_PTR_IS_PTR(ucx_.ucp_ep_flush_nbx(endpoint.handle, &request));
-}
-
-void NicWorker::send_held_messages() {
-  while (!connected_.empty()) {
-    Endpoint& endpoint = *connected_.back();
-    connected_.pop_back();
-    endpoint.holds_messages = false;
-    while (!endpoint.held.empty()) {
-      awaited_sends_ -= endpoint.held.front().is_awaited();
-      send(endpoint, endpoint.held);
+// UCX pairs the two sides' endpoints by itself, so a fetch may run on another than the one that is closed
+// here. If it writes to a caller's buffer, the whole worker has to go.
+void NicWorker::release(Endpoint& path) {
+  const UcxLog unheard;
+  std::erase_if(paths_, [&](const auto& entry) { return entry.second == &path; });
+  if (ucp_ep_h handle = std::exchange(path.handle, nullptr)) {
+    if (path.was_heard || path.failure || !port_.is_rdma || ucx_.can_give_up_connecting()) {
+      worker_->close_at_once({&handle, 1});
+    } else {
+      has_unclosed_endpoints_ = true;
     }
   }
-}
-
-void NicWorker::mark_failed(Endpoint& endpoint, std::string reason) {
-  if (!endpoint.failure.empty()) return;
-  endpoint.failure = std::move(reason);
-  troubled_peers_.push_back(endpoint.peer);
-}
-
-ucp_request_param_t NicWorker::request_for(Message& message) {
-  message.nic = this;
-  // Naming the memory's type keeps UCX from hooking CUDA's allocator to find it out.
-  ucp_request_param_t request{.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
-                                              UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-                              .user_data = &message,
-                              .memory_type = UCS_MEMORY_TYPE_HOST};
-  if (device_.medium != Medium::rdma || message.bytes < kRegisterFromBytes) return request;
-
-  if (!message.registration) {
-    message.registration =
-        register_memory(context_.handle, {message.payload.get(), message.capacity}, UCS_MEMORY_TYPE_HOST);
-  }
-  request.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-  request.memh = static_cast<ucp_mem_h>(message.registration.get());
-  return request;
-}
-
-void NicWorker::send(Endpoint& endpoint, Messages& messages) {
-  Message& message = messages.front();
-  if (!endpoint.failure.empty()) return pool_.give(message, messages);
-  if (endpoint.holds_messages) {
-    awaited_sends_ += message.is_awaited();
-    return endpoint.held.splice(endpoint.held.end(), messages, message.self);
-  }
-  ucp_request_param_t request = request_for(message);
-  // A send fails only with its endpoint, whose handler reports it.
-  request.cb.send = [](void* handle, ucs_status_t, void* argument) noexcept {
-    Message& sent = *static_cast<Message*>(argument);
-    NicWorker& nic = *static_cast<NicWorker*>(sent.nic);
-    nic.finish_send(sent);
-    nic.ucx_.ucp_request_free(handle);
+  const auto is_on_loan = [&](const Request& request) {
+    return request.path == &path && request.message->loan != nullptr;
   };
-  sending_.splice(sending_.end(), messages, message.self);
-  awaited_sends_ += message.is_awaited();
+  for (const Deadline deadline(kCancelLimit); std::ranges::any_of(requests_, is_on_loan);) {
+    deadline.expired() ? restart() : void(ucx_.ucp_worker_progress(worker_->get()));
+  }
+  for (Request& request : requests_) {
+    if (request.path != &path) continue;
+    request.path = nullptr;
+    request.message->pinned_by = nullptr;
+  }
+}
+
+// It starts again with its next path.
+void NicWorker::restart() {
+  std::vector<ucp_ep_h> handles;
+  for (const auto& [id, path] : paths_) {
+    if (path->handle != nullptr) handles.push_back(std::exchange(path->handle, nullptr));
+    path->state = Path::State::broken;
+    path->owner->unsettle();
+  }
+  paths_.clear();
+  worker_->close_at_once(handles);
+  worker_.reset();
+  while (!requests_.empty()) finish(requests_.front(), UCS_ERR_CANCELED);
+}
+
+// A caller's buffer is registered whole, so that UCX's cache keeps it as one region for later calls.
+ucp_mem_h NicWorker::registration_of(Message& message) {
+  const auto find_or_make = [&](Registrations& known, std::span<std::byte> region) {
+    auto found = std::ranges::find(known, context_, &Registrations::value_type::first);
+    if (found == known.end()) {
+      found = known.insert(found, {context_, nullptr});
+      found->second = register_memory(context_, region, UCS_MEMORY_TYPE_HOST);
+    }
+    return static_cast<ucp_mem_h>(found->second.get());
+  };
+  // An old UCX cannot always be made to let go of memory.
+  if (message.loan != nullptr && ucx_.can_give_up_connecting()) {
+    for (auto& [bytes, known] : message.loan->buffers) {
+      if (message.body < bytes.data() ||
+          message.body + message.header.body_bytes() > bytes.data() + bytes.size())
+        continue;
+      try {
+        if (auto* const registration = find_or_make(known, bytes)) return registration;
+      } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): it cannot be pinned, and is copied
+      }
+    }
+  }
+  message.repay();
+  return find_or_make(message.registrations, {message.payload.get(), message.capacity});
+}
+
+NicWorker::Request& NicWorker::begin(Endpoint& path, MessageRef message, bool is_send,
+                                     ucp_request_param_t& parameters) {
+  // Naming the memory's type keeps UCX from asking CUDA.
+  parameters.op_attr_mask |=
+      UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+  parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+  if (port_.is_rdma && message->header.body_bytes() >= MessagePool::kRegisterFromBytes) {
+    parameters.memh = registration_of(*message);
+    if (parameters.memh != nullptr) parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+  }
+  if (spare_requests_.empty()) spare_requests_.emplace_back();
+  requests_.splice(requests_.begin(), spare_requests_, spare_requests_.begin());
+  message->pinned_by = &path;
+  ++path.requests;
+  parameters.user_data = &requests_.front();
+  return requests_.front() = {this, requests_.begin(), &path, std::move(message), is_send};
+}
+
+void NicWorker::finish(Request& request, ucs_status_t status) noexcept try {
+  Endpoint* const path = request.path;
+  MessageRef message = std::move(request.message);
+  spare_requests_.splice(spare_requests_.begin(), requests_, request.self);
+  if (path == nullptr) return;
+  message->pinned_by = nullptr;
+  --path->requests;
+  if (path->is_broken() || !paths_.contains(path->id)) return;
+  if (status != UCS_OK) return path->note_failure(status);
+  if (!request.is_send) arrive(*path, std::move(message));
+} catch (...) {
+  callback_failure_ = std::current_exception();
+}
+
+void NicWorker::send(Endpoint& path, MessageRef message, uint32_t confirmed) {
+  // Only a rendezvous lets the receiver choose where the body goes.
+  ucp_request_param_t parameters{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                 .flags = message->header.is_large() ? uint32_t{UCP_AM_SEND_FLAG_RNDV} : 0U};
+  parameters.cb.send = [](void* handle, ucs_status_t status, void* argument) noexcept {
+    Request& sent = *static_cast<Request*>(argument);
+    sent.nic->ucx_.ucp_request_free(handle);
+    sent.nic->finish(sent, status);
+  };
+  Request& request = begin(path, std::move(message), true, parameters);
+  Message& sent = *request.message;
+  Envelope& envelope = request.envelope = {path.id, sent.header};
+  envelope.header.confirmed = confirmed;
+  seal(envelope.header, sent, has_checksums_);
+  std::memcpy(envelope.label.data(), sent.payload.get(), sent.header.label_bytes());
 
   const UcxLog unheard;
-  void* const result = ucx_.ucp_am_send_nbx(endpoint.handle, kHandlerId, &message.header, sizeof(Header),
-                                            message.payload.get(), message.bytes, &request);
-  if (UCS_PTR_IS_PTR(result)) return;
-  finish_send(message);
-  if (UCS_PTR_IS_ERR(result)) mark_failed(endpoint, ucx_.ucs_status_string(UCS_PTR_STATUS(result)));
-}
-
-void NicWorker::finish_send(Message& message) {
-  awaited_sends_ -= message.is_awaited();
-  pool_.give(message, sending_);
+  void* const result = ucx_.ucp_am_send_nbx(path.handle, kHandlerId, &envelope, sizeof envelope, sent.body,
+                                            sent.header.body_bytes(), &parameters);
+  if (!UCS_PTR_IS_PTR(result)) finish(request, UCS_PTR_STATUS(result));
 }
 
 ucs_status_t NicWorker::on_message(void* self, const void* header, size_t header_bytes, void* data,
                                    size_t bytes, const ucp_am_recv_param_t* param) {
   NicWorker& nic = *static_cast<NicWorker*>(self);
-  if (header_bytes != sizeof(Header) || bytes > NetworkLinks::kMaxMessageBytes) return UCS_OK;
-  const bool is_at_sender = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+  Envelope envelope{};
+  if (header_bytes != sizeof envelope) return UCS_OK;
+  std::memcpy(&envelope, header, sizeof envelope);
   try {
-    Message& message = nic.pool_.take(bytes, is_at_sender ? nic.fetching_ : nic.arrived_);
-    std::memcpy(&message.header, header, sizeof(Header));
-    if (is_at_sender) {
-      nic.fetch(message, data);
+    const auto path = nic.paths_.find(envelope.path);
+    if (path == nic.paths_.end()) return UCS_OK;
+    if (!is_intact(envelope.header) || bytes != envelope.header.body_bytes()) {
+      path->second->note_failure(Path::Fault::damaged());
+    } else if (nic.receive(envelope, data, (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0)) {
       return UCS_INPROGRESS;
     }
-    if (bytes != 0) std::memcpy(message.payload.get(), data, bytes);
   } catch (...) {
     nic.callback_failure_ = std::current_exception();
   }
   return UCS_OK;
 }
 
-void NicWorker::fetch(Message& message, void* descriptor) {
-  ucp_request_param_t request = request_for(message);
-  request.cb.recv_am = [](void* handle, ucs_status_t status, size_t, void* argument) noexcept {
-    Message& fetched = *static_cast<Message*>(argument);
-    NicWorker& nic = *static_cast<NicWorker*>(fetched.nic);
-    nic.finish_fetch(fetched, status);
-    nic.ucx_.ucp_request_free(handle);
+// True if it has begun to fetch the body.
+bool NicWorker::receive(const Envelope& envelope, void* data, bool is_at_sender) {
+  Endpoint& path = *paths_.at(envelope.path);
+  MessageRef message = path.owner->room_for(envelope.header);
+  if (!message) return false;
+  const size_t body_bytes = envelope.header.body_bytes();
+  std::memcpy(message->payload.get(), envelope.label.data(), envelope.header.label_bytes());
+  if (!is_at_sender) {
+    if (body_bytes != 0) std::memcpy(message->body, data, body_bytes);
+    arrive(path, std::move(message));
+    return false;
+  }
+  ucp_request_param_t parameters{};
+  parameters.cb.recv_am = [](void* handle, ucs_status_t status, size_t, void* argument) noexcept {
+    Request& fetched = *static_cast<Request*>(argument);
+    fetched.nic->ucx_.ucp_request_free(handle);
+    fetched.nic->finish(fetched, status);
   };
+  Request& request = begin(path, std::move(message), false, parameters);
   void* const result =
-      ucx_.ucp_am_recv_data_nbx(worker_->get(), descriptor, message.payload.get(), message.bytes, &request);
-  if (!UCS_PTR_IS_PTR(result)) finish_fetch(message, UCS_PTR_STATUS(result));
+      ucx_.ucp_am_recv_data_nbx(worker_->get(), data, request.message->body, body_bytes, &parameters);
+  if (!UCS_PTR_IS_PTR(result)) finish(request, UCS_PTR_STATUS(result));
+  return true;
 }
 
-void NicWorker::finish_fetch(Message& message, ucs_status_t status) {
-  if (status == UCS_OK) return arrived_.splice(arrived_.end(), fetching_, message.self);
-  for (Endpoint& endpoint : endpoints_) {
-    if (endpoint.peer == message.header.source) mark_failed(endpoint, ucx_.ucs_status_string(status));
-  }
-  pool_.give(message, fetching_);
+void NicWorker::arrive(Endpoint& path, MessageRef message) {
+  if (!is_intact(*message)) return path.note_failure(Path::Fault::damaged());
+  path.was_heard = true;
+  if (path.state == Path::State::connecting) path.state = Path::State::up;
+  path.arrived.push_back(std::move(message));
+  path.owner->unsettle();
 }
 
 bool NicWorker::progress() {
+  if (!worker_) return false;
   const UcxLog unheard;  // of routes that lead nowhere and peers that died, which the owner reports better
   const bool moved = ucx_.ucp_worker_progress(worker_->get()) != 0;
   if (callback_failure_) std::rethrow_exception(std::exchange(callback_failure_, nullptr));
-  send_held_messages();
+  while (std::exchange(has_failed_paths_, false)) {
+    const auto failed =
+        std::ranges::find_if(paths_, [](const auto& entry) { return entry.second->failure.has_value(); });
+    if (failed == paths_.end()) break;
+    has_failed_paths_ = true;
+    failed->second->close(failed->second->failure.value_or(Path::Fault{}));
+  }
   return moved;
 }
 
-bool NicWorker::arm() { return ucx_.ucp_worker_arm(worker_->get()) == UCS_OK; }
+bool NicWorker::arm(std::vector<pollfd>& watched) {
+  if (!worker_ || !has_events()) return true;
+  watched.push_back({.fd = fd_, .events = POLLIN});
+  return !has_failed_paths_ && ucx_.ucp_worker_arm(worker_->get()) == UCS_OK;
+}
 
 }  // namespace weft::network

@@ -1,86 +1,75 @@
-// A UCX worker on one device. UCX lets us choose the device for a peer only by giving each its own worker.
-// Its callbacks merely file what has happened, for the owner to take after progress().
+// A UCX worker on one device, with its paths. UCX lets us choose the device for a peer only by giving each
+// its own worker.
 #pragma once
 
 #include <exception>
-#include <string>
-#include <vector>
+#include <list>
+#include <unordered_map>
 
-#include "transport/network/ucx/message_pool.h"
 #include "transport/network/ucx/ucx_context.h"
+#include "transport/network/ucx/ucx_nics.h"
 #include "transport/network/ucx/worker.h"
 
 namespace weft::network {
 
 class NicWorker {
  public:
-  struct Endpoint {
-    NicWorker& nic;
-    int peer;
-    ucp_ep_h handle = nullptr;
-    bool has_answered = false;
-    std::string failure;  // empty while it works
-    bool holds_messages = false;
-    Messages held;
-    Deadline age{kLongestTimeout};
-    bool follows_a_quick_failure = false;
-  };
-
   // Throws with UCX's reason if the device cannot be used.
-  NicWorker(Device device, MessagePool& pool);
+  NicWorker(const UcxPort& port, const NetworkOptions& options, MessagePool& pool);
   NicWorker(const NicWorker&) = delete;
   NicWorker& operator=(const NicWorker&) = delete;
+  // After its paths.
   ~NicWorker();
 
-  const Ucx& ucx() const { return ucx_; }
-  const Device& device() const { return device_; }
-  std::atomic<Reputation>& reputation() const { return context_.reputation; }
-  const Worker& worker() const { return *worker_; }
-
-  // Does not block. The endpoint lasts as long as the NIC, since a peer would take its closing for death.
-  Endpoint& connect(int peer, const std::string& address);
-  // Takes the first of `messages`.
-  void send(Endpoint& endpoint, Messages& messages);
-  bool has_awaited_sends() const { return awaited_sends_ != 0; }
-
+  std::unique_ptr<UcxPath> make_path(uint64_t id, PathOwner& owner);
   bool progress();
-  Messages& arrived() { return arrived_; }
-  // The peers of the endpoints that have failed since the owner last emptied this.
-  std::vector<int>& troubled_peers() { return troubled_peers_; }
-
-  // False if there is work already. Otherwise fd() becomes readable when there is.
-  bool arm();
-  int fd() const { return fd_; }
-
-  // For a forked child, which must neither use nor destroy the NIC afterwards.
-  void close_sockets() const;
+  bool arm(std::vector<pollfd>& watched);
+  bool has_events() const { return port_.has_events; }
+  const std::vector<std::string>& remarks() const { return worker_->remarks(); }
 
  private:
+  class Endpoint;
+
+  // The active message's header. Its data is the body.
+  struct Envelope {
+    uint64_t path;
+    Header header;
+    std::array<std::byte, NetworkLink::kLabelBytes> label;
+  };
+  // A send or a fetch that UCX has not finished.
+  struct Request {
+    NicWorker* nic = nullptr;
+    std::list<Request>::iterator self;
+    Endpoint* path = nullptr;  // null once that is closed
+    MessageRef message;
+    bool is_send = false;
+    Envelope envelope{};
+  };
+
   static ucs_status_t on_message(void* self, const void* header, size_t header_bytes, void* data,
                                  size_t bytes, const ucp_am_recv_param_t* param);
-  void create_worker();
-  void hold_until_connected(Endpoint& endpoint);
-  void send_held_messages();
-  void fetch(Message& message, void* descriptor);
-  void finish_fetch(Message& message, ucs_status_t status);
-  void finish_send(Message& message);
-  ucp_request_param_t request_for(Message& message);
-  void mark_failed(Endpoint& endpoint, std::string reason);
+  void start();
+  void restart();
+  bool receive(const Envelope& envelope, void* data, bool is_at_sender);
+  void send(Endpoint& path, MessageRef message, uint32_t confirmed);
+  Request& begin(Endpoint& path, MessageRef message, bool is_send, ucp_request_param_t& parameters);
+  ucp_mem_h registration_of(Message& message);
+  void finish(Request& request, ucs_status_t status) noexcept;
+  void arrive(Endpoint& path, MessageRef message);
+  void release(Endpoint& path);
 
   const Ucx& ucx_ = Ucx::get();
-  Device device_;
+  UcxPort port_;
+  bool has_checksums_;
   MessagePool& pool_;
-  UcxContext& context_;
-  Messages sending_;
-  Messages fetching_;
-  Messages arrived_;
-  std::list<Endpoint> endpoints_;
-  std::vector<Endpoint*> connected_;  // or failed, and still holding messages
+  ucp_context_h context_;
+  std::list<Request> requests_;
+  std::list<Request> spare_requests_;
+  std::unordered_map<uint64_t, Endpoint*> paths_;
+  bool has_failed_paths_ = false;
+  bool has_unclosed_endpoints_ = false;
   std::unique_ptr<Worker> worker_;
   int fd_ = -1;
-  std::vector<int> listeners_;
-  size_t awaited_sends_ = 0;
-  std::vector<int> troubled_peers_;
   std::exception_ptr callback_failure_;  // exceptions must not pass through UCX
 };
 

@@ -3,7 +3,6 @@
 #include <map>
 #include <set>
 
-#include "transport/network/ucx/ucx_context.h"
 #include "transport/network/ucx/worker.h"
 
 namespace weft::network {
@@ -11,9 +10,9 @@ namespace {
 
 class UcxGpuLinks final : public GpuLinks {
  public:
-  UcxGpuLinks(const Device& device, int rank, std::span<std::byte> region)
+  UcxGpuLinks(ucp_context_h context, int rank, std::span<std::byte> region)
       : rank_(rank),
-        context_(gpu_context_of(device)),
+        context_(context),
         registration_(register_memory(context_, region, UCS_MEMORY_TYPE_CUDA)),
         worker_(context_) {}
 
@@ -106,8 +105,8 @@ class UcxGpuLinks final : public GpuLinks {
 
 }  // namespace
 
-std::unique_ptr<GpuLinks> open_gpu_links(const Device& device, int rank, std::span<std::byte> region) {
-  return std::make_unique<UcxGpuLinks>(device, rank, region);
+std::unique_ptr<GpuLinks> open_gpu_links(ucp_context_h context, int rank, std::span<std::byte> region) {
+  return std::make_unique<UcxGpuLinks>(context, rank, region);
 }
 
 }  // namespace weft::network

@@ -4,12 +4,11 @@
 #include <memory>
 #include <span>
 
-#include "transport/network/devices.h"
 #include "transport/network/gpu_links.h"
+#include "transport/network/ucx/ucx_library.h"
 
 namespace weft::network {
 
-// Throws if this UCX cannot use GPU memory.
-std::unique_ptr<GpuLinks> open_gpu_links(const Device& device, int rank, std::span<std::byte> region);
+std::unique_ptr<GpuLinks> open_gpu_links(ucp_context_h context, int rank, std::span<std::byte> region);
 
 }  // namespace weft::network

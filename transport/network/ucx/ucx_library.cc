@@ -8,8 +8,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
-#include <set>
 
 #include "support/error.h"
 #include "support/log.h"
@@ -44,8 +42,10 @@ ucs_log_func_rc_t on_log(const char* /*file*/, unsigned /*line*/, const char* /*
   return UCS_LOG_FUNC_RC_STOP;
 }
 
-// Merely loading UCX installs signal handlers and rewrites the code of mmap, under the feet of other threads.
-// Only the environment can tell it not to, so these are there while it loads, unless the user has set them.
+// Merely loading UCX installs signal handlers. Only the environment can tell it not to, so these are there
+// while it loads, unless the user has set them. Its memory events stay on: they are settled once in a
+// process, and its registration cache needs them, also for an MPI library or a plug-in of NCCL's that starts
+// later.
 class LoadingEnvironment {
  public:
   LoadingEnvironment() {
@@ -53,7 +53,7 @@ class LoadingEnvironment {
     static auto* const entries = new std::vector<std::vector<char*>>;
     std::vector<char*> extended;
     for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) extended.push_back(*entry);
-    for (const char* entry : {"UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0", "UCX_MEM_EVENTS=n"}) {
+    for (const char* entry : {"UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0"}) {
       std::string name(entry, std::strchr(entry, '='));
       if (is_set(name.c_str())) continue;
       added_.push_back(std::move(name));
@@ -83,8 +83,7 @@ SharedLibrary load() {
       WEFT_REQUIRE_SYMBOL(library, ucs_log_push_handler)(on_log);
     return library;
   } catch (const Failure& failure) {
-    fail(ErrorCode::unsupported,
-         "this job spans hosts, which takes UCX: {}. Install it, or add its folder to LD_LIBRARY_PATH",
+    fail(ErrorCode::unsupported, "RDMA takes UCX: {}. Install it, or add its folder to LD_LIBRARY_PATH",
          failure.what());
   }
 }
@@ -116,13 +115,6 @@ void UcxLog::check(ucs_status_t status, std::string_view action) const {
   if (status == UCS_OK) return;
   fail(ErrorCode::system, "cannot {}: {}{}", action, Ucx::get().ucs_status_string(status),
        lines.empty() ? "" : fmt::format(" ({})", join(lines, "; ")));
-}
-
-void warn_once(const std::string& text) {
-  static std::mutex mutex;
-  static auto* const given = new std::set<std::string>;
-  const std::scoped_lock lock(mutex);
-  if (given->insert(text).second) warn("{}", text);
 }
 
 }  // namespace weft::network

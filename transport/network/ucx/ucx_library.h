@@ -16,15 +16,13 @@ class Ucx {
   SharedLibrary library_;
 
  public:
-  // Loads it on first use, leaving the application's signal handlers and allocator as they were.
+  // Loads it on first use, leaving the application's signal handlers as they were.
   static const Ucx& get();
 
   bool at_least(unsigned minor) const { return major_ > 1 || minor_ >= minor; }
   std::string version() const;
   // 1.13 fails an assertion when an RDMA endpoint that has had no answer times out or is closed.
   bool can_give_up_connecting() const { return at_least(14); }
-  // Sending before TCP has connected starts a handshake, and 1.13 fails an assertion if a side ends in it.
-  bool can_send_while_connecting() const { return at_least(14); }
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define WEFT_UCX_FUNCTION(name) decltype(&::name) name = WEFT_REQUIRE_SYMBOL(library_, name)
@@ -36,7 +34,6 @@ class Ucx {
   WEFT_UCX_FUNCTION(ucp_context_query);
   WEFT_UCX_FUNCTION(ucp_ep_close_nbx);
   WEFT_UCX_FUNCTION(ucp_ep_create);
-  WEFT_UCX_FUNCTION(ucp_ep_flush_nbx);
   WEFT_UCX_FUNCTION(ucp_get_version);
   WEFT_UCX_FUNCTION(ucp_init_version);
   WEFT_UCX_FUNCTION(ucp_mem_map);
@@ -83,8 +80,5 @@ class UcxLog {
  private:
   UcxLog* outer_;
 };
-
-// Later calls with the same text do nothing.
-void warn_once(const std::string& text);
 
 }  // namespace weft::network

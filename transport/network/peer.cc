@@ -1,0 +1,273 @@
+#include "transport/network/peer.h"
+
+#include <algorithm>
+
+#include "support/random.h"
+#include "transport/network/local_endpoint.h"
+#include "transport/network/remote_rank.h"
+
+namespace weft::network {
+namespace {
+
+// Longer than a living peer takes to confirm, with its watchdog's round and its delayed ack.
+constexpr Seconds kStallPingPeriod{0.25};
+// RDMA retries for many seconds. But a peer that keeps answering on a socket, and still lacks a message,
+// shows sooner that the path is at fault.
+constexpr Seconds kUcxStallLimit{0.7};
+constexpr Seconds kWatchAfterTraffic{1.5};
+constexpr int kMostDamagesInARow = 64;
+
+Seconds ping_period(const LocalEndpoint& local) { return local.options.host_timeout / 32; }
+
+uint32_t sequence_of(const MessageRef& message) { return message->header.sequence; }
+
+}  // namespace
+
+Peer::Peer(LocalEndpoint& local, const NetAddress& address, const LinkKey& key)
+    : local_(local),
+      session_(random_number() | 1),
+      quiet_(ping_period(local)),
+      routes_(local, address, key,
+              {*this, [this](RouteEnds ends, bool is_first) { return hello(ends, is_first); },
+               [this](const Path& broken) { take_back(broken); }}) {
+  unsettle();
+}
+
+Peer::~Peer() {
+  is_unsettled_ = has_ended_ = true;
+  for (const auto& path : routes_.paths()) path->close({});
+  std::erase(local_.unsettled, this);
+}
+
+uint32_t Peer::send(MessageRef message) {
+  message->peer = this;
+  message->header.sequence = sent_ + 1;
+  unconfirmed_.push_back(std::move(message));
+  ++sent_;
+  transmit(*unconfirmed_.back());
+  return sent_;
+}
+
+void Peer::transmit(Message& message) {
+  Path* const path = message.path = routes_.next_path(message.header.is_large());
+  if (path == nullptr) {
+    has_waiting_ = true;
+    return;
+  }
+  if (message.header.kind == MessageKind::data) *path->sent_bytes += message.header.bytes;
+  // Its caller waits for the ack, since a copy would cost more.
+  if (path->is_ucx && message.loan != nullptr) message.header.wants_ack = 1;
+  path->send(MessageRef(message), told_arrived_ = arrived_);
+}
+
+void Peer::send_on(Path* path, MessageKind kind) {
+  if (path != nullptr) path->send(local_.pool.take(kind), told_arrived_ = arrived_);
+}
+
+bool Peer::has_sent(uint32_t sequence) const {
+  if (has_confirmed(sequence)) return true;
+  return !has_waiting_ && std::ranges::none_of(routes_.paths(), [&](const auto& path) {
+    return path->is_broken() ? path->was_up : path->is_sending(sequence);
+  });
+}
+
+void Peer::take_back(const Path& broken) {
+  for (const MessageRef& message : unconfirmed_) {
+    if (message->path != &broken) continue;
+    message->path = nullptr;
+    has_waiting_ = true;
+    ++local_.counters.resent;
+  }
+  owes_ack_now_ |= broken.was_up;  // the last may have been lost
+  damages_in_a_row_ += broken.fault.kind == Path::Fault::Kind::damage;
+}
+
+MessageRef Peer::hello(RouteEnds ends, bool is_first) {
+  return local_.pool.take(MessageKind::hello,
+                          encoded(Hello{local_.address, local_.ports, session_, their_session_, ends.local,
+                                        ends.remote, is_first}));
+}
+
+bool Peer::hear_hello(const Hello& hello, Path& by) {
+  if (their_session_ != 0 && hello.my_session != their_session_) {
+    end("it could not reach this host for too long, and has given it up");
+    return false;
+  }
+  // It still takes us for a Peer that is no more, and finds out from our own hello.
+  if (hello.your_session != 0 && hello.your_session != session_) {
+    by.close({"it has yet to notice that it was given up"});
+    return false;
+  }
+  their_session_ = hello.my_session;
+  routes_.hear_ports(hello.ports);
+  if (!by.is_broken()) by.state = Path::State::up;
+  return true;
+}
+
+void Peer::admit(std::unique_ptr<Path> path, const Hello& hello) {
+  Path* const adopted = routes_.adopt(std::move(path), hello);
+  if (adopted == nullptr) return;
+  adopted->send(this->hello({false, hello.your_interface, hello.my_interface}, hello.is_first), 0);
+  hear_hello(hello, *adopted);
+  unsettle();
+}
+
+bool Peer::has_arrived(uint32_t sequence) const {
+  return !is_after(sequence, arrived_) || std::ranges::count(early_, sequence, sequence_of) != 0;
+}
+
+MessageRef Peer::room_for(const Header& header) {
+  if (header.is_numbered() && has_arrived(header.sequence)) {
+    owes_ack_now_ = true;
+    return {};
+  }
+  MessageRef message = local_.pool.take(header);
+  if (header.kind == MessageKind::data && header.is_large()) {
+    if (RemoteRank* const rank = local_.known_sender(header))
+      rank->link(header.channel).place(*message, *this);
+  }
+  return message;
+}
+
+void Peer::unsettle() {
+  if (!is_unsettled_) local_.unsettled.push_back(this);
+  is_unsettled_ = true;
+}
+
+void Peer::attend() {
+  is_unsettled_ = false;
+  // An offer adds a path meanwhile, and closing a path of UCX's lets more arrive.
+  for (size_t index = 0; index < routes_.paths().size(); ++index) {
+    Path& path = *routes_.paths()[index];
+    batch_.clear();
+    batch_.swap(path.arrived);
+    for (MessageRef& message : batch_) {
+      if (!has_ended_) accept(std::move(message), path);
+    }
+  }
+  batch_.clear();
+  const auto has_changed = [](const auto& path) {
+    return path->is_broken() || path->is_up() != path->was_up;
+  };
+  if (routes_.paths().empty() || std::ranges::any_of(routes_.paths(), has_changed)) review();
+  if (std::exchange(owes_ack_now_, false)) send_on(routes_.next_path(false), MessageKind::ack);
+}
+
+void Peer::accept(MessageRef message, Path& by) {
+  const Header& header = message->header;
+  was_heard_ = true;
+  // These come before a side's session is known, or from outside this class, and confirm nothing.
+  switch (header.kind) {
+    case MessageKind::hello: return void(hear_hello(decoded<Hello>(message->text()), by));
+    case MessageKind::offer: return routes_.hear_offer(decoded<UcxOffer>(message->text()), by);
+    case MessageKind::answer: return routes_.hear_answer(decoded<UcxOffer>(message->text()));
+    default: break;
+  }
+  // A path's very first ping comes from outside this class, with 0.
+  if (header.confirmed != 0) hear_confirmed(header.confirmed);
+  if (header.kind == MessageKind::ping) send_on(&by, MessageKind::ack);
+  if (header.is_numbered() && !has_arrived(header.sequence)) put_in_order(std::move(message));
+}
+
+void Peer::put_in_order(MessageRef message) {
+  const auto later = std::ranges::find_if(
+      early_, [&](const MessageRef& other) { return is_after(sequence_of(other), sequence_of(message)); });
+  early_.insert(later, std::move(message));
+  while (!early_.empty() && sequence_of(early_.front()) == arrived_ + 1) {
+    MessageRef next = std::move(early_.front());
+    early_.erase(early_.begin());
+    ++arrived_;
+    damages_in_a_row_ = 0;
+    owes_ack_now_ |= next->header.wants_ack != 0;
+    local_.deliver(*this, std::move(next));
+  }
+}
+
+void Peer::hear_confirmed(uint32_t sequence) {
+  if (!is_after(sequence, confirmed_) || is_after(sequence, sent_)) return;
+  const auto end = unconfirmed_.begin() + (sequence - confirmed_);
+  confirmed_ = sequence;
+  for (const MessageRef& message : std::ranges::subrange(unconfirmed_.begin(), end)) {
+    const Header& header = message->header;
+    if (header.is_large())
+      (message->loan ? local_.counters.sent_in_place : local_.counters.sent_buffered) += header.body_bytes();
+    message->path = nullptr;
+    message->is_confirmed = true;
+  }
+  unconfirmed_.erase(unconfirmed_.begin(), end);
+}
+
+void Peer::review() {
+  if (has_ended_) return;
+  routes_.review();
+  if (const std::string failure = routes_.failure(); !failure.empty()) return end(failure);
+  if (damages_in_a_row_ >= kMostDamagesInARow)
+    return end("its messages arrive damaged however often they are sent: " + routes_.damaged_link());
+  if (!has_waiting_ || routes_.next_path(false) == nullptr) return;
+  has_waiting_ = false;
+  for (const MessageRef& message : unconfirmed_) {
+    if (message->path == nullptr) transmit(*message);
+  }
+}
+
+void Peer::tick() {
+  watch_unconfirmed();
+  watch_silence();
+  if (!routes_.is_settled()) review();
+  if (has_ended_) return;
+  if (told_arrived_ != arrived_ || std::exchange(owes_ack_now_, false))
+    send_on(routes_.next_path(false), MessageKind::ack);
+  for (size_t index = ranks.size(); index-- > 0;) ranks[index]->tick();
+  if (ranks.empty() && routes_.outage() > local_.options.host_timeout) end({});
+}
+
+// TCP notices a dead route only with bytes in flight, so the paths are pinged. That goes for a peer whose
+// traffic has just stopped too: it may have been held up by a rail that this side would find dead only later.
+void Peer::watch_unconfirmed() {
+  if (std::exchange(activity_, sent_ + arrived_) != sent_ + arrived_)
+    recently_active_ = Deadline(kWatchAfterTraffic);
+  const bool is_in_doubt = !unconfirmed_.empty() || routes_.is_refused() ||
+                           (routes_.has_alternatives() && !recently_active_.expired());
+  if (!is_in_doubt || !stall_ || stall_->confirmed != confirmed_) {
+    stall_.reset();
+    if (is_in_doubt) stall_ = {confirmed_, Deadline(kStallPingPeriod)};
+    return;
+  }
+  const bool pings = stall_->next_ping.expired();
+  if (pings) stall_->next_ping = Deadline(kStallPingPeriod);
+  for (const auto& path : routes_.paths()) {
+    if (path->is_ucx || !path->is_up()) continue;
+    if (pings || !unconfirmed_.empty()) path->check();
+    if (pings && !path->is_sending(sent_)) send_on(path.get(), MessageKind::ping);
+  }
+  Path* const suspect = unconfirmed_.empty() ? nullptr : unconfirmed_.front()->path;
+  if (suspect == nullptr || !suspect->is_ucx) return stall_->since_first_answer.reset();
+  if (!was_heard_) return;
+  if (!stall_->since_first_answer) stall_->since_first_answer.emplace(kUcxStallLimit);
+  if (stall_->since_first_answer->expired()) {
+    stall_.reset();
+    suspect->close({"no answer"});
+  }
+}
+
+void Peer::watch_silence() {
+  if (std::exchange(was_heard_, false) || ranks.empty()) {
+    quiet_ = Deadline(ping_period(local_));
+    return unanswered_.reset();
+  }
+  if (!quiet_.expired()) return;
+  quiet_ = Deadline(ping_period(local_));
+  if (!unanswered_) unanswered_.emplace(kLongestTimeout);
+  send_on(routes_.next_path(false), MessageKind::ping);
+  if (unanswered_->waited() > quiet_.limit() / 2) send_on(routes_.lifeline(), MessageKind::ping);
+}
+
+void Peer::end(const std::string& reason) {
+  has_ended_ = true;
+  for (const auto& path : routes_.paths()) path->close({});
+  while (!ranks.empty()) ranks.back()->end(NetworkEvent::Kind::lost, reason);
+  unconfirmed_.clear();
+  local_.has_ended_peers = true;
+}
+
+}  // namespace weft::network
