@@ -3,7 +3,7 @@ target_link_libraries(start_up_benchmark PRIVATE weft weft_support)
 
 if(NOT WEFT_SANITIZE)
   add_executable(control_plane_benchmark control_plane.cc)
-  target_link_libraries(control_plane_benchmark PRIVATE weft_launcher)
+  target_link_libraries(control_plane_benchmark PRIVATE weft_launcher weft_runtime)
 endif()
 
 add_executable(topology_benchmark topology.cc)

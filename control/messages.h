@@ -15,7 +15,7 @@
 namespace weft::control {
 
 // Of these messages, of the call page and of proto/control.proto.
-inline constexpr int kProtocolVersion = 3;
+inline constexpr int kProtocolVersion = 4;
 
 // Exchanges among all of a job's processes. Those of a shrink have a scope of their own.
 inline constexpr uint64_t kJobScope = 0;
@@ -28,6 +28,18 @@ struct Entry {
   int size = 0;
   std::string bytes;
   WEFT_FIELDS(Entry, scope, rank, size, bytes)
+};
+
+// From rank 0, once it has had the Table.
+struct Answers {
+  static Answers to_all(std::string text) { return {.texts = {std::move(text)}}; }
+  size_t index_of(int rank) const { return text_of_rank.empty() ? 0 : text_of_rank.at(rank); }
+  const std::string& of(int rank) const { return texts.at(index_of(rank)); }
+
+  uint64_t scope = kJobScope;
+  std::vector<std::string> texts;
+  std::vector<int> text_of_rank;  // empty if all get the first
+  WEFT_FIELDS(Answers, scope, texts, text_of_rank)
 };
 
 // About the exchange in which this rank waits.
@@ -94,14 +106,22 @@ struct Silence {
   WEFT_FIELDS(Silence, communicator, peer, is_broken)
 };
 
-using Request = std::variant<Entry, WhoIsMissing, Trouble, Shrink, Lineup, Silence>;
+using Request = std::variant<Entry, WhoIsMissing, Trouble, Shrink, Lineup, Silence, Answers>;
 
 // News from the coordinator
 
+// Every rank's entry, for rank 0.
 struct Table {
   uint64_t scope = kJobScope;
-  std::string table;  // an encoded list of strings; compressed until it reaches the agent
+  std::string table;  // an encoded list of strings, compressed
   WEFT_FIELDS(Table, scope, table)
+};
+
+// One of rank 0's Answers.
+struct Answer {
+  uint64_t scope = kJobScope;
+  std::string text;
+  WEFT_FIELDS(Answer, scope, text)
 };
 
 struct Missing {
@@ -122,7 +142,7 @@ struct Survivors {
   WEFT_FIELDS(Survivors, communicator, rank, ranks, scope, settled, completed, refusal)
 };
 
-using News = std::variant<Table, Missing, Verdict, Survivors>;
+using News = std::variant<Table, Missing, Verdict, Survivors, Answer>;
 
 // Between the process and its agent alone
 

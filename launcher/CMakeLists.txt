@@ -1,4 +1,3 @@
-pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
 weft_module(launcher
   SOURCES
@@ -9,8 +8,8 @@ weft_module(launcher
     run/console.cc run/crew.cc run/hostfile.cc run/hosts.cc run/job.cc run/starter.cc
     supervisor/binding.cc supervisor/line_reader.cc supervisor/supervisor.cc
     verdict/diagnosis.cc verdict/lateness.cc verdict/naming.cc
-    wire/grpc.cc wire/hub.cc wire/job_key.cc wire/line.cc wire/protobuf.cc wire/session.cc wire/table.cc
+    wire/grpc.cc wire/hub.cc wire/job_key.cc wire/line.cc wire/protobuf.cc wire/session.cc
   USES weft_control weft_topology_tools
-  PRIVATE_USES weft_proto PkgConfig::crypto PkgConfig::zstd)
+  PRIVATE_USES weft_proto PkgConfig::crypto)
 # Nothing here is on the path of a call, and optimising it would double the time that it takes to build.
 target_compile_options(weft_launcher PRIVATE -O0)

@@ -8,7 +8,8 @@ target_include_directories(weft_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
 
 weft_module(runtime
   SOURCES
-    api/arguments.cc call/shared_buffers.cc comm/join.cc comm/network_start.cc
+    api/arguments.cc call/shared_buffers.cc
+    comm/directory_tree.cc comm/introductions.cc comm/join.cc comm/network_start.cc
     ${weft_bootstrap_sources}
     monitor/hang_detector.cc monitor/health.cc monitor/liveness_check.cc monitor/mismatch_vote.cc
     monitor/recorder.cc monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc

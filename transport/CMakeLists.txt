@@ -9,7 +9,7 @@ weft_module(transport
     network/messages/crc32c.cc network/messages/message.cc network/messages/message_pool.cc
     network/routes/devices.cc network/routes/ip_address.cc network/routes/net_address.cc network/routes/routes.cc
     network/tcp/handshake.cc network/tcp/io_threads.cc network/tcp/message_stream.cc network/tcp/private_socket.cc
-    network/tcp/sockets.cc network/tcp/tcp_path.cc
+    network/tcp/listener.cc network/tcp/sockets.cc network/tcp/tcp_path.cc
   USES weft_support
   PRIVATE_USES weft_topology PkgConfig::isal PkgConfig::sodium)
 

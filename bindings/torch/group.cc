@@ -31,7 +31,7 @@ Group::Group(c10d::Store& store, int rank, int size, const Options& options, con
                      .size = size,
                      .failure_handler = exit_with_verdict,
                      .hold_streams = options.hold_streams};
-  StoreBootstrap bootstrap(store, rank, options.timeout);
+  StoreBootstrap bootstrap(store);
   bootstrap.attach_to(given);
   weft_comm* comm = nullptr;
   const weft_status status = weft_init(&given, &comm);

@@ -6,7 +6,6 @@
 
 #include "control/settings.h"
 #include "launcher/process_state.h"
-#include "launcher/wire/table.h"
 #include "support/codec.h"
 #include "support/socket/large_message.h"
 #include "topology/discover/processors.h"
@@ -185,8 +184,6 @@ void Agent::handle(Downward message) {
 }
 
 void Agent::deliver(Delivery delivery) {
-  if (auto* entries = std::get_if<control::Table>(&delivery.news))
-    entries->table = expand_table(entries->table);
   const auto* verdict = std::get_if<control::Verdict>(&delivery.news);
   const auto* survivors = std::get_if<control::Survivors>(&delivery.news);
   const std::shared_ptr<const Message> wrapped = large_message_of(delivery.news);

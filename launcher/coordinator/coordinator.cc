@@ -136,6 +136,7 @@ void Coordinator::serve(int process, control::Request request) {
   };
   std::visit(Match{
                  [&](control::Entry& entry) { exchanges_.add(process, std::move(entry)); },
+                 [&](control::Answers& answers) { exchanges_.hand_out(answers); },
                  [&](control::WhoIsMissing& question) { exchanges_.answer(process, question); },
                  [&](control::Trouble& trouble) {
                    if (!judge_.repeat_verdict(trouble.seen.communicator, process)) rule_on(trouble);

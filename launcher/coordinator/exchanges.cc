@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "launcher/wire/table.h"
 #include "support/codec.h"
+#include "support/compression.h"
 
 namespace weft::launcher {
 
@@ -31,13 +31,38 @@ void Exchanges::add(int process, control::Entry entry) {
     return refuse(fmt::format("counts {} ranks in a job of {}", entry.size, size));
   }
   const int round = scope.rounds_joined[entry.rank]++;
+  // It has given up on those.
+  for (auto& [earlier, table] : scope.tables) table.waiting.erase(entry.rank);
   Table& table = scope.tables[round];
   table.entries.resize(size);
   table.entries[entry.rank] = std::move(entry.bytes);
-  table.waiting.push_back(process);
-  if (++table.given < table.entries.size()) return fail_if_hopeless(entry.scope, scope, round, table);
-  roster_.deliver(table.waiting, control::Table{entry.scope, compress_table(encoded(table.entries))});
-  scope.tables.erase(round);
+  table.waiting[entry.rank] = process;
+  if (++table.given == table.entries.size()) {
+    const std::vector<std::string> entries = std::exchange(table.entries, {});
+    if (table.waiting.contains(0))
+      roster_.deliver({table.waiting.at(0)}, control::Table{entry.scope, compress(encoded(entries))});
+  }
+  fail_if_hopeless(entry.scope, scope, round, table);
+}
+
+void Exchanges::hand_out(const control::Answers& answers) {
+  const auto found = scopes_.find(answers.scope);
+  if (found == scopes_.end()) return;
+  Scope& scope = found->second;
+  auto table = scope.tables.extract(scope.rounds_joined.at(0) - 1);
+  if (table.empty()) return;
+  table.mapped().waiting.erase(0);
+  std::vector<std::vector<int>> readers(answers.texts.size());
+  for (const auto& [rank, process] : table.mapped().waiting)
+    readers.at(answers.index_of(rank)).push_back(process);
+  for (size_t text = 0; text < readers.size(); ++text)
+    roster_.deliver(readers[text], control::Answer{answers.scope, answers.texts[text]});
+}
+
+std::vector<int> Exchanges::take_waiting(Table& table) {
+  std::vector<int> processes;
+  for (const auto& [rank, process] : std::exchange(table.waiting, {})) processes.push_back(process);
+  return processes;
 }
 
 void Exchanges::answer(int process, const control::WhoIsMissing& question) const {
@@ -49,6 +74,7 @@ void Exchanges::answer(int process, const control::WhoIsMissing& question) const
   for (int rank = 0; rank < std::ssize(joined); ++rank) {
     if (joined[rank] < joined[question.rank]) missing.ranks.push_back(rank);
   }
+  if (missing.ranks.empty()) missing.ranks = {0};  // it owes its answers
   roster_.deliver({process}, std::move(missing));
 }
 
@@ -71,10 +97,12 @@ void Exchanges::expect_again(int process) {
 
 void Exchanges::fail_if_hopeless(uint64_t id, const Scope& scope, int round, Table& table) const {
   for (const auto& [rank, how] : scope.lost) {
-    if (!table.entries[rank].empty()) continue;
-    const char* when =
-        round == 0 && id == control::kJobScope ? " before it reached weft_init" : " during start-up";
-    return roster_.deliver(std::exchange(table.waiting, {}), control::Missing{id, {rank}, how + when});
+    const bool is_needed = rank == 0 || (!table.entries.empty() && table.entries[rank].empty());
+    if (!is_needed) continue;
+    const bool has_come = scope.rounds_joined[rank] > round;
+    const char* when = round == 0 && id == control::kJobScope && !has_come ? " before it reached weft_init"
+                                                                           : " during start-up";
+    return roster_.deliver(take_waiting(table), control::Missing{id, {rank}, how + when});
   }
 }
 

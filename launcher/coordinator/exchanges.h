@@ -6,8 +6,8 @@
 
 namespace weft::launcher {
 
-// The rendezvous: each rank gives an entry, and gets everybody's. A rank's nth exchange in a scope meets the
-// others' nth. It sends one entry and its host receives one table, whatever the job's size.
+// The rendezvous: each rank gives an entry, rank 0 gets them all, and each gets rank 0's answer. A rank's nth
+// exchange in a scope meets the others' nth.
 class Exchanges {
  public:
   // The job's scope has that many processes.
@@ -17,6 +17,7 @@ class Exchanges {
   void close_scope(uint64_t scope) { scopes_.erase(scope); }
 
   void add(int process, control::Entry entry);
+  void hand_out(const control::Answers& answers);
   void answer(int process, const control::WhoIsMissing& question) const;
 
   // Fails every exchange that still needs the process. `how` completes "rank 3 ...".
@@ -26,9 +27,9 @@ class Exchanges {
 
  private:
   struct Table {
-    std::vector<std::string> entries;
+    std::vector<std::string> entries;  // empty once rank 0 has them
     size_t given = 0;
-    std::vector<int> waiting;  // processes
+    std::map<int, int> waiting;  // processes, by rank
   };
   struct Scope {
     std::vector<int> process_of_rank;
@@ -37,6 +38,7 @@ class Exchanges {
     std::vector<std::pair<int, std::string>> lost;  // ranks, and how; the later may be the first's victims
   };
 
+  static std::vector<int> take_waiting(Table& table);
   void fail_if_hopeless(uint64_t id, const Scope& scope, int round, Table& table) const;
 
   const Roster& roster_;

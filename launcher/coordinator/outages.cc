@@ -38,7 +38,7 @@ std::vector<Outages::Loss> Outages::review(Hope hope) {
   const std::set<int> silent = agents_reported(false);
   std::optional<std::set<int>> joined;
   std::vector<Loss> losses;
-  for (const auto& [agent, absence] : absent_) {
+  for (auto& [agent, absence] : absent_) {
     const bool was_closed = !absence.outage.began_in_silence;
     const Seconds length = absence.outage.length();
     if (was_closed && (hope == Hope::starter_has_ended || broken.contains(agent))) {
@@ -51,7 +51,10 @@ std::vector<Outages::Loss> Outages::review(Hope hope) {
       if (!joined) joined = agents_with_a_data_path();
       const bool is_gone =
           was_closed || (hope == Hope::hosts_answer ? redials_.expired() : length >= limits_.in_the_dark);
-      if (hope >= Hope::nobody_to_stay_for || (is_gone && !joined->contains(agent)))
+      // Its data path also ends when the ranks elsewhere finish, and it may be just about to return.
+      if (joined->contains(agent))
+        absence.grace = Deadline(std::min(limits_.host_timeout, kOutageWhileEnding));
+      if (hope >= Hope::nobody_to_stay_for || (is_gone && absence.grace.expired()))
         losses.push_back({agent, !was_closed});
     }
   }

@@ -51,6 +51,7 @@ class Outages {
     Outage outage;
     Seconds next_warning{5};
     bool was_named = false;
+    Deadline grace{Seconds(0)};
   };
 
   void warn_of_absences();

@@ -3,6 +3,7 @@
 #include "runtime/bootstrap/agent_link.h"
 #include "runtime/bootstrap/bootstrap.h"
 #include "support/codec.h"
+#include "support/compression.h"
 
 namespace weft {
 namespace {
@@ -16,18 +17,24 @@ class AgentBootstrap final : public Bootstrap {
 
   AgentLink* agent() const override { return &link_; }
 
-  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) override {
+ private:
+  std::string carry(const std::string& entry, Seconds timeout, const Answerer& answer) override {
+    const auto is_wanted = [this](const control::News& any) { return is_mine(any); };
+    // What is there already answers an earlier exchange, which this rank gave up.
+    while (link_.await(is_wanted, Seconds(0), {})) {
+    }
     link_.request(control::Entry{scope_, rank(), size(), entry});
     Deadline deadline(timeout);
     bool asked = false;
     for (Seconds wait = std::min(timeout, Deadline::kWarningAfter);;) {
-      std::optional<control::News> news = link_.await(
-          [this](const control::News& any) { return is_mine(any); }, wait, [this] { throw_if_aborted(); });
+      std::optional<control::News> news = link_.await(is_wanted, wait, [this] { throw_if_aborted(); });
+      if (auto* const mine = news ? std::get_if<control::Answer>(&*news) : nullptr)
+        return std::move(mine->text);
       if (const auto* table = news ? std::get_if<control::Table>(&*news) : nullptr) {
-        auto entries = decoded<std::vector<std::string>>(table->table);
-        // Otherwise it answers an earlier exchange, which this rank gave up.
-        if (entries.at(rank()) == entry) return entries;
-        continue;
+        Answers answers = answer(decoded<std::vector<std::string>>(expand(table->table)));
+        answers.scope = scope_;
+        link_.request(answers);
+        return answers.of(0);
       }
       if (const std::optional<std::string> loss = link_.loss()) fail(ErrorCode::system, "{}", *loss);
       const control::Missing missing =
@@ -37,9 +44,9 @@ class AgentBootstrap final : public Bootstrap {
         throw Failure(ErrorCode::peer_lost, fmt::format("rank {} {}", culprit, missing.reason), culprit);
       }
       if (std::exchange(asked, !asked)) {
-        std::vector<std::string> entries(size(), "here");
-        for (const int peer : missing.ranks) entries.at(peer).clear();
-        check_start_up_deadline(deadline, entries);
+        Absentees absent;
+        for (const int peer : missing.ranks) absent.add(peer);
+        check_start_up_deadline(deadline, absent, size());
         wait = timeout - deadline.waited();
       } else {
         link_.request(control::WhoIsMissing{scope_, rank()});
@@ -48,9 +55,9 @@ class AgentBootstrap final : public Bootstrap {
     }
   }
 
- private:
   bool is_mine(const control::News& news) const {
     return std::visit(Match{[&](const control::Table& entries) { return entries.scope == scope_; },
+                            [&](const control::Answer& answer) { return answer.scope == scope_; },
                             [&](const control::Missing& missing) { return missing.scope == scope_; },
                             [](const auto&) { return false; }},
                       news);

@@ -1,4 +1,5 @@
-// How ranks that know nothing of each other exchange their addresses.
+// How ranks that know nothing of each other meet. Each gives rank 0 an entry and gets an answer of its own,
+// so what passes through a launcher grows with the number of ranks, and not with its square.
 #pragma once
 
 #include <weft/weft.h>
@@ -10,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "control/messages.h"
 #include "control/settings.h"
 #include "support/deadline.h"
 #include "support/error.h"
@@ -20,6 +22,10 @@ class AgentLink;
 
 class Bootstrap {
  public:
+  using Answers = control::Answers;
+  // From every rank's entry, in rank order.
+  using Answerer = std::function<Answers(std::vector<std::string> entries)>;
+
   Bootstrap(int rank, int size) : rank_(rank), size_(size) {}
   Bootstrap(const Bootstrap&) = delete;
   Bootstrap& operator=(const Bootstrap&) = delete;
@@ -28,10 +34,12 @@ class Bootstrap {
   int rank() const { return rank_; }
   int size() const { return size_; }
 
-  // Collective: every rank's entry, in rank order. Entries are not empty and, unless a launcher carries them,
-  // equally long. A timeout lists the ranks that did not come. It can be repeated, also through a later
-  // Bootstrap of the same launcher: each rank's nth exchange meets the others' nth.
-  virtual std::vector<std::string> exchange(const std::string& entry, Seconds timeout) = 0;
+  // Collective: returns this rank's answer. Entries are not empty. If `answer` throws, all ranks do. A
+  // timeout lists the ranks that did not come. It can be repeated, also through a later Bootstrap of the same
+  // launcher: each rank's nth exchange meets the others' nth.
+  std::string exchange(const std::string& entry, Seconds timeout, const Answerer& answer);
+  // Then every rank gets all the entries and runs the Answerer itself; otherwise only rank 0 does.
+  virtual bool answers_everywhere() const { return false; }
 
   // Set if the entries travel through the agents.
   virtual AgentLink* agent() const { return nullptr; }
@@ -44,18 +52,36 @@ class Bootstrap {
     if (abort_flag_ && *abort_flag_) fail(ErrorCode::aborted, "this rank called weft_abort");
   }
 
-  // Tells the coordinator which processes, by rank, are forming the communicator.
+  // Tells the coordinator which processes, by rank, are forming the communicator. Any one of the ranks that
+  // know them may be the rank that dies, and all would make the traffic grow as the size squared.
+  static constexpr int kAnnouncers = 8;
   void announce(AgentLink& link, uint64_t communicator, std::vector<int> processes);
   // For a start-up that has failed. The peer that this rank saw leave may only have given up on another, and
   // the coordinator knows which went first.
   Failure explain(const Failure& seen) const;
 
  private:
+  // Among several ranks. `answer` does not throw.
+  virtual std::string carry(const std::string& entry, Seconds timeout, const Answerer& answer) = 0;
+
   AbortFlag abort_flag_;
   int rank_;
   int size_;
   AgentLink* announced_to_ = nullptr;
   uint64_t communicator_ = 0;
+};
+
+// For ranks that have an all-gather already.
+class AllGatherBootstrap : public Bootstrap {
+ public:
+  using Bootstrap::Bootstrap;
+  bool answers_everywhere() const final { return true; }
+
+ private:
+  virtual std::vector<std::string> all_gather(const std::string& entry) = 0;
+  std::string carry(const std::string& entry, Seconds /*timeout*/, const Answerer& answer) final {
+    return answer(all_gather(entry)).of(rank());
+  }
 };
 
 // From the rank, size and functions in the options.
@@ -64,9 +90,9 @@ std::unique_ptr<Bootstrap> caller_bootstrap(const weft_options& options);
 std::unique_ptr<Bootstrap> agent_bootstrap(AgentLink& link, uint64_t scope, int rank, int size);
 // Under MPICH's mpiexec, or srun --mpi=pmi2.
 std::unique_ptr<Bootstrap> pmi_bootstrap(int fd, int rank, int size);
-// Under torchrun. `attempt` tells this start of the job from earlier ones.
-std::unique_ptr<Bootstrap> torch_store_bootstrap(const std::string& address, const std::string& attempt,
-                                                 int rank, int size, Seconds timeout);
+// Under torchrun. `run` tells this job from others that share its store.
+std::unique_ptr<Bootstrap> torch_store_bootstrap(const std::string& address, const std::string& run, int rank,
+                                                 int size, Seconds timeout);
 // Under mpirun, or srun --mpi=pmix.
 std::unique_ptr<Bootstrap> pmix_bootstrap();
 
@@ -74,12 +100,23 @@ std::unique_ptr<Bootstrap> pmix_bootstrap();
 std::unique_ptr<Bootstrap> launcher_bootstrap(const Settings& settings);
 bool is_under_weft_run(const Settings& settings);
 
-// For an exchange through a store. `get` gives a rank's entry, or nothing if it is not there yet.
-std::vector<std::string> poll_for_entries(int size, Seconds timeout,
-                                          const std::function<std::string(int)>& get);
+// The ranks that an exchange waits for.
+struct Absentees {
+  static constexpr size_t kMostNamed = 16;
 
-// For a waiting exchange, in which the ranks with empty entries are missing: warns when due, throws at the
-// end.
-void check_start_up_deadline(Deadline& deadline, std::span<const std::string> entries);
+  void add(int rank) {
+    if (first.size() < kMostNamed) first.push_back(rank);
+    ++count;
+  }
+
+  std::vector<int> first;
+  int count = 0;  // 0 if they are unknown
+  std::string remark;
+
+  WEFT_FIELDS(Absentees, first, count, remark)
+};
+
+// For a waiting exchange: warns when due, and throws at the end.
+void check_start_up_deadline(Deadline& deadline, const Absentees& absent, int size);
 
 }  // namespace weft

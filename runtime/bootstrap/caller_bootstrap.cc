@@ -1,52 +1,64 @@
-#include "runtime/bootstrap/bootstrap.h"
+#include <algorithm>
+
+#include "runtime/bootstrap/rendezvous.h"
 #include "support/error.h"
 
 namespace weft {
 namespace {
 
-class CallerBootstrap final : public Bootstrap {
+class CallerAllGather final : public AllGatherBootstrap {
  public:
-  explicit CallerBootstrap(const weft_options& options)
-      : Bootstrap(options.rank, options.size), options_(options), name_(options.name ? options.name : "") {}
+  explicit CallerAllGather(const weft_options& options)
+      : AllGatherBootstrap(options.rank, options.size), options_(options) {}
 
-  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) override {
-    if (size() == 1) return {entry};
-    return options_.all_gather ? by_all_gather(entry) : by_store(entry, timeout);
+ private:
+  // The caller's function needs equal lengths. Most entries fit the first round, behind their lengths.
+  std::vector<std::string> all_gather(const std::string& entry) override {
+    const std::string sized = encoded(entry);
+    std::vector<std::string> all = in_slots(sized, kFirstSlotBytes);
+    size_t longest = 0;
+    for (const std::string& slot : all) longest = std::max(longest, sizeof(size_t) + decoded<size_t>(slot));
+    if (longest > kFirstSlotBytes) all = in_slots(sized, longest);
+    for (std::string& slot : all) slot = decoded<std::string>(slot);
+    return all;
+  }
+
+  std::vector<std::string> in_slots(std::string mine, size_t bytes) const {
+    mine.resize(bytes);
+    std::string all(bytes * size(), '\0');
+    if (options_.all_gather(options_.context, mine.data(), all.data(), bytes) < 0)
+      fail(ErrorCode::system, "the all_gather function given to weft_init failed");
+    std::vector<std::string> slots;
+    slots.reserve(size());
+    for (int peer = 0; peer < size(); ++peer) slots.push_back(all.substr(peer * bytes, bytes));
+    return slots;
+  }
+
+  static constexpr size_t kFirstSlotBytes = 512;
+
+  weft_options options_;
+};
+
+class CallerStore final : public Noticeboard {
+ public:
+  explicit CallerStore(const weft_options& options)
+      : options_(options), key_(fmt::format("weft/{}/root", options.name ? options.name : "")) {}
+
+  void post(const std::string& record, Seconds /*timeout*/) override {
+    if (options_.store_set(options_.context, key_.c_str(), record.data(), record.size()) < 0)
+      fail(ErrorCode::system, "the store_set function given to weft_init failed");
+  }
+
+  std::string read(Seconds /*timeout*/) override {
+    std::string record(sizeof(Record), '\0');
+    const int found = options_.store_get(options_.context, key_.c_str(), record.data(), record.size());
+    if (found < 0) fail(ErrorCode::system, "the store_get function given to weft_init failed");
+    return found ? record : "";
   }
 
  private:
-  std::vector<std::string> by_all_gather(const std::string& entry) const {
-    std::string all(entry.size() * size(), '\0');
-    if (options_.all_gather(options_.context, entry.data(), all.data(), entry.size()) < 0) {
-      fail(ErrorCode::system, "the all_gather function given to weft_init failed");
-    }
-    std::vector<std::string> entries;
-    entries.reserve(size());
-    for (int peer = 0; peer < size(); ++peer)
-      entries.push_back(all.substr(peer * entry.size(), entry.size()));
-    return entries;
-  }
-
-  std::vector<std::string> by_store(const std::string& entry, Seconds timeout) {
-    ++round_;
-    if (options_.store_set(options_.context, key(rank()).c_str(), entry.data(), entry.size()) < 0) {
-      fail(ErrorCode::system, "the store_set function given to weft_init failed");
-    }
-    return poll_for_entries(size(), timeout, [&](int peer) { return get(peer, entry.size()); });
-  }
-
-  std::string get(int peer, size_t bytes) const {
-    std::string entry(bytes, '\0');
-    const int found = options_.store_get(options_.context, key(peer).c_str(), entry.data(), bytes);
-    if (found < 0) fail(ErrorCode::system, "the store_get function given to weft_init failed");
-    return found ? entry : "";
-  }
-
-  std::string key(int peer) const { return fmt::format("weft/{}/{}/{}", name_, round_, peer); }
-
   weft_options options_;
-  std::string name_;
-  int round_ = 0;
+  std::string key_;
 };
 
 }  // namespace
@@ -57,11 +69,12 @@ std::unique_ptr<Bootstrap> caller_bootstrap(const weft_options& options) {
          "weft_options has rank = {} and size = {}; it must hold that 0 <= rank < size", options.rank,
          options.size);
   }
-  if (options.size > 1 && !options.all_gather && !(options.store_set && options.store_get)) {
+  if (options.size == 1 || options.all_gather) return std::make_unique<CallerAllGather>(options);
+  if (!options.store_set || !options.store_get) {
     fail(ErrorCode::invalid_argument,
          "weft_options has size = {}, so it needs all_gather, or store_set and store_get", options.size);
   }
-  return std::make_unique<CallerBootstrap>(options);
+  return rendezvous(std::make_unique<CallerStore>(options), options.rank, options.size);
 }
 
 }  // namespace weft

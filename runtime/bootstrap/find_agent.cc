@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <map>
+#include <set>
 #include <thread>
 
 #include "support/log.h"
@@ -72,10 +74,23 @@ struct Standing {
   enum : uint64_t { ready, switched_off, no_program } agent;
 };
 
+// What rank 0 makes of them.
+struct Decision {
+  enum { keep_job, found_job, no_agents } course;
+  bool is_one_host;
+  // For a new job. Ranks that are threads of one process share the lowest number among them.
+  int process;
+  bool is_first_on_host;
+  enum { nothing, different_jobs, no_program } warning;  // that this rank is to give
+};
+
 // From rank 0, for a new job.
 struct Charter {
-  std::array<char, 32> token;
-  std::array<char, 224> addresses;
+  std::string job;
+  std::string token;
+  std::string addresses;
+
+  WEFT_FIELDS(Charter, job, token, addresses)
 };
 
 uint64_t process_key() {
@@ -101,31 +116,61 @@ Standing own_standing(const Settings& settings) {
   return standing;
 }
 
-AgentLink* found_job(Bootstrap& bootstrap, const Settings& settings, const std::vector<Standing>& all) {
-  const bool one_host = std::ranges::count(all, all.front().host, &Standing::host) == std::ssize(all);
-  Charter charter{};
-  std::optional<ReservedPort> port;
-  if (bootstrap.rank() == 0) {
-    std::string addresses = advertised_addresses(port.emplace(one_host).number(), one_host);
-    while (addresses.size() >= charter.addresses.size()) addresses.erase(addresses.rfind(','));
-    addresses.copy(charter.addresses.data(), addresses.size());
-    random_text(2).copy(charter.token.data(), charter.token.size());
+Bootstrap::Answers decide(const std::vector<std::string>& entries) {
+  std::vector<Standing> all(entries.size());
+  std::ranges::transform(entries, all.begin(), decoded<Standing>);
+  const auto shared = [&](auto member) {
+    return std::ranges::count(all, all.front().*member, member) == std::ssize(all);
+  };
+  Decision common{Decision::no_agents, shared(&Standing::host)};
+  std::pair warner(Decision::nothing, ptrdiff_t{0});
+  const auto lacking = std::ranges::find(all, Standing::no_program, &Standing::agent);
+  if (shared(&Standing::job) && all.front().job != 0) {
+    common.course = Decision::keep_job;
+  } else if (shared(&Standing::process) ||
+             std::ranges::count(all, Standing::switched_off, &Standing::agent) > 0) {
+    common.course = Decision::no_agents;
+  } else if (!shared(&Standing::job)) {
+    warner.first = Decision::different_jobs;
+  } else if (lacking != all.end()) {
+    warner = {Decision::no_program, lacking - all.begin()};
+  } else {
+    common.course = Decision::found_job;
   }
-  charter = decoded<Charter>(bootstrap.exchange(encoded(charter), settings.timeout).front());
-  charter.addresses.back() = '\0';
+  Bootstrap::Answers answers;
+  std::map<uint64_t, int> first_of_process;
+  std::set<uint64_t> hosts;
+  for (int rank = 0; rank < std::ssize(all); ++rank) {
+    Decision own = common;
+    own.process = first_of_process.try_emplace(all[rank].process, rank).first->second;
+    own.is_first_on_host = hosts.insert(all[rank].host).second;
+    own.warning = rank == warner.second ? warner.first : Decision::nothing;
+    answers.texts.push_back(encoded(own));
+    answers.text_of_rank.push_back(rank);
+  }
+  return answers;
+}
 
-  // Ranks that are threads of one process share the lowest number among them.
-  const int process =
-      static_cast<int>(std::ranges::find(all, process_key(), &Standing::process) - all.begin());
-  control::Attach attach{
-      .process = process,
-      .processes = bootstrap.size(),
-      .job = fmt::format("{:016x}", digest(encoded(all.front()) + charter.addresses.data())),
-      .coordinator = charter.addresses.data(),
-      // Whoever can read the store then still lacks the user's part.
-      .token = std::string(charter.token.data(), charter.token.size()) + settings.token,
-      .port_is_reserved = true,
-      .patience_seconds = kStartLimit.count()};
+AgentLink* found_job(Bootstrap& bootstrap, const Settings& settings, const Decision& decision) {
+  const bool one_host = decision.is_one_host;
+  const int process = decision.process;
+  Charter charter;
+  std::optional<ReservedPort> port;
+  if (bootstrap.rank() == 0)
+    charter = {random_text(1), random_text(2),
+               advertised_addresses(port.emplace(one_host).number(), one_host)};
+  charter = decoded<Charter>(bootstrap.exchange(encoded(charter), settings.timeout, [](const auto& charters) {
+    return Bootstrap::Answers::to_all(charters.front());
+  }));
+
+  control::Attach attach{.process = process,
+                         .processes = bootstrap.size(),
+                         .job = charter.job,
+                         .coordinator = charter.addresses,
+                         // Whoever can overhear the start-up then still lacks the user's part.
+                         .token = charter.token + settings.token,
+                         .port_is_reserved = true,
+                         .patience_seconds = kStartLimit.count()};
   if (process == 0) {
     const std::string_view last =
         std::string_view(attach.coordinator).substr(attach.coordinator.rfind(',') + 1);
@@ -134,8 +179,7 @@ AgentLink* found_job(Bootstrap& bootstrap, const Settings& settings, const std::
   try {
     return &link_to_free_agent(std::move(attach), settings);
   } catch (const Failure& failure) {
-    const auto first_here = std::ranges::find(all, host_key(settings), &Standing::host) - all.begin();
-    if (first_here == bootstrap.rank()) warn("{}. {}", failure.what(), kWithoutAgents);
+    if (decision.is_first_on_host) warn("{}. {}", failure.what(), kWithoutAgents);
     return nullptr;
   }
 }
@@ -188,29 +232,15 @@ AgentLink& link_to_free_agent(control::Attach attach, const Settings& settings) 
 AgentLink* join_agents(Bootstrap& bootstrap, const Settings& settings) {
   if (AgentLink* const link = bootstrap.agent()) return link;
   if (bootstrap.size() == 1) return nullptr;
-  const Standing own = own_standing(settings);
-  std::vector<Standing> all;
-  for (const std::string& entry : bootstrap.exchange(encoded(own), settings.timeout)) {
-    all.push_back(decoded<Standing>(entry));
-  }
-  const auto shared = [&](auto member) {
-    return std::ranges::count(all, own.*member, member) == std::ssize(all);
-  };
-  if (shared(&Standing::job) && own.job != 0) return AgentLink::current();
-  if (shared(&Standing::process) || std::ranges::count(all, Standing::switched_off, &Standing::agent) > 0)
-    return nullptr;
-  if (!shared(&Standing::job)) {
-    if (bootstrap.rank() == 0)
-      warn("the ranks of this communicator belong to different jobs. {}", kWithoutAgents);
-    return nullptr;
-  }
-  const auto lacking = std::ranges::find(all, Standing::no_program, &Standing::agent);
-  if (lacking == all.end()) return found_job(bootstrap, settings, all);
-  static std::once_flag once;
-  if (lacking - all.begin() == bootstrap.rank()) {
-    std::call_once(once, [&] {
-      warn("there is no {} to start as the agent (WEFT_AGENT). {}", agent_program(settings), kWithoutAgents);
-    });
+  const auto decision =
+      decoded<Decision>(bootstrap.exchange(encoded(own_standing(settings)), settings.timeout, decide));
+  if (decision.course == Decision::keep_job) return AgentLink::current();
+  if (decision.course == Decision::found_job) return found_job(bootstrap, settings, decision);
+  if (decision.warning == Decision::different_jobs)
+    warn("the ranks of this communicator belong to different jobs. {}", kWithoutAgents);
+  if (decision.warning == Decision::no_program) {
+    warn_once(fmt::format("there is no {} to start as the agent (WEFT_AGENT). {}", agent_program(settings),
+                          kWithoutAgents));
   }
   return nullptr;
 }

@@ -42,8 +42,7 @@ struct Place {
 
 std::unique_ptr<Bootstrap> alone() { return caller_bootstrap({.size = 1}); }
 
-// The keys of a store, and the names of agents, outlast a restart.
-std::string attempt() { return text_of("TORCHELASTIC_RUN_ID") + "." + text_of("TORCHELASTIC_RESTART_COUNT"); }
+std::string run_id() { return text_of("TORCHELASTIC_RUN_ID"); }
 
 std::string master_address() { return format_address(text_of("MASTER_ADDR"), number_in({"MASTER_PORT"})); }
 
@@ -73,12 +72,14 @@ std::unique_ptr<Bootstrap> at_given_coordinator(const Settings& settings) {
         "one",
         kTokenVariable, settings.coordinator);
   }
-  return through_agents(place,
-                        {.job = settings.coordinator + "/" + attempt(),
-                         .coordinator = settings.coordinator,
-                         .token = settings.token,
-                         .listen = listen_address(port, is_loopback(host))},
-                        settings);
+  // The agent's name outlasts a restart, and only has to be the same on one host.
+  return through_agents(
+      place,
+      {.job = fmt::format("{}/{}.{}", settings.coordinator, run_id(), text_of("TORCHELASTIC_RESTART_COUNT")),
+       .coordinator = settings.coordinator,
+       .token = settings.token,
+       .listen = listen_address(port, is_loopback(host))},
+      settings);
 }
 
 // The launcher gives the ranks nothing in common but a name, so the job's directory carries address and
@@ -93,13 +94,13 @@ std::unique_ptr<Bootstrap> by_torch_variables(const Settings& settings) {
   if (place.size == 1) return alone();
   const std::string address = master_address();
   if (text_of("TORCHELASTIC_USE_AGENT_STORE") == "True") {
-    return torch_store_bootstrap(address, attempt(), place.rank, place.size, settings.timeout);
+    return torch_store_bootstrap(address, run_id(), place.rank, place.size, settings.timeout);
   }
   const bool one_host =
       text_of("LOCAL_WORLD_SIZE") == text_of("WORLD_SIZE") || is_loopback(text_of("MASTER_ADDR"));
-  // Jobs on hosts that share a home may each be at localhost:29500.
-  const std::string name =
-      address + attempt() + (is_loopback(text_of("MASTER_ADDR")) ? this_host_name() : "");
+  // Jobs on hosts that share a home may each be at localhost:29500. A restart has another port, whereas the
+  // nodes count restarts each by itself.
+  const std::string name = address + run_id() + (is_loopback(text_of("MASTER_ADDR")) ? this_host_name() : "");
   return at_job_directory(place, fmt::format("torch-{:016x}", std::hash<std::string>()(name)), one_host,
                           settings);
 }

@@ -6,7 +6,7 @@
 
 #include <mutex>
 
-#include "runtime/bootstrap/bootstrap.h"
+#include "runtime/bootstrap/rendezvous.h"
 #include "support/socket/stream_socket.h"
 #include "support/text.h"
 
@@ -14,7 +14,7 @@ namespace weft {
 namespace {
 
 // In hexadecimal this stays under the 1,024 characters that Hydra and Slurm allow for a whole line.
-constexpr size_t kPieceBytes = 384;
+static_assert(sizeof(Noticeboard::Record) <= 384);
 constexpr Seconds kLauncherLimit{60};
 
 std::string to_hex(std::string_view bytes) {
@@ -65,36 +65,21 @@ class PmiSession {
     }
   }
 
-  std::vector<std::string> exchange(int rank, int size, std::string_view entry, Seconds timeout) {
+  // Collective. `record` is rank 0's, and empty on the others.
+  std::string broadcast(std::string_view record, Seconds timeout) {
     const std::scoped_lock lock(mutex_);
     if (abandoned_) fail(ErrorCode::system, "an earlier start-up under this launcher has timed out");
-    const auto key = [round = ++round_](int peer, int piece) {
-      return fmt::format("weft-{}-{}-{}", round, peer, piece);
-    };
-    for (int piece = 0; !entry.empty(); ++piece) {
-      const std::string value = to_hex(entry.substr(0, kPieceBytes));
-      entry.remove_prefix(value.size() / 2);
-      ask(fmt::format("cmd=put kvsname={} key={} value={}{}", space_, key(rank, piece), value,
-                      entry.empty() ? "" : "+"));
-    }
+    const std::string key = fmt::format("weft-{}", ++round_);
+    if (!record.empty()) ask(fmt::format("cmd=put kvsname={} key={} value={}", space_, key, to_hex(record)));
 
     abandoned_ = true;
     socket_.write("cmd=barrier_in\n", timeout);
-    // The launcher shows no entry before it has all, so it cannot say who is missing.
+    // The launcher cannot say who is missing.
     for (Deadline deadline(timeout); !socket_.await(POLLIN, Seconds(0));)
-      check_start_up_deadline(deadline, {});
+      check_start_up_deadline(deadline, {}, 0);
     socket_.read_line(timeout);
     abandoned_ = false;
-
-    std::vector<std::string> entries(size);
-    for (int peer = 0; peer < size; ++peer) {
-      std::string value = "+";
-      for (int piece = 0; value.ends_with('+'); ++piece) {
-        value = word_of(ask(fmt::format("cmd=get kvsname={} key={}", space_, key(peer, piece))), "value");
-        entries[peer] += from_hex(value);
-      }
-    }
-    return entries;
+    return from_hex(word_of(ask(fmt::format("cmd=get kvsname={} key={}", space_, key)), "value"));
   }
 
  private:
@@ -117,23 +102,12 @@ class PmiSession {
   bool abandoned_ = false;  // a barrier is still open
 };
 
-class PmiBootstrap final : public Bootstrap {
- public:
-  PmiBootstrap(PmiSession& session, int rank, int size) : Bootstrap(rank, size), session_(session) {}
-
-  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) override {
-    return session_.exchange(rank(), size(), entry, timeout);
-  }
-
- private:
-  PmiSession& session_;
-};
-
 }  // namespace
 
 std::unique_ptr<Bootstrap> pmi_bootstrap(int fd, int rank, int size) {
   static PmiSession session(fd);
-  return std::make_unique<PmiBootstrap>(session, rank, size);
+  return rendezvous(std::make_unique<BroadcastBoard>(std::bind_front(&PmiSession::broadcast, &session)), rank,
+                    size);
 }
 
 }  // namespace weft

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <sstream>
 
-#include "runtime/bootstrap/bootstrap.h"
+#include "runtime/bootstrap/rendezvous.h"
 #include "support/error.h"
 #include "support/shared_library.h"
 
@@ -45,26 +45,29 @@ class PmixSession {
   int rank() const { return static_cast<int>(self_.rank); }
   int size() const { return size_; }
 
-  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) {
+  // Collective. `record` is rank 0's. The others leave a mark for their own host, which shows who is missing.
+  std::string broadcast(const std::string& record, Seconds timeout) {
     const std::scoped_lock lock(mutex_);
     const std::string key = fmt::format("weft.entry.{}", ++round_);
+    std::string entry = record.empty() ? "here" : record;
     pmix_value_t value{.type = PMIX_BYTE_OBJECT};
-    value.data.bo = {const_cast<char*>(entry.data()), entry.size()};
-    check(put_(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
+    value.data.bo = {entry.data(), entry.size()};
+    check(put_(record.empty() ? PMIX_LOCAL : PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
     check(commit_(), "PMIx_Commit");
 
     // Launchers differ in whether they honour PMIX_TIMEOUT, so the deadline is ours.
     std::future<pmix_status_t> fence = start_fence();
     Deadline deadline(timeout);
-    const pmix_status_t status = await(fence, deadline, [&] { return presumed_entries(key); });
-
-    std::vector<std::string> entries = entries_so_far(key);
-    if (std::ranges::none_of(entries, &std::string::empty)) return entries;
-    const std::vector<std::string> presumed = presumed_entries(key);
-    if (status != PMIX_SUCCESS || std::ranges::any_of(presumed, &std::string::empty))
-      fail_fence(status, presumed);
-    fetch_missing(entries, key, deadline);
-    return entries;
+    const pmix_status_t status = await(fence, deadline, [&] { return absent_here(key); });
+    if (status != PMIX_SUCCESS) fail_fence(status, absent_here(key));
+    if (!record.empty()) return record;
+    if (const Value found = get(0, key.c_str()); found && found->type == PMIX_BYTE_OBJECT)
+      return {found->data.bo.bytes, found->data.bo.size};
+    // Even after the fence, PMIx 5 gives another host's entry only to a request that may wait.
+    std::future<std::string> request = request_entry(0, key);
+    entry = await(request, deadline, [] { return Absentees{{0}, 1}; });
+    if (entry.empty()) throw Failure(ErrorCode::peer_lost, "rank 0 did not reach weft_init", 0);
+    return entry;
   }
 
  private:
@@ -93,42 +96,14 @@ class PmixSession {
     return future;
   }
 
-  std::vector<std::string> entries_so_far(const std::string& key) const {
-    std::vector<std::string> entries(size_);
-    for (int peer = 0; peer < size_; ++peer) {
-      const Value entry = get(peer, key.c_str());
-      if (entry && entry->type == PMIX_BYTE_OBJECT)
-        entries[peer].assign(entry->data.bo.bytes, entry->data.bo.size);
-    }
-    return entries;
-  }
-
-  // Even after the fence, PMIx 5 gives other hosts' entries only to a request that may wait.
-  void fetch_missing(std::vector<std::string>& entries, const std::string& key, Deadline& deadline) {
-    std::vector<std::future<std::string>> requests(size_);
-    for (int peer = 0; peer < size_; ++peer) {
-      if (entries[peer].empty()) requests[peer] = request_entry(peer, key);
-    }
-    for (int peer = 0; peer < size_; ++peer) {
-      if (!requests[peer].valid()) continue;
-      entries[peer] = await(requests[peer], deadline, [&] {
-        std::vector<std::string> others(size_, "here");
-        others[peer].clear();
-        return others;
-      });
-      if (entries[peer].empty())
-        throw Failure(ErrorCode::peer_lost, fmt::format("rank {} did not reach weft_init", peer), peer);
-    }
-  }
-
-  // If the answer is late, the empty ones of `entries()` are those of the ranks to blame.
+  // If the answer is late, `absent()` gives the ranks to blame.
   template <class T>
-  T await(std::future<T>& answer, Deadline& deadline, const auto& entries) {
+  T await(std::future<T>& answer, Deadline& deadline, const auto& absent) {
     abandoned_ = true;
     const auto time_left = [&] { return deadline.limit() - deadline.waited(); };
     for (Seconds wait = std::min(time_left(), Deadline::kWarningAfter);
          answer.wait_for(wait) != std::future_status::ready; wait = time_left()) {
-      check_start_up_deadline(deadline, entries());
+      check_start_up_deadline(deadline, absent(), size_);
     }
     abandoned_ = false;
     return answer.get();
@@ -155,21 +130,19 @@ class PmixSession {
     return entry;
   }
 
-  // Other hosts' entries come only when the fence ends, so none of those ranks must count as missing.
-  std::vector<std::string> presumed_entries(const std::string& key) const {
-    std::vector<std::string> entries(size_, "elsewhere");
+  Absentees absent_here(const std::string& key) const {
+    Absentees absent;
     const Value peers = get(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS);
-    if (!peers || peers->type != PMIX_STRING) return entries;
+    if (!peers || peers->type != PMIX_STRING) return absent;
     std::istringstream list(peers->data.string);
-    for (pmix_rank_t peer = 0; list >> peer; list.ignore()) {
-      if (!get(peer, key.c_str())) entries.at(peer).clear();
+    for (int peer = 0; list >> peer; list.ignore()) {
+      if (!get(peer, key.c_str())) absent.add(peer);
     }
-    return entries;
+    return absent;
   }
 
-  [[noreturn]] void fail_fence(pmix_status_t status, const std::vector<std::string>& entries) const {
-    const auto missing = std::ranges::find_if(entries, &std::string::empty);
-    const int culprit = missing == entries.end() ? kNoCulprit : static_cast<int>(missing - entries.begin());
+  [[noreturn]] void fail_fence(pmix_status_t status, const Absentees& absent) const {
+    const int culprit = absent.first.empty() ? kNoCulprit : absent.first.front();
     const std::string who =
         culprit == kNoCulprit ? "a rank on another host" : fmt::format("rank {}", culprit);
     const bool timed_out = status == PMIX_ERR_TIMEOUT;
@@ -212,24 +185,12 @@ class PmixSession {
   bool abandoned_ = false;  // a fence or request is still open
 };
 
-class PmixBootstrap final : public Bootstrap {
- public:
-  explicit PmixBootstrap(PmixSession& session)
-      : Bootstrap(session.rank(), session.size()), session_(session) {}
-
-  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) override {
-    if (size() == 1) return {entry};
-    return session_.exchange(entry, timeout);
-  }
-
- private:
-  PmixSession& session_;
-};
-
 }  // namespace
 
 std::unique_ptr<Bootstrap> pmix_bootstrap() {
-  return std::make_unique<PmixBootstrap>(PmixSession::instance());
+  PmixSession& session = PmixSession::instance();
+  return rendezvous(std::make_unique<BroadcastBoard>(std::bind_front(&PmixSession::broadcast, &session)),
+                    session.rank(), session.size());
 }
 
 }  // namespace weft

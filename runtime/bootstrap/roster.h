@@ -1,25 +1,33 @@
 // A communicator's ranks, and which of them share a host.
 #pragma once
 
-#include <vector>
+#include <memory>
 
 #include "collectives/schedule/grouping.h"
+#include "runtime/bootstrap/address_book.h"
 #include "transport/memory/domain.h"
 
 namespace weft {
 
 struct Roster {
   int rank = 0;
-  std::vector<RankIdentity> identities;
   Grouping hosts;
+  std::vector<RankIdentity> local_ranks;
+  std::shared_ptr<const AddressBook> book;  // null on one host
+  uint64_t id = 0;
   std::string name;  // the communicator's; it may be empty
 
   int size() const { return hosts.ranks(); }
-  // Its number in the job. Rank 0's socket has a random name, which every rank knows.
-  uint64_t communicator() const { return std::hash<std::string>()(identities[0].socket); }
+  // Its number in the job, which is random.
+  uint64_t communicator() const { return id; }
   bool is_one_host() const { return hosts.groups() == 1; }
   bool is_local(int peer) const { return hosts.group_of(peer) == hosts.group_of(rank); }
-  const RankIdentity& operator[](int peer) const { return identities[peer]; }
+  const RankIdentity& me() const { return local_ranks[hosts.local_rank_of(rank)]; }
+  RankIdentity operator[](int peer) const {
+    if (is_local(peer)) return local_ranks[hosts.local_rank_of(peer)];
+    AddressBook::Entry entry = (*book)[peer];
+    return {peer, entry.pid, std::move(entry.host)};
+  }
 };
 
 }  // namespace weft

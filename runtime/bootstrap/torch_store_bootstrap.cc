@@ -3,11 +3,10 @@
 #include <atomic>
 #include <thread>
 
-#include "runtime/bootstrap/bootstrap.h"
+#include "runtime/bootstrap/rendezvous.h"
 #include "support/socket/local_socket.h"
 #include "support/socket/stream_socket.h"
 #include "support/socket/tcp.h"
-#include "support/units.h"
 
 namespace weft {
 namespace {
@@ -16,8 +15,6 @@ namespace {
 enum class Query : uint8_t { validate = 0, set = 1, get = 3, check = 5 };
 constexpr uint32_t kMagic = 0x3C85F7CE;
 constexpr char kReady = 0;
-
-constexpr size_t kLongestEntry = 64 * kMiB;
 
 std::string sized(const std::string& bytes) { return encoded(uint64_t{bytes.size()}) + bytes; }
 
@@ -30,39 +27,39 @@ StreamSocket connect(const std::string& address, Seconds timeout) {
   fail(ErrorCode::timeout, "{} has not answered in {:g} s (WEFT_TIMEOUT)", peer, timeout.count());
 }
 
-class TorchStoreBootstrap final : public Bootstrap {
+// The key holds no count of restarts, which differs between nodes. A later start overwrites the record.
+class TorchStore final : public Noticeboard {
  public:
-  TorchStoreBootstrap(const std::string& address, std::string attempt, int rank, int size, Seconds timeout)
-      : Bootstrap(rank, size), socket_(connect(address, timeout)), attempt_(std::move(attempt)) {
+  TorchStore(const std::string& address, const std::string& run, Seconds timeout)
+      : socket_(connect(address, timeout)) {
+    static std::atomic<int> starts = 0;
+    key_ = sized(fmt::format("/weft/{}/{}", run, ++starts));
     socket_.write(encoded(Query::validate) + encoded(kMagic), timeout);
   }
 
-  std::vector<std::string> exchange(const std::string& entry, Seconds timeout) override {
-    static std::atomic<int> rounds = 0;
-    const auto key = [&, round = ++rounds](int peer) {
-      return sized(fmt::format("/weft/{}/{}/{}", attempt_, round, peer));
-    };
-    socket_.write(encoded(Query::set) + key(rank()) + sized(entry), timeout);
-    return poll_for_entries(size(), timeout, [&](int peer) -> std::string {
-      socket_.write(encoded(Query::check) + encoded(uint64_t{1}) + key(peer), timeout);
-      if (socket_.read(1, timeout).front() != kReady) return {};
-      socket_.write(encoded(Query::get) + key(peer), timeout);
-      const auto bytes = decoded<uint64_t>(socket_.read(sizeof(uint64_t), timeout));
-      if (bytes > kLongestEntry) fail(ErrorCode::system, "MASTER_PORT is not the port of torchrun's store");
-      return socket_.read(bytes, timeout);
-    });
+  void post(const std::string& record, Seconds timeout) override {
+    socket_.write(encoded(Query::set) + key_ + sized(record), timeout);
+  }
+
+  std::string read(Seconds timeout) override {
+    socket_.write(encoded(Query::check) + encoded(uint64_t{1}) + key_, timeout);
+    if (socket_.read(1, timeout).front() != kReady) return {};
+    socket_.write(encoded(Query::get) + key_, timeout);
+    if (decoded<uint64_t>(socket_.read(sizeof(uint64_t), timeout)) != sizeof(Record))
+      fail(ErrorCode::system, "MASTER_PORT is not the port of torchrun's store");
+    return socket_.read(sizeof(Record), timeout);
   }
 
  private:
   StreamSocket socket_;
-  std::string attempt_;
+  std::string key_;
 };
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> torch_store_bootstrap(const std::string& address, const std::string& attempt,
-                                                 int rank, int size, Seconds timeout) {
-  return std::make_unique<TorchStoreBootstrap>(address, attempt, rank, size, timeout);
+std::unique_ptr<Bootstrap> torch_store_bootstrap(const std::string& address, const std::string& run, int rank,
+                                                 int size, Seconds timeout) {
+  return rendezvous(std::make_unique<TorchStore>(address, run, timeout), rank, size);
 }
 
 }  // namespace weft

@@ -2,274 +2,204 @@
 
 #include <unistd.h>
 
-#include <bitset>
-#include <map>
-
-#include "control/finding.h"
 #include "runtime/bootstrap/agent_link.h"
 #include "runtime/bootstrap/job_topology.h"
 #include "runtime/bootstrap/planning.h"
+#include "runtime/comm/directory_tree.h"
 #include "runtime/comm/network_start.h"
 #include "runtime/monitor/spread.h"
-#include "support/fixed_text.h"
-#include "support/headroom.h"
 #include "support/log.h"
-#include "topology/discover/discover.h"
+#include "support/random.h"
+#include "support/socket/large_message.h"
 #include "topology/discover/processors.h"
 #include "topology/discover/sysfs.h"
-#include "topology/model/affinity.h"
 
 namespace weft {
 namespace {
 
-constexpr int kMostRanksOnAHost = 8192;
+// A host's other ranks wait this much longer than its leader, which knows the cause.
+constexpr Seconds kLeadersMargin{1};
 
-// What each rank tells all the others.
-struct RankInfo {
-  FixedText<16> version;
-  FixedText<72> host;
-  FixedText<48> socket;
-  // Plans must be equal on every rank, and so must the settings that shape them.
-  FixedText<32> algorithm;
-  int32_t reproducible;
-  int32_t has_tuning_table;
-  int32_t pid;
-  int32_t cpu_quota;  // 0: none
-  int32_t spare_descriptors;
-  int32_t has_failed;  // then only the host and the process are filled in
-  int64_t process;     // its number in the job, where there are agents
-  uint64_t machine;    // two machines can have one name, and a machine's containers different ones
-  uint64_t host_id;
-  std::bitset<1024> cpus;
-};
-
-RankInfo describe_this_rank(const LocalListener& listener, const Settings& settings, int rank, int ranks) {
+void describe_this_rank(RankInfo& info, const LocalListener& listener, const Settings& settings, int ranks) {
   static const std::string boot = sysfs::read("/proc/sys/kernel/random/boot_id");
+  // One for all the communicators that this process leads, since listeners keep every key.
+  static const std::string secret = random_text(2);
   const std::optional<double> quota = this_host(false).hardware->cpu_quota;
-  RankInfo info{
-      .version = {WEFT_VERSION},
-      .host = {this_host_name()},
-      .socket = {listener.name()},
-      .algorithm = {settings.algorithm},
-      .reproducible = settings.reproducible,
-      .has_tuning_table = rank == 0 && Planning::has_table(settings, ranks),
-      .pid = ::getpid(),
-      .cpu_quota = quota ? std::max(1, static_cast<int>(*quota)) : 0,
-      .spare_descriptors = spare_descriptors(HostDomain::descriptors_for(std::min(ranks, kMostRanksOnAHost))),
-      .machine = std::hash<std::string>()(boot),
-      .host_id = std::hash<std::string>()(settings.host_id)};
-  for (const int cpu : bound_cpus()) info.cpus.set(cpu % info.cpus.size());
-  return info;
+  info.self.socket = {listener.name()};
+  for (const int cpu : bound_cpus()) info.self.cpus.set(cpu % info.self.cpus.size());
+  info.algorithm = settings.algorithm;
+  info.reproducible = settings.reproducible;
+  info.cpu_quota = quota ? std::max(1, static_cast<int>(*quota)) : 0;
+  info.spare_descriptors = spare_descriptors(HostDomain::descriptors_for(std::min(ranks, kMostRanksOnAHost)));
+  info.machine = std::hash<std::string>()(boot);
+  info.host_id = std::hash<std::string>()(settings.host_id);
+  if (info.self.rank != 0) return;
+  info.has_tuning_table = Planning::has_table(settings, ranks);
+  info.secret = secret + std::to_string(info.self.pid);
 }
 
-// The odd rank is the first that differs from the most, and need not be the first that differs from rank 0.
-void check_equal(std::span<const RankInfo> infos, std::span<const RankIdentity> identities, const char* what,
-                 const std::function<std::string(const RankInfo&)>& value_of) {
-  std::vector<control::Party> parties;
-  for (int rank = 0; rank < std::ssize(infos); ++rank) join_party(parties, rank, value_of(infos[rank]));
-  if (parties.size() == 1) return;
-  rank_parties(parties);
-  const auto& [usual, most] = parties[0];
-  const auto& [unusual, odd] = parties[1];
-  throw Failure(
-      ErrorCode::mismatch,
-      fmt::format("{} is '{}' on {}, but '{}' on {}; it must be the same on every rank", what, unusual,
-                  identities[odd.front()].describe(), usual, identities[most.front()].describe()),
-      odd.size() < most.size() ? odd.front() : kNoCulprit);
-}
-
-void check_settings(std::span<const RankInfo> infos, std::span<const RankIdentity> identities) {
-  check_equal(infos, identities, "Weft's version", [](const RankInfo& info) { return info.version.str(); });
-  check_equal(infos, identities, "WEFT_ALGORITHM", [](const RankInfo& info) { return info.algorithm.str(); });
-  check_equal(infos, identities, "WEFT_REPRODUCIBLE",
-              [](const RankInfo& info) { return std::to_string(info.reproducible); });
-}
-
-std::vector<RankIdentity> identify(std::span<const RankInfo> infos) {
-  std::vector<RankIdentity> identities;
-  for (const RankInfo& info : infos)
-    identities.push_back({static_cast<int>(identities.size()), info.pid, info.host.str(), info.socket.str()});
-  return identities;
-}
-
-// All ranks can tell who would run out of descriptors, and so none waits for it.
-void check_descriptors(std::span<const RankInfo> infos, std::span<const RankIdentity> identities) {
-  std::map<std::pair<uint64_t, uint64_t>, int> ranks_on;
-  for (const RankInfo& info : infos) ++ranks_on[{info.machine, info.host_id}];
-  for (const RankIdentity& rank : identities) {
-    const RankInfo& info = infos[rank.rank];
-    const int needed =
-        HostDomain::descriptors_for(std::min(ranks_on[{info.machine, info.host_id}], kMostRanksOnAHost));
-    if (info.spare_descriptors >= needed) continue;
-    throw Failure(
-        ErrorCode::system,
-        fmt::format(
-            "{} can open only {} more files, and needs {} to meet the ranks on its host; raise `ulimit -n`",
-            rank.describe(), info.spare_descriptors, needed),
-        rank.rank);
-  }
-}
-
-// The ranks whose local sockets this one can reach, itself included.
-std::vector<RankIdentity> probe_neighbours(std::span<const RankInfo> infos, const Roster& roster) {
-  const RankInfo& mine = infos[roster.rank];
-  std::vector<RankIdentity> neighbours;
-  const RankIdentity* out_of_reach = nullptr;
-  for (const RankIdentity& peer : roster.identities) {
-    if (infos[peer.rank].machine != mine.machine || infos[peer.rank].host_id != mine.host_id) continue;
-    if (peer.rank == roster.rank || LocalSocket::connect(peer.socket)) {
-      neighbours.push_back(peer);
-    } else if (out_of_reach == nullptr) {
-      out_of_reach = &peer;
-    }
-  }
-  if (out_of_reach != nullptr && neighbours.front().rank == roster.rank && out_of_reach->rank < roster.rank) {
+// Leaves those whose local sockets this rank can reach, itself included.
+void probe_neighbours(std::vector<Neighbour>& neighbours, const Neighbour& self) {
+  std::optional<RankIdentity> out_of_reach;
+  std::erase_if(neighbours, [&](const Neighbour& peer) {
+    if (peer.rank == self.rank || LocalSocket::connect(peer.socket.str())) return false;
+    if (!out_of_reach) out_of_reach = peer.identity();
+    return true;
+  });
+  if (out_of_reach && neighbours.front().rank == self.rank && out_of_reach->rank < self.rank) {
     warn(
         "{} runs on the machine of {} but cannot reach its socket, so they count as two hosts. To share "
         "memory, ranks need one network namespace and one user",
-        roster[roster.rank].describe(), out_of_reach->describe());
+        self.identity().describe(), out_of_reach->describe());
   }
-  return neighbours;
 }
 
-// Every rank's text. If `make` threw on any rank, all throw.
-std::vector<std::string> exchange_texts(Bootstrap& bootstrap, const Roster& roster, Seconds timeout,
-                                        const std::function<std::string()>& make) {
-  struct Label {
-    uint32_t bytes;
-    int32_t error;
-  };
-  std::string mine;
-  int32_t error = 0;
-  try {
-    mine = make();
-  } catch (...) {
-    const Failure failure = current_failure();
-    mine = failure.what();
-    error = static_cast<int32_t>(failure.code());
+CpuList list_of(const std::bitset<1024>& cpus) {
+  CpuList list;
+  for (int cpu = 0; cpu < static_cast<int>(cpus.size()); ++cpu) {
+    if (cpus[cpu]) list.push_back(cpu);
   }
-  std::vector<Label> labels;
-  for (const std::string& label :
-       bootstrap.exchange(encoded(Label{static_cast<uint32_t>(mine.size()), error}), timeout)) {
-    labels.push_back(decoded<Label>(label));
-  }
-  mine.resize(std::ranges::max(labels, {}, &Label::bytes).bytes);
-  std::vector<std::string> texts = bootstrap.exchange(mine, timeout);
-  for (int rank = 0; rank < std::ssize(texts); ++rank) {
-    texts[rank].resize(labels[rank].bytes);
-    if (labels[rank].error == 0) continue;
-    throw Failure(static_cast<ErrorCode>(labels[rank].error),
-                  fmt::format("{}: {}", roster[rank].describe(), texts[rank]), rank);
-  }
-  return texts;
+  return list;
 }
 
-// Completes the roster.
-std::unique_ptr<NetworkLinks> connect_hosts(Bootstrap& bootstrap, Roster& roster, int leader,
-                                            const NetworkPlace& place, const Settings& settings) {
-  std::unique_ptr<NetworkLinks> network;
-  std::vector<std::string> texts = exchange_texts(bootstrap, roster, settings.timeout, [&] {
-    network = open_network(place, settings);
-    return encoded(leader) + network->address();
-  });
-  std::vector<int> leaders;
-  leaders.reserve(texts.size());
-  for (const std::string& text : texts) leaders.push_back(decoded<int>(text));
-  roster.hosts = Grouping::by_label(leaders);
-  network->set_peers(roster[0].socket + settings.token,
-                     [texts = std::move(texts)](int rank) { return texts.at(rank).substr(sizeof leader); });
-  return network;
-}
-
-// By machine, since pretend hosts take cores from each other.
-void count_cores(std::span<const RankInfo> infos, Membership& job) {
-  struct Machine {
-    int ranks = 0;
-    int quota = 0;
-    std::bitset<1024> cpus;
-    int busy_cores() const {
-      return std::min({ranks, static_cast<int>(cpus.count()), quota ? quota : ranks});
+// The part of joining that only a job on several hosts has.
+class HostJoin {
+ public:
+  // Collective.
+  HostJoin(Bootstrap& bootstrap, const Settings& settings, const Welcome& welcome, int local_rank,
+           bool has_agent)
+      : bootstrap_(bootstrap), timeout_(settings.timeout), leads_(local_rank == 0) {
+    const Neighbour& self = welcome.neighbours[local_rank];
+    NetworkEntry mine{welcome.neighbours.front().rank, {.host = self.host.str(), .pid = self.pid}};
+    try {
+      NetworkPlace place{.rank = self.rank,
+                         .ranks = bootstrap.size(),
+                         .local_rank = local_rank,
+                         .cores = std::min(welcome.cores_each, static_cast<int>(self.cpus.count())),
+                         .has_agent = has_agent};
+      for (const Neighbour& neighbour : welcome.neighbours)
+        place.local_cpus.push_back(list_of(neighbour.cpus));
+      network = open_network(place, settings);
+      mine.entry.address = network->address();
+    } catch (...) {
+      mine.failure = control::Verdict::of(0, current_failure());
     }
-  };
-  std::map<uint64_t, Machine> machines;
-  for (const RankInfo& info : infos) {
-    Machine& machine = machines[info.machine];
-    machine = {machine.ranks + 1, info.cpu_quota, machine.cpus | info.cpus};
+    Directory directory;
+    relatives_ = decoded<Relatives>(bootstrap.exchange(
+        encoded(mine), timeout_, [&](const auto& entries) { return find_relatives(entries, directory); }));
+    if (self.rank == 0 || bootstrap.answers_everywhere()) news_ = encoded(directory);
+    network->set_peers(welcome.secret + settings.token, [book = book_, relatives = relatives_](int rank) {
+      if (relatives.parent && relatives.parent->rank == rank) return relatives.parent->entry.address;
+      const auto child = std::ranges::find(relatives.children, rank, &Relatives::Leader::rank);
+      return child != relatives.children.end() ? child->entry.address : (*book)[rank].address;
+    });
   }
-  int cores = 0;
-  for (const auto& [key, machine] : machines) cores += machine.busy_cores();
-  const Machine& mine = machines.at(infos[job.roster.rank].machine);
-  job.has_own_core = mine.busy_cores() == mine.ranks;
-  job.shared_cores = cores < std::ssize(infos) ? cores : 0;
-}
+
+  // Only leaders take part.
+  void pass_directory_down() {
+    if (!leads_ || bootstrap_.answers_everywhere()) return;
+    const auto meanwhile = [this] { bootstrap_.throw_if_aborted(); };
+    if (relatives_.parent) news_ = receive_directory(*network, relatives_, timeout_, meanwhile);
+    pass_on_directory(*network, relatives_, news_, timeout_, meanwhile);
+  }
+
+  // Collective on the host. Completes the roster.
+  void share_directory(const HostDomain& host, Roster& roster) {
+    if (!bootstrap_.answers_everywhere() && host.size() > 1) {
+      std::vector<Message> all =
+          host.exchange([&] { return leads_ ? wrap_large(encoded(news_)) : Message{}; });
+      if (!leads_) news_ = decoded<DirectoryNews>(unwrap_large(all.front()));
+    }
+    if (const auto* const verdict = std::get_if<control::Verdict>(&news_)) throw verdict->failure();
+    auto directory = decoded<Directory>(std::get<std::string>(news_));
+    *book_ = std::move(directory.book);
+    roster.hosts = directory.hosts();
+    roster.book = book_;
+  }
+
+  Seconds longest_wait() const { return directory_limit(relatives_, timeout_) + kLeadersMargin; }
+
+  // Those whose addresses are known without the Directory.
+  std::set<int> relatives() const {
+    std::set<int> ranks;
+    if (relatives_.parent) ranks.insert(relatives_.parent->rank);
+    for (const Relatives::Leader& child : relatives_.children) ranks.insert(child.rank);
+    return ranks;
+  }
+
+  std::unique_ptr<NetworkLinks> network;
+
+ private:
+  Bootstrap& bootstrap_;
+  Seconds timeout_;
+  bool leads_;
+  Relatives relatives_;
+  DirectoryNews news_;
+  std::shared_ptr<AddressBook> book_ = std::make_shared<AddressBook>();
+};
 
 }  // namespace
 
 Membership join_job(Bootstrap& bootstrap, const std::string& name, const Settings& settings,
                     AgentLink* agent) {
   std::unique_ptr<LocalListener> listener;
-  std::optional<Failure> failure;
-  RankInfo mine{.host = {this_host_name()}, .pid = ::getpid(), .has_failed = 1};
+  RankInfo mine{WEFT_VERSION, {.rank = bootstrap.rank(), .pid = ::getpid(), .host = {this_host_name()}}};
   try {
     listener = std::make_unique<LocalListener>();
-    mine = describe_this_rank(*listener, settings, bootstrap.rank(), bootstrap.size());
+    describe_this_rank(mine, *listener, settings, bootstrap.size());
     if (agent != nullptr) mine.process = agent->process();
   } catch (...) {
-    failure = current_failure();
+    mine.failure = control::Verdict::of(0, current_failure());
   }
-  std::vector<RankInfo> infos;
-  for (const std::string& info : bootstrap.exchange(encoded(mine), settings.timeout))
-    infos.push_back(decoded<RankInfo>(info));
-
-  Roster roster{bootstrap.rank(), identify(infos), Grouping::blocks(bootstrap.size(), bootstrap.size()),
-                name};
-  if (std::ranges::any_of(infos, &RankInfo::has_failed)) {
-    exchange_texts(bootstrap, roster, settings.timeout,
-                   [&] { return failure ? throw Failure(*failure) : std::string(); });
-  }
-  check_settings(infos, roster.identities);
-  check_descriptors(infos, roster.identities);
-  if (roster[roster.rank].socket != listener->name()) {
+  auto welcome = decoded<Welcome>(bootstrap.exchange(encoded(mine), settings.timeout, welcome_ranks));
+  const auto self = std::ranges::find(welcome.neighbours, mine.self.rank, &Neighbour::rank);
+  if (self == welcome.neighbours.end() || self->socket.str() != mine.self.socket.str()) {
     fail(ErrorCode::invalid_argument,
-         "the address published for rank {} is not this process's: two processes claim that rank, or the "
-         "store holds an earlier communicator's keys. Give each communicator its own name",
-         roster.rank);
+         "rank 0 has another process down as rank {}: two claim that rank, or the ranks are not making their "
+         "communicators in the same order",
+         mine.self.rank);
   }
-  if (agent != nullptr && roster.size() > 1) {
-    std::vector<int> processes(infos.size());
-    std::ranges::transform(infos, processes.begin(),
-                           [](const RankInfo& info) { return static_cast<int>(info.process); });
-    bootstrap.announce(*agent, roster.communicator(), std::move(processes));
-  }
-  std::vector<RankIdentity> neighbours = probe_neighbours(infos, roster);
-  const auto local_rank =
-      static_cast<int>(std::ranges::find(neighbours, roster.rank, &RankIdentity::rank) - neighbours.begin());
-  std::unique_ptr<NetworkLinks> network;
-  if (std::ssize(neighbours) < roster.size()) {
-    const NetworkPlace place{roster.rank, roster.size(),
-                             local_rank,  std::vector(neighbours.size(), bound_cpus()),
-                             1,           agent != nullptr};
-    network = connect_hosts(bootstrap, roster, neighbours.front().rank, place, settings);
-  }
+  if (agent != nullptr && bootstrap.size() > 1)
+    bootstrap.announce(*agent, welcome.communicator, std::move(welcome.processes));
+
+  probe_neighbours(welcome.neighbours, mine.self);
+  Roster roster{.rank = mine.self.rank,
+                .hosts = Grouping::blocks(bootstrap.size(), bootstrap.size()),
+                .id = welcome.communicator,
+                .name = name};
+  for (const Neighbour& neighbour : welcome.neighbours) roster.local_ranks.push_back(neighbour.identity());
+  const auto local_rank = static_cast<int>(
+      std::ranges::find(roster.local_ranks, roster.rank, &RankIdentity::rank) - roster.local_ranks.begin());
+  std::optional<HostJoin> hosts;
+  if (std::ssize(roster.local_ranks) < bootstrap.size())
+    hosts.emplace(bootstrap, settings, welcome, local_rank, agent != nullptr);
 
   std::optional<HostDomain> host;
   try {
-    host.emplace(std::move(neighbours), local_rank, *listener, settings.timeout,
+    if (hosts) hosts->pass_directory_down();
+    host.emplace(roster.local_ranks, local_rank, *listener,
+                 hosts && local_rank != 0 ? hosts->longest_wait() : settings.timeout,
                  [&] { bootstrap.throw_if_aborted(); });
+    if (hosts) hosts->share_directory(*host, roster);
+    host->set_timeout(settings.timeout);
   } catch (...) {
     listener.reset();
-    if (network) tell_other_hosts(*network, roster, current_failure());
+    if (hosts)
+      tell_ranks(*hosts->network, hosts->relatives(), located(current_failure(), mine.self.identity()));
     throw;
   }
-  Membership job{std::move(roster), *std::move(host), std::move(network)};
-  job.has_tuning_table = infos.front().has_tuning_table != 0;
-  count_cores(infos, job);
-  return job;
+  return {.roster = std::move(roster),
+          .host = *std::move(host),
+          .network = hosts ? std::move(hosts->network) : nullptr,
+          .has_own_core = welcome.cores_each > 0,
+          .shared_cores = welcome.shared_cores,
+          .has_tuning_table = welcome.has_tuning_table};
 }
 
-void give_up_joining(Membership& job, const Failure& failure) noexcept {
+void give_up_joining(Membership& job, const Failure& failure) noexcept try {
   job.host.give_up(failure);
-  if (job.network) tell_other_hosts(*job.network, job.roster, failure);
+  if (job.network) tell_ranks(*job.network, ranks_to_tell(job.roster), located(failure, job.roster.me()));
+} catch (...) {  // NOLINT(bugprone-empty-catch): the others then see only that this rank has gone
 }
 
 }  // namespace weft

@@ -22,7 +22,7 @@ struct Membership {
 };
 
 // Collective: exchanges addresses, checks that the ranks' settings agree, and finds out who shares a host. A
-// job on one host takes one exchange, and others three. `agent` may be null.
+// job on one host takes one exchange, and others two. `agent` may be null.
 Membership join_job(Bootstrap& bootstrap, const std::string& name, const Settings& settings,
                     AgentLink* agent);
 

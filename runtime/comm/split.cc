@@ -6,15 +6,17 @@ namespace weft {
 namespace {
 
 // All colours exchange their entries in the same all-gathers of the parent.
-class SplitBootstrap final : public Bootstrap {
+class SplitBootstrap final : public AllGatherBootstrap {
  public:
   SplitBootstrap(const SetUp& parent, std::vector<int> members)
-      : Bootstrap(static_cast<int>(std::ranges::find(members, parent.roster().rank) - members.begin()),
-                  static_cast<int>(members.size())),
+      : AllGatherBootstrap(
+            static_cast<int>(std::ranges::find(members, parent.roster().rank) - members.begin()),
+            static_cast<int>(members.size())),
         parent_(parent),
         members_(std::move(members)) {}
 
-  std::vector<std::string> exchange(const std::string& entry, Seconds) override {
+ private:
+  std::vector<std::string> all_gather(const std::string& entry) override {
     std::vector<std::string> all = parent_.all_gather_texts(entry);
     std::vector<std::string> entries;
     for (const int member : members_) {
@@ -28,7 +30,6 @@ class SplitBootstrap final : public Bootstrap {
     return entries;
   }
 
- private:
   const SetUp& parent_;
   std::vector<int> members_;
 };

@@ -21,14 +21,14 @@ const Host& host_with_gpus() {
 // NVML takes a while to start, and has nothing to add about a single GPU. It may also be missing.
 Host describe_host(const Roster& roster, std::span<const GpuInfo> by_rank) {
   std::vector<Gpu> gpus;
-  for (const RankIdentity& peer : roster.identities) {
+  for (const RankIdentity& peer : roster.local_ranks) {
     const GpuInfo& info = by_rank[peer.rank];
     const Gpu gpu{.index = static_cast<int>(gpus.size()),
                   .pci = {.bus_id = normal_bus_id(info.bus_id.str())},
                   .compute_capability = info.compute_capability,
                   .memory_gbyte_per_s = info.memory_gbyte_per_s};
     const auto is_same = [&](const Gpu& other) { return other.pci == gpu.pci; };
-    if (roster.is_local(peer.rank) && std::ranges::none_of(gpus, is_same)) gpus.push_back(gpu);
+    if (std::ranges::none_of(gpus, is_same)) gpus.push_back(gpu);
   }
   const auto is_known = [](const Gpu& gpu) { return find_gpu(host_with_gpus(), gpu.pci.bus_id).has_value(); };
   if ((gpus.size() > 1 || !roster.is_one_host()) && std::ranges::all_of(gpus, is_known))

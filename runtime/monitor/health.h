@@ -23,7 +23,7 @@ class Health {
   ~Health();
 
   const Roster& roster() const { return roster_; }
-  const RankIdentity& me() const { return roster_[roster_.rank]; }
+  const RankIdentity& me() const { return roster_.me(); }
   Presence presence() const { return page_[host_domain_.local_rank()].presence; }
   const HostDomain& host() const { return host_domain_; }
   const StatusPage& page() const { return page_; }

@@ -20,11 +20,10 @@ std::set<int> ranks_to_tell(const Roster& roster) {
   return peers;
 }
 
-void tell_other_hosts(NetworkLinks& network, const Roster& roster, const Failure& failure) noexcept {
+void tell_ranks(NetworkLinks& network, const std::set<int>& ranks, const Failure& failure) noexcept {
   try {
-    const std::string message =
-        encoded(ControlMessage(control::Verdict::of(0, located(failure, roster[roster.rank]))));
-    for (const int peer : ranks_to_tell(roster)) network.notify(peer, message);
+    const std::string message = encoded(ControlMessage(control::Verdict::of(0, failure)));
+    for (const int peer : ranks) network.notify(peer, message);
     network.close(kConfirmationLimit);
   } catch (...) {  // NOLINT(bugprone-empty-catch): they then see only that this rank has gone
   }

@@ -13,6 +13,6 @@ namespace weft {
 std::set<int> ranks_to_tell(const Roster& roster);
 
 // For a rank that fails before it has a HangDetector. Closes the network.
-void tell_other_hosts(NetworkLinks& network, const Roster& roster, const Failure& failure) noexcept;
+void tell_ranks(NetworkLinks& network, const std::set<int>& ranks, const Failure& failure) noexcept;
 
 }  // namespace weft

@@ -34,8 +34,8 @@ struct MessageHeader {
       .msg_iov = &part, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
-FileDescriptor open_socket() {
-  return {::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "open a local socket"};
+FileDescriptor open_socket(int type = SOCK_SEQPACKET) {
+  return {::socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "open a local socket"};
 }
 
 // Abstract sockets have no file permissions.
@@ -53,6 +53,20 @@ LocalSocket::Result result_of_errno(std::string_view action) {
 }
 
 }  // namespace
+
+FileDescriptor listen_local_stream(std::string_view name) {
+  FileDescriptor socket = open_socket(SOCK_STREAM);
+  const AbstractAddress address(name);
+  if (::bind(socket.get(), address.get(), address.length) != 0 || ::listen(socket.get(), SOMAXCONN) != 0)
+    fail_errno("listen on a local socket");
+  return socket;
+}
+
+FileDescriptor connect_local_stream(std::string_view name) {
+  FileDescriptor socket = open_socket(SOCK_STREAM);
+  const AbstractAddress address(name);
+  return ::connect(socket.get(), address.get(), address.length) == 0 ? std::move(socket) : FileDescriptor();
+}
 
 LocalSocket LocalSocket::connect(std::string_view name) {
   FileDescriptor socket = open_socket();

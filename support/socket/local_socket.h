@@ -63,4 +63,9 @@ class LocalListener {
 // Returns when one of them has something to read or has been closed, or after `limit`.
 void wait_readable(std::span<const int> fds, std::chrono::milliseconds limit);
 
+// A stream of bytes, for a protocol that runs over TCP too, and checks for itself who is at the other end.
+FileDescriptor listen_local_stream(std::string_view name);
+// Empty if nobody takes the connection now.
+FileDescriptor connect_local_stream(std::string_view name);
+
 }  // namespace weft

@@ -39,10 +39,10 @@ class Relay {
   }
 
   std::string address() const { return loopback(port_); }
-  void redirect(int target) {
+  void redirect(int target, bool drops_connections = true) {
     const std::scoped_lock lock(mutex_);
     target_ = target;
-    ends_.clear();
+    if (drops_connections) ends_.clear();
   }
   // From now on each connection is dropped once it has carried so much, with the rest of that read.
   void break_after(size_t bytes) { budget_ = bytes; }
@@ -156,7 +156,7 @@ TEST_F(Streams, ACoordinatorThatIsTooBusyForItsHandshakesIsWaitedFor) {
   const auto line = dial(busy.address(), kJobToken, Seconds(0.3));
   let_pass(Seconds(1.5));
   EXPECT_TRUE(line->take().empty());
-  busy.redirect(hub->port());
+  busy.redirect(hub->port(), false);
   stream_that_says(*hub, *line, "at last");
 }
 

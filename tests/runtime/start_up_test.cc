@@ -75,6 +75,105 @@ TEST(StartUp, AMissingRankIsListedThroughAStore) {
   });
 }
 
+// What each rank has asked of the store, if rank 0's record is there when it looks.
+struct CountedStore {
+  static int set(void* self, const char* key, const void* value, size_t bytes) {
+    auto& store = *static_cast<CountedStore*>(self);
+    ++store.sets;
+    const int result = store.real.store_set(store.real.context, key, value, bytes);
+    store.rank.post("published");
+    return result;
+  }
+  static int get(void* self, const char* key, void* value, size_t bytes) {
+    auto& store = *static_cast<CountedStore*>(self);
+    ++store.gets;
+    store.rank.await("published");
+    return store.real.store_get(store.real.context, key, value, bytes);
+  }
+
+  Communicator connect() {
+    weft_options options = real;
+    options.context = this;
+    options.store_set = set;
+    options.store_get = get;
+    return Communicator(options);
+  }
+
+  Rank& rank;
+  weft_options real = rank.options();
+  int sets = 0;
+  int gets = 0;
+};
+
+// With more than 33 hosts, the addresses pass through a second level of them.
+TEST(StartUp, ARankAsksTheStoreOnceHoweverManyThereAre) {
+  for (const int ranks : {8, 256}) {
+    JobShape shape{.ranks = ranks, .agents = false};
+    for (int rank = 0; rank < ranks; ++rank) shape.hosts.push_back(rank % 64);
+    run_job(shape, [](Rank& rank) {
+      CountedStore store{rank};
+      Communicator comm = store.connect();
+      EXPECT_EQ(store.sets, rank.index() == 0 ? 1 : 0);
+      // A try that a busy machine delays for over a second is followed by another look.
+      EXPECT_LE(store.gets, rank.index() == 0 ? 0 : 4);
+      std::vector<int> data{rank.index()};
+      comm.all_reduce(data);
+      EXPECT_EQ(data[0], rank.size() * (rank.size() - 1) / 2);
+    });
+  }
+}
+
+// As after a restart under torchrun, whose store stays. Rank 0 comes last, so the others read the old record.
+TEST(StartUp, TheRecordOfAnEarlierStartIsPassedOver) {
+  run_job({.ranks = 3}, [](Rank& rank) {
+    const weft_options options = rank.options();
+    for (const char* start : {"first", "second"}) {
+      rank.meet(start);
+      if (rank.index() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      Communicator(options).barrier();
+    }
+  });
+}
+
+TEST(StartUp, WithoutRankZeroTheOthersNameIt) {
+  run_job({.ranks = 3, .timeout_seconds = 0.5}, [](Rank& rank) {
+    if (rank.index() == 0) return;
+    EXPECT_EQ(error_of([&] { rank.connect(); }).culprit(), 0);
+  });
+}
+
+TEST(StartUp, WhoeverReadsTheStoreButLacksTheTokenStaysOut) {
+  run_job({.ranks = 2, .timeout_seconds = 2}, [](Rank& rank) {
+    ::setenv("WEFT_TOKEN", rank.index() == 0 ? "the user's long secret" : "a guess", 1);
+    rank.meet("started");
+    const Error error = error_of([&] { rank.connect(); });
+    EXPECT_EQ(error.status(), WEFT_ERROR_TIMEOUT);
+    EXPECT_THAT(error.what(),
+                HasSubstr(rank.index() == 0 ? "did not reach weft_init: rank 1" : "WEFT_TOKEN"));
+  });
+}
+
+TEST(StartUp, AFurtherCommunicatorAcrossHostsTakesAtMostFourDescriptors) {
+  run_job({.ranks = 8, .hosts = {0, 0, 1, 1, 2, 2, 3, 3}}, [](Rank& rank) {
+    const auto descriptors = [] {
+      return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+    };
+    std::vector<Communicator> all;
+    const auto add = [&] {
+      std::vector<int> in(rank.size());
+      std::vector<int> out(rank.size());
+      check(weft_all_to_all(all.emplace_back(rank.connect()).get(), in.data(), out.data(), 1, WEFT_INT32,
+                            WEFT_HOST));
+    };
+    add();
+    const auto before = descriptors();
+    constexpr int kFurther = 10;
+    for (int count = 0; count < kFurther; ++count) add();
+    EXPECT_LE(descriptors() - before, 4 * kFurther);
+    all.back().barrier();
+  });
+}
+
 TEST(StartUp, AMissingRankIsListedUnderWeftRun) {
   const Outcome outcome = run(with_bench({kWeft, "run", "-n", "8", "--", "sh", "-c",
                                           "[ $WEFT_RANK != 6 ] || exec sleep 60; exec \"$@\"", "sh"}),

@@ -111,11 +111,13 @@ std::vector<bench::Row> race(const BenchOptions& options, const Field& field, co
 }
 
 // A process joins its job once, and the library has done that.
-class ThroughCommunicator final : public Bootstrap {
+class ThroughCommunicator final : public AllGatherBootstrap {
  public:
-  explicit ThroughCommunicator(Communicator& comm) : Bootstrap(comm.rank(), comm.size()), comm_(comm) {}
+  explicit ThroughCommunicator(Communicator& comm)
+      : AllGatherBootstrap(comm.rank(), comm.size()), comm_(comm) {}
 
-  std::vector<std::string> exchange(const std::string& card, Seconds /*timeout*/) override {
+ private:
+  std::vector<std::string> all_gather(const std::string& card) override {
     std::vector<size_t> lengths(size());
     const size_t length = card.size();
     check(weft_all_gather(comm_.get(), &length, lengths.data(), sizeof length, WEFT_UINT8, WEFT_HOST));
@@ -129,7 +131,6 @@ class ThroughCommunicator final : public Bootstrap {
     return cards;
   }
 
- private:
   Communicator& comm_;
 };
 

@@ -19,8 +19,9 @@ constexpr size_t kPieceBytes = 64 * kKiB;
 struct Order {
   uint32_t round = 0;
   std::vector<Task> tasks;
+  Crew::Addresses addresses;
 
-  WEFT_FIELDS(Order, round, tasks)
+  WEFT_FIELDS(Order, round, tasks, addresses)
 };
 
 // One without outcomes is a heartbeat.
@@ -37,8 +38,9 @@ std::future<Answer> carry_out(Worker& worker, Order order) {
 
 }  // namespace
 
-Crew::Crew(std::unique_ptr<NetworkLinks> links, int size, Worker& worker)
-    : links_(std::move(links)), size_(size), worker_(worker) {}
+Crew::Crew(std::unique_ptr<NetworkLinks> links, int size, Worker& worker,
+           std::shared_ptr<Addresses> addresses)
+    : links_(std::move(links)), size_(size), worker_(worker), addresses_(std::move(addresses)) {}
 
 // Each piece starts with whether it is the last.
 void Crew::send(int rank, std::string_view message) {
@@ -82,7 +84,10 @@ std::vector<Outcome> Crew::run(const std::vector<Task>& tasks) {
   std::future<Answer> own;
   for (const auto& [rank, its] : places) {
     Order order{round_};
-    for (const size_t index : its) order.tasks.push_back(tasks[index]);
+    for (const size_t index : its) {
+      const Task& task = order.tasks.emplace_back(tasks[index]);
+      if (task.probe <= Probe::echo) order.addresses[task.peer] = addresses_->at(task.peer);
+    }
     if (rank == 0) {
       own = carry_out(worker_, order);
     } else if (contacts_[rank].end.empty()) {
@@ -131,7 +136,9 @@ void Crew::dismiss() {
 }
 
 std::string Crew::work_on(const std::string& order) {
-  std::future<Answer> answer = carry_out(worker_, decoded<Order>(order));
+  auto given = decoded<Order>(order);
+  addresses_->merge(given.addresses);
+  std::future<Answer> answer = carry_out(worker_, std::move(given));
   while (answer.wait_for(kHeartbeat) != std::future_status::ready) {
     send(0, encoded(Answer{}));
     pump(0ms);

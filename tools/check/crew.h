@@ -11,8 +11,11 @@ namespace weft::checking {
 
 class Crew {
  public:
+  // By rank. Rank 0 has them all, and an order brings those of its tasks' peers.
+  using Addresses = std::map<int, std::string>;
+
   // `links` is null in a job of one rank.
-  Crew(std::unique_ptr<NetworkLinks> links, int size, Worker& worker);
+  Crew(std::unique_ptr<NetworkLinks> links, int size, Worker& worker, std::shared_ptr<Addresses> addresses);
 
   // On rank 0: a RunRound, and at the end the word to leave.
   std::vector<Outcome> run(const std::vector<Task>& tasks);
@@ -37,6 +40,7 @@ class Crew {
   std::unique_ptr<NetworkLinks> links_;
   int size_;
   Worker& worker_;
+  std::shared_ptr<Addresses> addresses_;
   std::map<int, Contact> contacts_;
   uint32_t round_ = 0;
 };

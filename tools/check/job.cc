@@ -18,13 +18,12 @@ constexpr Seconds kRdmaPatience{8};
 
 // A rank's part in one rail.
 struct Duty {
-  int rank;
   int rail;
   int streams;
   bool rdma;
   std::string device;
 
-  WEFT_FIELDS(Duty, rank, rail, streams, rdma, device)
+  WEFT_FIELDS(Duty, rail, streams, rdma, device)
 };
 
 // What each rank tells rank 0.
@@ -66,23 +65,25 @@ std::optional<std::string> from_rank_zero(Bootstrap& bootstrap, const std::funct
   } catch (...) {
     failure = std::current_exception();
   }
-  const std::vector<std::string> all = bootstrap.exchange(encoded(result), process_settings().timeout);
+  const std::string answer =
+      bootstrap.exchange(encoded(result), process_settings().timeout,
+                         [](const auto& entries) { return Bootstrap::Answers::to_all(entries.front()); });
   if (failure) std::rethrow_exception(failure);
-  return decoded<std::optional<std::string>>(all.front());
+  return decoded<std::optional<std::string>>(answer);
 }
 
 Job::Job(Bootstrap& bootstrap, const JobOptions& options) : bootstrap_(bootstrap) {
   open_links(share_out(options));
 }
 
-// Returns every rank's duties, encoded.
+// Returns this rank's duties, encoded.
 std::string Job::share_out(const JobOptions& options) {
   tools::ClusterView view = tools::discover_cluster(bootstrap_, options.find_switches);
   const VisibleGpus gpus = options.use_gpus ? find_gpus() : VisibleGpus{};
   const Introduction mine{WEFT_VERSION, view.leader, view.host_name, static_cast<int>(bound_cpus().size()),
                           gpus};
-  const std::vector<std::string> entries = bootstrap_.exchange(encoded(mine), process_settings().timeout);
-  const std::optional<std::string> plan = from_rank_zero(bootstrap_, [&] {
+  std::exception_ptr failure;
+  const auto plan = [&](const std::vector<std::string>& entries) {
     const Topology& found =
         topology.emplace(options.described ? Topology(merge({view.topology->inventory(), *options.described}))
                                            : std::move(*view.topology));
@@ -107,25 +108,41 @@ std::string Job::share_out(const JobOptions& options) {
       notes.push_back(fmt::format("{}: {}", brief_host_list(hosts), note));
     layout = find_layout(found, ranks, options.streams);
 
-    std::vector<Duty> duties;
+    std::vector<std::vector<Duty>> duties(entries.size());
     for (int number = 0; number < layout.rail_count(); ++number) {
       const Rail& rail = layout.rails[number];
       for (const Rail::End& end : rail.ends) {
         if (!rail.from_gpu && end.fault.empty())
-          duties.push_back({end.rank, number, rail.streams, rail.rdma, end.device});
+          duties[end.rank].push_back({number, rail.streams, rail.rdma, end.device});
       }
     }
-    return encoded(duties);
-  });
-  if (!plan) fail(ErrorCode::peer_lost, "rank 0 could not plan the check");
-  return *plan;
+    Bootstrap::Answers answers;
+    for (const std::vector<Duty>& its : duties) {
+      answers.text_of_rank.push_back(static_cast<int>(answers.texts.size()));
+      answers.texts.push_back(encoded(its));
+    }
+    return answers;
+  };
+  std::string duties =
+      bootstrap_.exchange(encoded(mine), process_settings().timeout, [&](const auto& entries) {
+        try {
+          return plan(entries);
+        } catch (...) {
+          failure = std::current_exception();
+          return Bootstrap::Answers::to_all({});
+        }
+      });
+  if (failure) std::rethrow_exception(failure);
+  if (duties.empty()) fail(ErrorCode::peer_lost, "rank 0 could not plan the check");
+  return duties;
 }
 
+// Only rank 0 gets all the addresses. The others get a peer's with the task that needs them.
 void Job::open_links(const std::string& duties) {
   const int rank = bootstrap_.rank();
   std::unique_ptr<NetworkLinks> control = bootstrap_.size() > 1 ? open_control(rank) : nullptr;
   Addresses mine{{{kControl, {control ? control->address() : ""}}}};
-  const auto all = std::make_shared<std::vector<std::string>>();
+  const auto all = std::make_shared<Crew::Addresses>();
   const std::string secret =
       from_rank_zero(bootstrap_, [] { return random_text(2); }).value_or("") + process_settings().token;
   const auto introduce = [&](NetworkLinks& links, int rail, size_t stream) {
@@ -134,7 +151,6 @@ void Job::open_links(const std::string& duties) {
   };
   if (control) introduce(*control, kControl, 0);
   for (const Duty& duty : decoded<std::vector<Duty>>(duties)) {
-    if (duty.rank != rank) continue;
     std::vector<std::string> addresses;
     try {
       while (std::ssize(addresses) < duty.streams) {
@@ -152,8 +168,11 @@ void Job::open_links(const std::string& duties) {
       mine.faults[duty.rail] = failure.what();
     }
   }
-  *all = bootstrap_.exchange(encoded(mine), process_settings().timeout);
-  crew_ = std::make_unique<Crew>(std::move(control), bootstrap_.size(), worker_);
+  (*all)[0] = bootstrap_.exchange(encoded(mine), process_settings().timeout, [&](const auto& entries) {
+    for (int peer = 0; peer < std::ssize(entries); ++peer) (*all)[peer] = entries[peer];
+    return Bootstrap::Answers::to_all(entries.front());
+  });
+  crew_ = std::make_unique<Crew>(std::move(control), bootstrap_.size(), worker_, all);
 
   for (int rail = 0; rail < layout.rail_count(); ++rail) {
     for (Rail::End& end : layout.rails[rail].ends) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "runtime/bootstrap/bootstrap.h"
@@ -33,27 +34,41 @@ std::string visible_devices() {
   return setting != nullptr ? setting : "all";
 }
 
-// What the first exchange tells: "<host key>\n<name>\n<CUDA_VISIBLE_DEVICES>" from each rank.
-struct Role {
-  int leader = 0;    // the one rank of this host that looks
-  std::string name;  // unique in the job
-  bool gpus_differ = false;
+// What the first exchange tells.
+struct Card {
+  std::string host;
+  std::string name;
+  std::string visible_devices;
+
+  WEFT_FIELDS(Card, host, name, visible_devices)
 };
 
-Role find_role(const std::vector<std::string>& cards, int rank) {
-  const auto part = [&](int of, size_t index) {
-    const std::vector<std::string_view> parts = split(cards[of], "\n");
-    return index < parts.size() ? parts[index] : "";
-  };
-  Role role{.leader = rank, .name = std::string(part(rank, 1))};
-  for (int other = 0; other < std::ssize(cards); ++other) {
-    const bool same_host = part(other, 0) == part(rank, 0);
-    if (same_host) role.leader = std::min(role.leader, other);
-    role.gpus_differ |= same_host && part(other, 2) != part(rank, 2);
-    if (!same_host && other < rank && part(other, 1) == part(rank, 1))
-      role.name = fmt::format("{}-rank{}", part(rank, 1), rank);
+// A host's.
+struct Role {
+  int leader = 0;    // the one rank of it that looks
+  std::string name;  // unique in the job
+  bool gpus_differ = false;
+
+  WEFT_FIELDS(Role, leader, name, gpus_differ)
+};
+
+Bootstrap::Answers find_roles(const std::vector<std::string>& entries) {
+  Bootstrap::Answers answers;
+  std::vector<Role> roles;
+  std::map<std::string, int> role_of_host;
+  std::set<std::string> names;
+  for (int rank = 0; rank < std::ssize(entries); ++rank) {
+    const auto card = decoded<Card>(entries[rank]);
+    const auto [host, is_new] = role_of_host.try_emplace(card.host, static_cast<int>(roles.size()));
+    if (is_new)
+      roles.push_back(
+          {rank, names.insert(card.name).second ? card.name : fmt::format("{}-rank{}", card.name, rank)});
+    Role& role = roles[host->second];
+    role.gpus_differ |= card.visible_devices != decoded<Card>(entries[role.leader]).visible_devices;
+    answers.text_of_rank.push_back(host->second);
   }
-  return role;
+  for (const Role& role : roles) answers.texts.push_back(encoded(role));
+  return answers;
 }
 
 Inventory look(const Role& role, bool find_switches) {
@@ -83,13 +98,16 @@ void attribute_notes(std::vector<Inventory>& views) {
 ClusterView discover_cluster(Bootstrap& job, bool find_switches) {
   const Settings& settings = process_settings();
   const std::string name = settings.host_id.empty() ? this_host_name() : settings.host_id;
-  const std::string card =
-      fmt::format("{}\n{}\n{}", printable(host_key(settings)), printable(name), visible_devices());
-  const Role role = find_role(job.exchange(card, settings.timeout), job.rank());
+  const Card card{host_key(settings), printable(name), visible_devices()};
+  const auto role = decoded<Role>(job.exchange(encoded(card), settings.timeout, find_roles));
 
   const bool sends = role.leader == job.rank() && job.rank() != 0;
-  const std::vector<std::string> cards = job.exchange(
-      sends ? to_json(Topology(look(role, find_switches))) : std::string(kNothing), settings.timeout);
+  std::vector<std::string> cards;
+  job.exchange(sends ? to_json(Topology(look(role, find_switches))) : std::string(kNothing), settings.timeout,
+               [&](std::vector<std::string> entries) {
+                 cards = std::move(entries);
+                 return Bootstrap::Answers::to_all({});
+               });
   if (job.rank() != 0) return {std::nullopt, role.leader, role.name};
 
   std::vector<Inventory> views{look(role, find_switches)};

@@ -84,6 +84,12 @@ class EndpointLinks final : public NetworkLinks {
     return event;
   }
 
+  Reach reach(int rank) override {
+    const RemoteRank& peer = other(rank);
+    const std::scoped_lock lock(local_->mutex);
+    return peer.reach();
+  }
+
   bool drained() override {
     const std::scoped_lock lock(local_->mutex);
     settle();

@@ -67,9 +67,8 @@ class NetworkLinks {
   // Waits for no peer. Without close(), peers find this rank lost. A forked child may only destroy it.
   virtual ~NetworkLinks() = default;
 
-  // What peers need to reach this rank. All but its last kOwnAddressBytes are alike on a host.
+  // What peers need to reach this rank. Those of a host's ranks differ in a few bytes.
   virtual const std::string& address() const = 0;
-  static constexpr size_t kOwnAddressBytes = 10;
   // Comes before all that follows. Only those who know `secret` can connect. `address_of` is asked once for
   // each peer, when this rank is the first of the two to seek contact.
   virtual void set_peers(std::string_view secret, std::function<std::string(int rank)> address_of) = 0;
@@ -88,6 +87,12 @@ class NetworkLinks {
   virtual void wait(std::chrono::microseconds limit) = 0;
   // The oldest event that progress() has found. A peer ends once, after its control messages.
   virtual std::optional<NetworkEvent> next_event() = 0;
+  struct Reach {
+    bool has_ended = false;
+    std::string trouble;  // how it ended or, while no route works, what has been tried
+  };
+  // Of a peer that has a link. It leaves the events alone.
+  virtual Reach reach(int peer) = 0;
 
   // True if no message, and no room that a sender may be waiting for, depends on further progress() here.
   virtual bool drained() = 0;

@@ -100,6 +100,11 @@ void RemoteRank::tick() {
   local_.events.push_back({NetworkEvent::Kind::silent, rank_});
 }
 
+NetworkLinks::Reach RemoteRank::reach() const {
+  if (peer_ == nullptr) return {true, ending_};
+  return {false, peer_->routes().outage() > Seconds(0) ? peer_->routes().account() : ""};
+}
+
 void RemoteRank::say_goodbye() {
   if (!goodbye_) send(MessageKind::goodbye);
 }
@@ -112,6 +117,7 @@ void RemoteRank::end(NetworkEvent::Kind kind, std::string text) {
   // One that has confirmed our goodbye owes us none of its own.
   const bool is_news = !has_confirmed_goodbye();
   std::erase(std::exchange(peer_, nullptr)->ranks, this);
+  ending_ = kind == NetworkEvent::Kind::left ? "it has left" : text;
   local_.has_news = true;
   if (is_news) local_.events.push_back({kind, rank_, std::move(text)});
 }

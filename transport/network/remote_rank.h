@@ -36,6 +36,7 @@ class RemoteRank {
   bool has_confirmed_goodbye() const;
   void end(NetworkEvent::Kind kind, std::string text);
 
+  NetworkLinks::Reach reach() const;
   // Null once the rank has ended.
   const Peer* peer() const { return peer_; }
 
@@ -47,6 +48,7 @@ class RemoteRank {
   std::array<CreditLink, NetworkLinks::kChannels> links_;
   std::optional<uint32_t> awaited_;  // the last message that a call of the other's may be waiting for
   std::optional<uint32_t> goodbye_;
+  std::string ending_;
   bool is_unsettled_ = false;
   Deadline silence_pause_{Seconds(0)};
 };

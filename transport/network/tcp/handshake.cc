@@ -6,12 +6,19 @@
 #include <cstring>
 
 #include "support/codec.h"
+#include "support/random.h"
 
 namespace weft::network {
 
 LinkKey::LinkKey(std::string_view secret) {
   ::crypto_hash_sha256(key_.data(), reinterpret_cast<const unsigned char*>(secret.data()), secret.size());
   std::memcpy(&id_, proof(Role::name, {}, {}).data(), sizeof id_);
+}
+
+Response LinkKey::respond_to(const Challenge& challenge) const {
+  Response response{id_, {random_number(), random_number()}};
+  response.proof = proof(Role::dialler, challenge, response);
+  return response;
 }
 
 Proof LinkKey::proof(Role role, const Challenge& challenge, const Response& response) const {

@@ -31,6 +31,7 @@ class LinkKey {
   explicit LinkKey(std::string_view secret);
 
   uint64_t id() const { return id_; }
+  Response respond_to(const Challenge& challenge) const;
   // The response's own proof is left out.
   Proof proof(Role role, const Challenge& challenge, const Response& response) const;
   bool is_proof(const Proof& given, Role role, const Challenge& challenge, const Response& response) const;

@@ -1,10 +1,10 @@
 #include "transport/network/tcp/sockets.h"
 
-#include <netinet/in.h>
 #include <sys/epoll.h>
 
 #include <cerrno>
-#include <climits>
+
+#include "transport/network/tcp/listener.h"
 
 namespace weft::network {
 namespace {
@@ -16,23 +16,6 @@ constexpr Seconds kCallerLimitInACrowd{1};
 
 constexpr int kMostEvents = 64;
 
-// A job that uses loopback alone cannot be reached from outside.
-PrivateSocket listen_on(const std::vector<Interface>& interfaces) {
-  IpAddress address = interfaces.front().address;
-  if (!std::ranges::all_of(interfaces, &Interface::is_loopback)) {
-    const bool has_v6 = std::ranges::any_of(interfaces, [](const auto& one) { return !one.address.is_v4(); });
-    address = has_v6 ? IpAddress{} : IpAddress{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}};
-  }
-  SocketAddress local = address.with_port(0);
-  PrivateSocket listener(
-      {::socket(local.get()->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "open a socket"});
-  const int off = 0;
-  if (!address.is_v4()) ::setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-  if (::bind(listener.get(), local.get(), local.length) != 0 || ::listen(listener.get(), INT_MAX) != 0)
-    fail_errno("listen for the other hosts");
-  return listener;
-}
-
 }  // namespace
 
 Sockets::Sockets(const NetworkOptions& options, NetAddress& address, MessagePool& pool)
@@ -42,12 +25,9 @@ Sockets::Sockets(const NetworkOptions& options, NetAddress& address, MessagePool
       poller_(::epoll_create1(EPOLL_CLOEXEC), "make a set of sockets"),
       listener_(listen_on(address.interfaces)),
       threads_(options.threads) {
-  SocketAddress bound;
   epoll_event event{.events = EPOLLIN};
-  if (::getsockname(listener_.get(), bound.get(), &bound.length) != 0 ||
-      ::epoll_ctl(fd(), EPOLL_CTL_ADD, listener_.get(), &event) != 0)
-    fail_errno("listen for the other hosts");
-  address.port = bound.port();
+  if (::epoll_ctl(fd(), EPOLL_CTL_ADD, listener_.get(), &event) != 0) fail_errno("watch a socket");
+  address.port = port_of(listener_.get());
 }
 
 Sockets::~Sockets() = default;

@@ -162,8 +162,7 @@ void TcpPath::shake_hands() {
 void TcpPath::answer_challenge() {
   if (!target_ || challenge_.listener != target_->endpoint)
     return close({"another program answers there", Fault::Kind::refused});
-  response_ = {target_->key.id(), {random_number(), random_number()}};
-  response_.proof = target_->key.proof(LinkKey::Role::dialler, challenge_, response_);
+  response_ = target_->key.respond_to(challenge_);
   step_ = Step::proof;
   transmit(response_);
 }

@@ -1,0 +1,124 @@
+// The side of the ranks other than 0.
+#include "runtime/bootstrap/rendezvous.h"
+
+#include <poll.h>
+
+#include <thread>
+
+#include "runtime/bootstrap/rendezvous_wire.h"
+#include "support/socket/local_socket.h"
+#include "support/socket/stream_socket.h"
+#include "support/socket/tcp.h"
+
+namespace weft {
+namespace {
+
+using network::LinkKey;
+
+// Rank 0 may have thousands to greet, so each try gets longer than the last.
+constexpr Seconds kFirstTryLimit{1.2};
+// Thousands of ranks may be polling one store.
+constexpr Seconds kLongestPollPause{0.25};
+
+class Guest final : public Bootstrap {
+ public:
+  Guest(std::unique_ptr<Noticeboard> board, int rank, int size)
+      : Bootstrap(rank, size), board_(std::move(board)) {}
+
+ private:
+  std::string carry(const std::string& entry, Seconds timeout, const Answerer& /*answer*/) override {
+    Deadline deadline(timeout);
+    if (!root_) root_ = std::make_unique<StreamSocket>(find_root(deadline));
+    say(control::Entry{.rank = rank(), .size = size(), .bytes = entry}, timeout);
+    try {
+      return await_answer(deadline);
+    } catch (const Failure& failure) {
+      say(control::Verdict::of(0, failure), Seconds(0));
+      throw;
+    }
+  }
+
+  // If rank 0 has gone, its last words can still be read.
+  void say(const rendezvous_wire::ToRoot& message, Seconds limit) const try {
+    root_->write(rendezvous_wire::framed(message), limit);
+  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
+  }
+
+  std::string await_answer(Deadline& deadline) const {
+    for (Absentees absent{{0}, 1};; check_start_up_deadline(deadline, absent, size())) {
+      throw_if_aborted();
+      while (root_->await(POLLIN, Seconds(0))) {
+        auto message = decoded<rendezvous_wire::FromRoot>(read_frame(deadline.limit()));
+        if (auto* const answer = std::get_if<std::string>(&message)) return std::move(*answer);
+        if (const auto* const verdict = std::get_if<control::Verdict>(&message)) throw verdict->failure();
+        absent = std::get<Absentees>(std::move(message));
+      }
+    }
+  }
+
+  std::string read_frame(Seconds limit) const try {
+    return root_->read(decoded<size_t>(root_->read(sizeof(size_t), limit)), limit);
+  } catch (const Failure& failure) {
+    if (failure.code() == ErrorCode::timeout) throw;
+    throw Failure(ErrorCode::peer_lost, "rank 0 left during start-up; look at its own output for the cause",
+                  0);
+  }
+
+  StreamSocket find_root(Deadline& deadline) const {
+    Absentees absent{{0}, 1};
+    for (Seconds limit = kFirstTryLimit;; check_start_up_deadline(deadline, absent, size())) {
+      throw_if_aborted();
+      if (const std::string text = board_->read(deadline.limit()); !text.empty()) {
+        const auto record = decoded<Noticeboard::Record>(text);
+        const Deadline try_limit(std::min(limit, deadline.limit()));
+        if (std::optional<StreamSocket> root = dial(record, try_limit)) return *std::move(root);
+        if (try_limit.expired()) limit *= 2;
+        absent.remark = fmt::format(
+            "or it cannot be reached: nothing that holds the job's key answers at {}, the addresses that "
+            "were "
+            "last published for it. Check UCX_NET_DEVICES, and that WEFT_TOKEN is the same",
+            record.addresses.str());
+      }
+      std::this_thread::sleep_for(std::clamp(deadline.waited() / 8, Seconds(1e-4), kLongestPollPause));
+    }
+  }
+
+  static std::optional<StreamSocket> dial(const Noticeboard::Record& record, const Deadline& deadline) {
+    const LinkKey key = rendezvous_wire::key_of(record);
+    if (FileDescriptor local = connect_local_stream(rendezvous_wire::local_name(key)))
+      return shake_hands(std::move(local), key, deadline);
+    for (Dialler dialler(record.addresses.str()); !dialler.is_over() && !deadline.expired();) {
+      for (Dialler::Answer& answer : dialler.take(Seconds(0.02))) {
+        if (!answer.socket) continue;
+        if (auto root = shake_hands(std::move(answer.socket), key, Deadline(deadline.limit()))) return root;
+      }
+    }
+    return std::nullopt;
+  }
+
+  static std::optional<StreamSocket> shake_hands(FileDescriptor connection, const LinkKey& key,
+                                                 const Deadline& deadline) try {
+    StreamSocket socket(std::move(connection), "rank 0");
+    const auto challenge =
+        decoded<network::Challenge>(socket.read(sizeof(network::Challenge), deadline.limit()));
+    const network::Response response = key.respond_to(challenge);
+    socket.write(encoded(response), deadline.limit());
+    const auto proof = decoded<network::Proof>(socket.read(sizeof(network::Proof), deadline.limit()));
+    if (!key.is_proof(proof, LinkKey::Role::listener, challenge, response)) return std::nullopt;
+    return socket;
+  } catch (const Failure&) {
+    return std::nullopt;
+  }
+
+  std::unique_ptr<Noticeboard> board_;
+  std::unique_ptr<StreamSocket> root_;
+};
+
+}  // namespace
+
+std::unique_ptr<Bootstrap> rendezvous(std::unique_ptr<Noticeboard> board, int rank, int size) {
+  if (rank == 0) return rendezvous_wire::make_root(std::move(board), size);
+  return std::make_unique<Guest>(std::move(board), rank, size);
+}
+
+}  // namespace weft

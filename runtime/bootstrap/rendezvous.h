@@ -1,0 +1,48 @@
+// Start-up through a store or a foreign launcher, which passes on a single record: rank 0's addresses and a
+// key. The ranks then connect to rank 0 themselves.
+#pragma once
+
+#include "runtime/bootstrap/bootstrap.h"
+#include "support/fixed_text.h"
+
+namespace weft {
+
+class Noticeboard {
+ public:
+  struct Record {
+    FixedText<32> secret;
+    FixedText<320> addresses;  // with commas between them
+  };
+
+  Noticeboard() = default;
+  Noticeboard(const Noticeboard&) = delete;
+  Noticeboard& operator=(const Noticeboard&) = delete;
+  virtual ~Noticeboard() = default;
+
+  // By rank 0. The record is a Record's bytes.
+  virtual void post(const std::string& record, Seconds timeout) = 0;
+  // By the others, until they have reached rank 0. Empty if nothing is there yet. It may be the record of an
+  // earlier start, whose rank 0 no longer answers.
+  virtual std::string read(Seconds timeout) = 0;
+};
+
+// For a launcher that has a collective in place of a store.
+class BroadcastBoard final : public Noticeboard {
+ public:
+  // It returns rank 0's record. The other ranks give it an empty one.
+  using Broadcast = std::function<std::string(const std::string& record, Seconds timeout)>;
+  explicit BroadcastBoard(Broadcast broadcast) : broadcast_(std::move(broadcast)) {}
+
+  void post(const std::string& record, Seconds timeout) override { broadcast_(record, timeout); }
+  std::string read(Seconds timeout) override {
+    return record_.empty() ? record_ = broadcast_({}, timeout) : record_;
+  }
+
+ private:
+  Broadcast broadcast_;
+  std::string record_;
+};
+
+std::unique_ptr<Bootstrap> rendezvous(std::unique_ptr<Noticeboard> board, int rank, int size);
+
+}  // namespace weft

@@ -1,0 +1,223 @@
+// Rank 0's side of a rendezvous. It holds a socket for each rank until start-up is over.
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "runtime/bootstrap/rendezvous_wire.h"
+#include "support/random.h"
+#include "support/socket/local_socket.h"
+#include "support/socket/stream_socket.h"
+#include "support/socket/tcp.h"
+#include "transport/network/tcp/listener.h"
+
+namespace weft::rendezvous_wire {
+namespace {
+
+using network::LinkKey;
+
+// A rank whose own deadline comes before rank 0's can then still say who is missing.
+constexpr Seconds kReportPeriod{0.2};
+constexpr Seconds kReportTimeForEachRank{1e-4};
+// Beyond this many callers that have yet to prove themselves, the oldest is turned away.
+constexpr size_t kMostStrangers = 1024;
+
+class Root final : public Bootstrap {
+ public:
+  Root(std::unique_ptr<Noticeboard> board, int size) : Bootstrap(0, size), board_(std::move(board)) {}
+
+ private:
+  struct Caller {
+    StreamSocket socket;
+    network::Challenge challenge;
+    std::string unread;
+    int rank = kNoCulprit;
+  };
+
+  std::string carry(const std::string& entry, Seconds timeout, const Answerer& answer) override {
+    try {
+      if (!poller_) open(timeout);
+      entries_.assign(size(), {});
+      entries_[0] = entry;
+      gather(timeout);
+    } catch (const Failure& failure) {
+      tell_all(control::Verdict::of(0, failure.is_shortage() ? located_here(failure) : failure));
+      throw;
+    }
+    // Whoever still reads this start's record must find nobody there.
+    listeners_.clear();
+    const Answers answers = answer(std::move(entries_));
+    for (const auto& [id, caller] : callers_) {
+      if (caller.rank != kNoCulprit) tell(caller, framed(FromRoot(answers.of(caller.rank))), timeout);
+    }
+    return answers.of(0);
+  }
+
+  static Failure located_here(const Failure& failure) {
+    return {failure.code(), fmt::format("rank 0: {}", failure.what()), 0};
+  }
+
+  void open(Seconds timeout) {
+    if (size() > spare_descriptors(size()) / 2) raise_file_limit();
+    poller_ = {::epoll_create1(EPOLL_CLOEXEC), "make a set of sockets"};
+    Noticeboard::Record record{.secret = {random_text(2)}};
+    listeners_.push_back(
+        listen_local_stream(local_name(*(key_ = std::make_unique<LinkKey>(key_of(record))))));
+    if (const std::vector<network::Interface> interfaces = network::ip_interfaces({}); !interfaces.empty()) {
+      listeners_.push_back(network::listen_on(interfaces));
+      record.addresses = {list_addresses(interfaces, network::port_of(listeners_.back().get()))};
+    }
+    for (size_t index = 0; index < listeners_.size(); ++index) watch(listeners_[index].get(), index);
+    next_caller_ = listeners_.size();
+    board_->post(encoded(record), timeout);
+  }
+
+  // As many as the record holds. Loopback leads no further than the local socket does.
+  static std::string list_addresses(const std::vector<network::Interface>& interfaces, int port) {
+    std::string list;
+    for (const network::Interface& one : interfaces) {
+      const std::string address = (list.empty() ? "" : ",") + format_address(one.address.text(), port);
+      if (!one.is_loopback && list.size() + address.size() <= sizeof(Noticeboard::Record::addresses))
+        list += address;
+    }
+    return list;
+  }
+
+  void watch(int socket, uint64_t id) const {
+    epoll_event event{.events = EPOLLIN, .data = {.u64 = id}};
+    if (::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, socket, &event) != 0) fail_errno("watch a socket");
+  }
+
+  void gather(Seconds timeout) {
+    const Seconds period = kReportPeriod + size() * kReportTimeForEachRank;
+    Deadline deadline(timeout);
+    missing_ = size() - 1;
+    int reported = 0;
+    for (Deadline report(period); missing_ > 0;) {
+      throw_if_aborted();
+      if (report.expired() || deadline.expired()) {
+        report = Deadline(period);
+        Absentees absent;
+        for (int rank = 0; rank < size(); ++rank) {
+          if (entries_[rank].empty()) absent.add(rank);
+        }
+        check_start_up_deadline(deadline, absent, size());
+        if (std::exchange(reported, absent.count) != absent.count) tell_all(absent);
+      }
+      std::array<epoll_event, 256> events{};
+      const int count = std::max(::epoll_wait(poller_.get(), events.data(), events.size(), 20), 0);
+      for (const epoll_event& event : std::span(events).first(count)) {
+        const uint64_t id = event.data.u64;
+        if (id < listeners_.size()) {
+          accept_from(listeners_[id]);
+        } else if (callers_.contains(id) && !read(id)) {
+          drop(id);
+        }
+      }
+    }
+  }
+
+  void accept_from(const FileDescriptor& listener) {
+    FileDescriptor socket(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (!socket && (errno == EMFILE || errno == ENFILE)) fail_errno("accept a connection from each rank");
+    if (!socket) return;
+    if (strangers_.size() == kMostStrangers) drop(*strangers_.begin());
+    const uint64_t id = next_caller_++;
+    watch(socket.get(), id);
+    strangers_.insert(id);
+    const Caller& caller =
+        callers_.emplace(id, Caller{{std::move(socket), "a rank"}, {0, {random_number(), random_number()}}})
+            .first->second;
+    tell(caller, encoded(caller.challenge), Seconds(0));
+  }
+
+  void drop(uint64_t id) {
+    const Caller& caller = callers_.at(id);
+    if (caller.rank != kNoCulprit) {
+      throw Failure(
+          ErrorCode::peer_lost,
+          fmt::format("rank {} left during start-up; look at its own output for the cause", caller.rank),
+          caller.rank);
+    }
+    ::epoll_ctl(poller_.get(), EPOLL_CTL_DEL, caller.socket.fd(), nullptr);
+    callers_.erase(id);
+    strangers_.erase(id);
+  }
+
+  // False if the caller has gone, or has failed to prove itself.
+  bool read(uint64_t id) {
+    Caller& caller = callers_.at(id);
+    const bool is_stranger = strangers_.contains(id);
+    std::array<char, 16384> part;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    const size_t wanted = is_stranger ? sizeof(network::Response) - caller.unread.size() : part.size();
+    const ssize_t count = ::recv(caller.socket.fd(), part.data(), wanted, MSG_DONTWAIT);
+    if (count <= 0) return count < 0 && (errno == EAGAIN || errno == EINTR);
+    caller.unread.append(part.data(), count);
+    if (!is_stranger) {
+      while (take_message(caller)) {
+      }
+    } else if (caller.unread.size() == sizeof(network::Response)) {
+      const auto response = decoded<network::Response>(std::exchange(caller.unread, {}));
+      if (!key_->is_proof(response.proof, LinkKey::Role::dialler, caller.challenge, response)) return false;
+      strangers_.erase(id);
+      tell(caller, encoded(key_->proof(LinkKey::Role::listener, caller.challenge, response)), Seconds(0));
+    }
+    return true;
+  }
+
+  bool take_message(Caller& caller) {
+    std::string_view rest = caller.unread;
+    if (rest.size() < sizeof(size_t) || rest.size() - sizeof(size_t) < decoded<size_t>(rest)) return false;
+    std::string frame;
+    decode(rest, frame);
+    caller.unread = std::string(rest);
+    auto message = decoded<ToRoot>(frame);
+    if (const auto* const verdict = std::get_if<control::Verdict>(&message)) throw verdict->failure();
+    auto& entry = std::get<control::Entry>(message);
+    const bool fits = entry.size == size() && entry.rank > 0 && entry.rank < size();
+    if (!fits || !entries_[entry.rank].empty()) {
+      caller.rank = 0;  // so that it hears of this
+      throw Failure(
+          ErrorCode::invalid_argument,
+          fits ? fmt::format("two processes claim rank {}. Give each communicator its own name", entry.rank)
+               : fmt::format("rank {} counts {} ranks, and rank 0 counts {}", entry.rank, entry.size, size()),
+          entry.rank);
+    }
+    caller.rank = entry.rank;
+    entries_[entry.rank] = std::move(entry.bytes);
+    --missing_;
+    return true;
+  }
+
+  // One that has gone shows when it is read.
+  static void tell(const Caller& caller, std::string_view bytes, Seconds limit) try {
+    caller.socket.write(bytes, limit);
+  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
+  }
+
+  void tell_all(const FromRoot& message) const {
+    const std::string frame = framed(message);
+    for (const auto& [id, caller] : callers_) {
+      if (caller.rank != kNoCulprit) tell(caller, frame, Seconds(0));
+    }
+  }
+
+  std::unique_ptr<Noticeboard> board_;
+  std::unique_ptr<LinkKey> key_;
+  FileDescriptor poller_;
+  std::vector<FileDescriptor> listeners_;
+  uint64_t next_caller_ = 0;  // the listeners have the first ids
+  std::map<uint64_t, Caller> callers_;
+  std::set<uint64_t> strangers_;
+  std::vector<std::string> entries_;
+  int missing_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Bootstrap> make_root(std::unique_ptr<Noticeboard> board, int size) {
+  return std::make_unique<Root>(std::move(board), size);
+}
+
+}  // namespace weft::rendezvous_wire

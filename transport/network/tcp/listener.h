@@ -1,0 +1,13 @@
+// A listener on a free port.
+#pragma once
+
+#include "support/file_descriptor.h"
+#include "transport/network/routes/devices.h"
+
+namespace weft::network {
+
+// On every address, unless the interfaces are all loopback: such a job cannot be reached from outside.
+FileDescriptor listen_on(const std::vector<Interface>& interfaces);
+uint16_t port_of(int listener);
+
+}  // namespace weft::network
