@@ -1,6 +1,7 @@
 #include "collectives/job_model.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "collectives/gpu_kernel_plan.h"
 
@@ -15,11 +16,22 @@ double rate_for_kernels(const Tier& tier) {
   return tier.gbyte_per_s * kNcclFigures.protocols.back().efficiency;
 }
 
+double network_rate(const Tiers& tiers) {
+  const auto first = std::ranges::find_if(tiers, [](const Tier& tier) { return is_scale_out(tier.link); });
+  return first == tiers.end() ? 0 : first->gbyte_per_s;
+}
+
 }  // namespace
 
-ScheduleLimits standard_limits(int ranks_per_host) {
+ScheduleLimits standard_limits(int ranks_per_host, double network_gbyte_per_s) {
+  // A message should last as long as its rendezvous over RDMA, so that the few in flight fill the link.
+  constexpr double kMicrosecondsOfAMessage = 12;
+  const size_t lasting =
+      std::bit_floor(static_cast<size_t>(1e3 * network_gbyte_per_s * kMicrosecondsOfAMessage));
   const size_t fair_part = 512 * kKiB / std::max(ranks_per_host - 1, 1);
-  return {.local_message_bytes = std::clamp(fair_part, 4 * kKiB, 128 * kKiB)};
+  return {.local_message_bytes = std::clamp(fair_part, 4 * kKiB, 128 * kKiB),
+          .remote_message_bytes =
+              std::clamp(lasting, ScheduleLimits{}.remote_message_bytes, kLongestRemoteMessage)};
 }
 
 JobModel::JobModel(const Tiers& job_tiers, PlannerOptions planner_options)
@@ -31,7 +43,7 @@ JobModel::JobModel(const Tiers& job_tiers, PlannerOptions planner_options)
       domains(options.peer_access ? nvlink_domains : Grouping::blocks(hosts.ranks(), 1)),
       rail(Grouping::blocks(domains.groups(), 1)),
       kernels{.memory = memory, .ranks = domains.sizes().max, .max_blocks = options.max_blocks},
-      limits(options.limits.value_or(standard_limits(hosts.sizes().max))),
+      limits(options.limits.value_or(standard_limits(hosts.sizes().max, network_rate(job_tiers)))),
       links(HostLinks::of(job_tiers)),
       nccl_job(NcclTeam::of_job(job_tiers)),
       nccl_rail(NcclTeam::of_rail(job_tiers)),

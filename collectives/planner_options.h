@@ -37,6 +37,8 @@ struct PlannerOptions {
 };
 
 // What Weft's links offer to a job whose fullest host has this many ranks.
-ScheduleLimits standard_limits(int ranks_per_host);
+// The network's rate is what one rank gets.
+ScheduleLimits standard_limits(int ranks_per_host, double network_gbyte_per_s = 0);
+inline constexpr size_t kLongestRemoteMessage = 512 * kKiB;
 
 }  // namespace weft

@@ -1,10 +1,13 @@
 #include "launcher/run/starter.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <filesystem>
 
 #include "control/settings.h"
 #include "launcher/agent/agent.h"
+#include "support/file_descriptor.h"
 #include "support/socket/tcp.h"
 #include "support/text.h"
 #include "topology/discover/processors.h"
@@ -29,10 +32,14 @@ bool is_this_host(const std::string& name) {
          name == agent_host_name() || (in_slurm != nullptr && name == in_slurm);
 }
 
-std::string names_of(const std::vector<JobHost>& hosts) {
+// One argument holds at most 128 KiB, so the names go in a file that the starter reads through this process.
+std::string file_of(const std::vector<JobHost>& hosts) {
   std::string names;
-  for (const JobHost& host : hosts) names += (names.empty() ? "" : ",") + host.name;
-  return names;
+  for (const JobHost& host : hosts) names += host.name + "\n";
+  static const FileDescriptor file = create_memory_file("weft-hosts");
+  resize_memory_file(file.get(), names.size());
+  if (::pwrite(file.get(), names.data(), names.size(), 0) != std::ssize(names)) fail_errno("list the hosts");
+  return fmt::format("/proc/{}/fd/{}", ::getpid(), file.get());
 }
 
 // Each supervisor learns its name from SLURMD_NODENAME.
@@ -42,7 +49,7 @@ Command by_srun(const std::string& srun, const std::vector<JobHost>& hosts, cons
           "--nodes=" + count,
           "--ntasks=" + count,
           "--ntasks-per-node=1",
-          "--nodelist=" + names_of(hosts),
+          "--nodelist=" + file_of(hosts),
           "--mpi=none",
           "--whole",
           "--overlap",
@@ -61,9 +68,8 @@ Command by_mpirun(const std::string& mpirun, const std::vector<JobHost>& hosts, 
                  [&] { return run_program({mpirun, "--version"}, "", std::chrono::seconds(30)); });
   const bool is_open_mpi =
       version.find("Open MPI") != std::string::npos || version.find("OpenRTE") != std::string::npos;
-  Command command = is_open_mpi
-                        ? Command{mpirun, "--bind-to", "none"}
-                        : Command{mpirun, "-disable-auto-cleanup", "-hosts", names_of(hosts), "-ppn", "1"};
+  Command command = is_open_mpi ? Command{mpirun, "--bind-to", "none"}
+                                : Command{mpirun, "-disable-auto-cleanup", "-f", file_of(hosts), "-ppn", "1"};
   for (const JobHost& host : hosts) {
     if (&host != &hosts.front()) command.emplace_back(":");
     if (is_open_mpi) {

@@ -1,5 +1,6 @@
 #include "launcher/wire/grpc.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/grpc.h>
 
 #include <algorithm>
@@ -28,6 +29,8 @@ void start_grpc() {
   static std::once_flag once;
   std::call_once(once, [] {
     make_room_for_grpc();
+    // Debian builds Abseil with a search for cycles on every lock, which thousands of streams cannot afford.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     const bool quiet = std::getenv("GRPC_VERBOSITY") == nullptr;
     if (quiet) ::setenv("GRPC_VERBOSITY", "NONE", 1);
     grpc_init();

@@ -7,6 +7,7 @@
 #include "launcher/wire/pump.h"
 #include "proto/control.grpc.pb.h"
 #include "support/random.h"
+#include "support/socket/tcp.h"
 
 namespace weft::launcher {
 namespace {
@@ -19,8 +20,18 @@ class GrpcHub final : public Hub {
   explicit GrpcHub(const Options& options) : key_(options.token) {
     grpc::ServerBuilder builder;
     for (const auto& [name, value] : channel_settings()) builder.AddChannelArgument(name, value);
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, int{options.port_is_reserved});
-    builder.AddListeningPort(options.listen, credentials(certificates_for(key_, options.tls)), &port_);
+    // The stand-in is named after the port, which must then be known beforehand.
+    std::string listen = options.listen;
+    std::optional<ReservedPort> chosen;
+    if (is_loopback_down() && listen.ends_with(":0"))
+      listen.replace(listen.size() - 1, 1, std::to_string(chosen.emplace(false).number()));
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, int{options.port_is_reserved || chosen});
+    const auto tls = credentials(certificates_for(key_, options.tls));
+    builder.AddListeningPort(listen, tls, &port_);
+    if (is_loopback_down()) {
+      const std::string own = listen_address(parse_address(listen).port, true);
+      builder.AddListeningPort("unix-abstract:" + stand_in_for(own).value_or(""), tls);
+    }
     builder.RegisterService(&service_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();

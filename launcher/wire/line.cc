@@ -108,7 +108,9 @@ class GrpcLine final : public Line {
   // Looking up names and files may block, so that is done without the lock.
   void dial() try {
     // A coordinator that is slow with its handshakes has thousands to make, and more calls would swamp it.
-    const bool is_due = attempts_.empty() ? pause_.expired() : pause_.waited() >= heartbeat_period();
+    const Seconds rest =
+        home_.empty() ? std::max(heartbeat_period(), handshake_limit_ / 2) : heartbeat_period();
+    const bool is_due = attempts_.empty() ? pause_.expired() : pause_.waited() >= rest;
     if (!round_ && is_due && !is_out_of_patience()) begin_round();
     const std::vector<Dialler::Answer> answers =
         round_ ? round_->take(Seconds(0)) : std::vector<Dialler::Answer>();
@@ -182,8 +184,10 @@ class GrpcLine final : public Line {
                      static_cast<int>(1000 * std::max(handshake_limit_, kHandshakeLimit).count()));
     arguments.SetSslTargetNameOverride(kCertificateName);
     Attempt& attempt = attempts_.emplace_back(*this, address);
-    attempt.stub = v1::Coordinator::NewStub(grpc::CreateCustomChannel(
-        (address.starts_with('[') ? "ipv6:" : "ipv4:") + address, credentials_, arguments));
+    const std::optional<std::string> stand_in = stand_in_for(address);
+    const std::string target =
+        stand_in ? "unix-abstract:" + *stand_in : (address.starts_with('[') ? "ipv6:" : "ipv4:") + address;
+    attempt.stub = v1::Coordinator::NewStub(grpc::CreateCustomChannel(target, credentials_, arguments));
     attempt.rpc = attempt.stub->PrepareAsyncAttend(&attempt.context, &queue_);
     attempt.rpc->StartCall(&attempt.started);
     auto opening = std::make_shared<v1::Frame>();

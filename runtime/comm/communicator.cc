@@ -43,6 +43,7 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
     const Tiers tiers(topology, MemoryKind::host, placement_of(job_.roster));
     planning_.emplace(set_up, options_.settings, job_.shared_cores, job_.has_tuning_table);
     set_up.agree([&] { host_.set_planner(planning_->make_planner(tiers, {})); });
+    links_.set_remote_payload_bytes(host_.planner().job().limits.remote_message_bytes);
   });
   is_starting_ = false;
 }

@@ -12,7 +12,7 @@ static_assert(ControlChannel::kMostCallsInAMessage * sizeof(Collective) + 64 <=
               NetworkLinks::kMaxControlBytes);
 static_assert(sizeof(CallId) == NetworkLink::kLabelBytes);
 static_assert(NetworkLinks::kChannels >= kChannelCount);
-static_assert(ScheduleLimits{}.remote_message_bytes + sizeof(CallId) <= NetworkLinks::kMaxMessageBytes);
+static_assert(kLongestRemoteMessage + sizeof(CallId) <= NetworkLinks::kMaxMessageBytes);
 static_assert(ScheduleLimits{}.depth <= Link::kDepth);
 
 }  // namespace
@@ -35,7 +35,7 @@ NetworkLink& PeerLinks::network_link(int peer, Channel channel) {
 }
 
 size_t PeerLinks::payload_bytes(int peer) const {
-  return roster_.is_local(peer) ? local_payload_bytes_ : ScheduleLimits{}.remote_message_bytes;
+  return roster_.is_local(peer) ? local_payload_bytes_ : remote_payload_bytes_;
 }
 
 bool PeerLinks::progress_network() {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 
+#include "collectives/schedule/schedule.h"
 #include "runtime/call/channel.h"
 #include "runtime/monitor/control_message.h"
 #include "transport/network/network_links.h"
@@ -32,6 +33,8 @@ class PeerLinks final : public ControlChannel {
   }
   // What a message can hold behind its CallId.
   size_t payload_bytes(int peer) const;
+  // Alike on all ranks, before their first transfer.
+  void set_remote_payload_bytes(size_t bytes) { remote_payload_bytes_ = bytes; }
 
   NetworkLinks* network() const { return network_.get(); }
   // True if anything moved.
@@ -59,6 +62,7 @@ class PeerLinks final : public ControlChannel {
   const Health& health_;
   const Roster& roster_;
   size_t local_payload_bytes_;
+  size_t remote_payload_bytes_ = ScheduleLimits{}.remote_message_bytes;
   SharedLinks local_;
   std::unique_ptr<NetworkLinks> network_;
   std::set<int> contacts_;

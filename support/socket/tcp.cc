@@ -5,6 +5,8 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <array>
@@ -66,6 +68,15 @@ std::vector<Endpoint> resolve(std::string_view addresses) {
       std::memcpy(&endpoints.back().address, entry->ai_addr, entry->ai_addrlen);
     }
   }
+  for (Endpoint& endpoint : endpoints) {
+    const std::optional<std::string> name =
+        stand_in_for(format_address(endpoint.numeric.host, endpoint.numeric.port));
+    if (!name) continue;
+    sockaddr_un local{.sun_family = AF_UNIX};
+    endpoint.length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
+                                             name->copy(local.sun_path + 1, sizeof local.sun_path - 1));
+    std::memcpy(&endpoint.address, &local, sizeof local);
+  }
   if (endpoints.size() > 1) {
     const std::vector<std::string> own = own_hosts();
     const auto is_own = [&](const Endpoint& endpoint) {
@@ -104,6 +115,17 @@ bool is_loopback(std::string_view host) {
 bool is_own_address(std::string_view address) {
   const std::string host = parse_address(address).host;
   return is_loopback(host) || std::ranges::count(own_hosts(), host) > 0;
+}
+
+bool is_loopback_down() {
+  const FileDescriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq request{.ifr_ifrn = {"lo"}};
+  return socket && ::ioctl(socket.get(), SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_UP) == 0;
+}
+
+std::optional<std::string> stand_in_for(std::string_view address) {
+  if (!is_loopback_down() || !is_own_address(address)) return std::nullopt;
+  return fmt::format("weft-port-{}", parse_address(address).port);
 }
 
 std::string listen_address(int port, bool loopback_only) {

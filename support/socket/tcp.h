@@ -22,6 +22,10 @@ std::string format_address(std::string_view host, int port);
 bool is_loopback(std::string_view host);
 // Whether the numeric address leads to this host.
 bool is_own_address(std::string_view address);
+bool is_loopback_down();
+// With loopback down, a host cannot reach its own addresses. A local socket of this abstract name then stands
+// in for one of those, and the Dialler calls it. Unset otherwise.
+std::optional<std::string> stand_in_for(std::string_view address);
 
 // What to listen on, and what to tell those who are to connect.
 std::string listen_address(int port, bool loopback_only);

@@ -101,13 +101,15 @@ class Cuts {
     return links * hardware.known_gpus()[gpu].nvlink_gbyte_per_s.value();
   }
 
-  // A rank drives one NIC: its GPU's, or any for host memory.
+  // A rank drives its GPU's NIC or, for host memory, those that are dealt to it.
   double nic_rate(int host, const std::set<int>& gpus) const {
     const std::span<const Nic> nics = topology_.hardware(host).known_nics();
     std::set<std::optional<int>> beside;
     for (const int gpu : gpus) beside.insert(topology_.type(host).nic_of_gpu[gpu]);
+    const size_t dealt =
+        std::max<size_t>(nics.size() / std::ranges::count(placement_, host, &RankPlace::host), 1);
     const size_t used =
-        tiers_.memory() == MemoryKind::gpu ? beside.size() : std::min(gpus.size(), nics.size());
+        tiers_.memory() == MemoryKind::gpu ? beside.size() : std::min(gpus.size() * dealt, nics.size());
     return static_cast<double>(used) * nics.front().gbit_per_s().value() / 8;
   }
 

@@ -17,8 +17,8 @@ class Failover : public JobTest {
     JobTest::TearDown();
   }
 
-  void raise(int hosts, int rails = 2) {
-    cluster.emplace(ClusterShape{.hosts = hosts_ = hosts, .rails = rails});
+  void raise(int hosts, int rails = 2, const std::string& rate = "none") {
+    cluster.emplace(ClusterShape{.hosts = hosts_ = hosts, .rails = rails, .rate = rate});
   }
 
   // The ranks check every sum.
@@ -98,6 +98,17 @@ TEST_F(Failover, ARailThatIsDeadAtTheStartIsNamedAndUsedOnceItWorks) {
   cluster->configure(1, "ip link set rail1 up");
   EXPECT_TRUE(carries_data(1));
   EXPECT_THAT(finish().err, HasSubstr("warning: rail1 on host1 does not work: its link is down"));
+}
+
+// The planner reads that rate, and cuts calls into longer messages for it.
+TEST_F(Failover, TheLongMessagesOfAFastNetworkSurviveACut) {
+  raise(3, 2, "400gbit");
+  SKIP_WITHOUT(*cluster);
+  start({"WEFT_TCP_THREADS=2"});
+  ASSERT_TRUE(carries_data(0) && carries_data(1));
+  cluster->cut("host1:rail1");
+  for (int round = 0; round < 20; ++round) ASSERT_TRUE(carries_data(0));
+  finish();
 }
 
 TEST_F(Failover, TheControlPlaneMovesToo) {

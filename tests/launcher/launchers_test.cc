@@ -82,6 +82,18 @@ TEST_F(Launchers, AnIndexedJob) {
                        {"WEFT_SIZE=3", "WEFT_TOKEN=secret", "WEFT_COORDINATOR=localhost:" + free_port()}));
 }
 
+TEST_F(Launchers, ALoopbackThatIsDownStopsNoJob) {
+  const Cluster cluster({});
+  SKIP_WITHOUT(cluster);
+  for (const int host : {0, 1}) cluster.configure(host, "ip link set lo down");
+  expect_sums(3, run(cluster.on(0, Command{kWeft, "run", "-n", "3", "--"} + sums)));
+  const Command job{"WEFT_SIZE=2", "WEFT_TOKEN=a secret long enough", "WEFT_COORDINATOR=host0:29400"};
+  Process second(cluster.on(1, sums), job + Command{"WEFT_RANK=1"});
+  const Outcome first = run(cluster.on(0, sums), job + Command{"WEFT_RANK=0"});
+  EXPECT_EQ(first.status, 0) << first.out << first.err;
+  EXPECT_EQ(second.wait().status, 0);
+}
+
 TEST_F(Launchers, AnIndexedJobSaysWhatItLacks) {
   const Command base{"WEFT_COORDINATOR=localhost:" + free_port(), "WEFT_SIZE=2", "WEFT_TIMEOUT=1"};
   EXPECT_THAT(run(sums, base + Command{"WEFT_RANK=0"}).err, HasSubstr("needs WEFT_TOKEN"));

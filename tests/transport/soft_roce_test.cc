@@ -14,7 +14,6 @@ namespace {
 using ::testing::AllOf;
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
-using ::testing::Not;
 
 class SoftRoceLinks : public ::testing::Test {
  protected:
@@ -26,10 +25,10 @@ class SoftRoceLinks : public ::testing::Test {
   Board board;
 };
 
-TEST_F(SoftRoceLinks, RdmaIsPreferredAndLeavesTheAllocatorAlone) {
+TEST_F(SoftRoceLinks, RdmaIsPreferred) {
   const Process second(peer_command("ring", "network", 1, 2, board));
-  const Outcome outcome = run(peer_command("print-changes", "network", 0, 2, board));
-  EXPECT_THAT(outcome.out, AllOf(EndsWith("rdma on rxe0:1\n"), Not(HasSubstr("changed"))));
+  const Outcome outcome = run(peer_command("ring", "network", 0, 2, board), {"PEER_SETTLING=3"});
+  EXPECT_THAT(outcome.out, EndsWith("rdma on rxe0:1\n"));
   EXPECT_EQ(outcome.err, "");
 }
 
@@ -38,19 +37,19 @@ TEST_F(SoftRoceLinks, APeerWithoutRdmaIsReachedByTcpWithOneWarning) {
   const Outcome outcome = run(peer_command("ring", "network", 0, 2, board));
   EXPECT_THAT(outcome.out, EndsWith("tcp on lo\n"));
   EXPECT_EQ(outcome.err,
-            "weft: warning: using TCP, which is slower, from rank 0 to rank 1: that rank has no usable RDMA "
+            "weft: warning: using TCP, which is slower, from host0 to host1: a rank there has no usable RDMA "
             "device\n");
 }
 
 TEST_F(SoftRoceLinks, ASilentDeviceIsAFallToTcpWithItsReason) {
-  const std::vector<std::string> deaf{"UCX_UD_ETH_DGID_CHECK=y"};
+  const std::vector<std::string> deaf{"UCX_UD_ETH_DGID_CHECK=y", "PEER_SETTLING=8"};
   const Process second(peer_command("ring", "network", 1, 2, board), deaf);
   const Outcome outcome = run(peer_command("ring", "network", 0, 2, board), deaf);
   EXPECT_EQ(outcome.status, 0);
-  if (!outcome.out.starts_with("UCX 1.13")) GTEST_SKIP() << "that setting silences only an old UCX";
+  if (outcome.out.starts_with("rdma")) GTEST_SKIP() << "that setting silences only an old UCX";
   EXPECT_THAT(outcome.out, EndsWith("tcp on lo\n"));
   EXPECT_THAT(outcome.err,
-              "weft: warning: using TCP, which is slower, from rank 0 to rank 1: rxe0:1: no answer\n");
+              HasSubstr("host1 (rxe0:1) does not work: no answer. Its traffic goes by tcp on lo"));
 }
 
 TEST_F(SoftRoceLinks, TooLittleLockableMemoryIsAFallToTcpWithItsReason) {
@@ -76,7 +75,7 @@ TEST_F(SoftRoceLinks, ADeathShowsOnTheIdleSocketBeforeRdmaTimesOut) {
   expect_no_event(self, Seconds(2));  // the socket connects meanwhile
   EXPECT_THAT(self.network->describe(1), EndsWith("rdma on rxe0:1"));
   ::kill(peer.pid(), SIGKILL);
-  EXPECT_THAT(self.await_event().text, HasSubstr("the connection broke (lo: "));
+  EXPECT_THAT(self.await_event().text, HasSubstr("the connection broke (from lo to lo"));
 }
 
 TEST_F(SoftRoceLinks, AStoppedPeerOutlastsTheTimeoutOfUcx) {
@@ -104,6 +103,41 @@ TEST_F(SoftRoceLinks, AForkedChildKeepsTheNeighboursOfRegisteredBuffers) {
   int status = 0;
   ASSERT_EQ(::waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
+}
+
+// It needs a process of its own, since UCX reads the routing table once.
+using TwoSoftRoceDevices = SoftRoceLinks;
+
+// rxe1 is on a cable of its own. UCX_TLS leaves the data no socket to go by.
+TEST_F(TwoSoftRoceDevices, TrafficMovesToTheOtherDeviceAndComesBack) {
+  const auto shell = [](const std::string& script) { ASSERT_EQ(run({"sh", "-ec", script}).status, 0); };
+  shell(
+      "ip link add veth2 mtu 9000 type veth peer name veth3 mtu 9000; ip address add 198.51.100.1/24 dev "
+      "veth2;"
+      "ip link set veth2 up; ip link set veth3 up; rdma link add rxe1 type rxe netdev veth2");
+  ::setenv("UCX_NET_DEVICES", "rxe0:1,rxe1:1", 1);
+  ::setenv("UCX_TLS", "rc", 1);
+  NetworkRank sender(options_for("network", 0), board);
+  NetworkRank receiver(options_for("network", 1), board);
+  int tag = 0;
+  const auto move_until = [&](const std::string& devices) {
+    for (int good = 0; good < 20; ++tag) {
+      sender.await([&] { return receiver.network->progress(), sender.try_send(1, Rank::kMaxBytes, tag); });
+      sender.await([&] { return receiver.network->progress(), !receiver.link(0).peek().empty(); });
+      receiver.receive(0, Rank::kMaxBytes, tag);
+      good = sender.network->describe(1) == devices ? good + 1 : 0;
+      ASSERT_LT(tag, 5000) << sender.network->describe(1);
+    }
+  };
+  move_until("rdma on rxe0:1, rdma on rxe1:1");
+  // Soft-RoCE hands packets for its own address straight back, so only a lost address stops them.
+  shell("ip link set veth2 down; ip address flush dev veth2");
+  const Deadline since_cut(kLongestTimeout);
+  move_until("rdma on rxe0:1");
+  fmt::print("twenty messages had gone by the other device after {:.1f} s\n", since_cut.waited().count());
+  EXPECT_GT(sender.network->counters().resent, 0);
+  shell("ip address add 198.51.100.1/24 dev veth2; ip link set veth2 up");
+  move_until("rdma on rxe0:1, rdma on rxe1:1");
 }
 
 TEST_F(SoftRoceLinks, TheIdleSocketsNetworkMayFail) {

@@ -36,13 +36,19 @@ void assume_if_unrated(Tier& tier, double typical) {
   if (tier.gbyte_per_s == 0) tier.gbyte_per_s = or_assumed(tier, std::nullopt, typical);
 }
 
-// A rank drives one NIC, or all those that are its GPU's alone. Returns each NIC in use.
+// Ranks stripe host memory over all the rails, and GPU memory over those beside their GPUs. Returns each NIC
+// in use.
 std::vector<int> nics_in_use(const HostType& type, const HostLoad& load, MemoryKind memory) {
   const Hardware& hardware = *type.hardware;
   std::vector<int> nics = type.rails;
   std::erase_if(nics, [&](int nic) { return !hardware.known_nics()[nic].is_usable(); });
   const auto has_rank = [](int ranks) { return ranks > 0; };
-  if (memory == MemoryKind::host || std::ranges::none_of(load.ranks_on_gpu, has_rank)) {
+  if (memory == MemoryKind::host) {
+    // They are dealt out whole, and the ranks with the fewest set the pace.
+    if (std::ssize(nics) > load.ranks) nics.resize(nics.size() - nics.size() % load.ranks);
+    return nics;
+  }
+  if (std::ranges::none_of(load.ranks_on_gpu, has_rank)) {
     nics.resize(std::min<size_t>(nics.size(), load.ranks));
     return nics;
   }

@@ -52,7 +52,7 @@ struct NetworkCounters {
 class NetworkLinks {
  public:
   static constexpr int kChannels = 4;
-  static constexpr size_t kMaxMessageBytes = kMiB + NetworkLink::kLabelBytes;
+  static constexpr size_t kMaxMessageBytes = 512 * kKiB + NetworkLink::kLabelBytes;
   static constexpr size_t kMaxControlBytes = 4 * kKiB;
 
   // Starts to listen. Throws if no device can be used.

@@ -212,6 +212,7 @@ void Peer::review() {
 
 void Peer::tick() {
   watch_unconfirmed();
+  watch_ucx();
   watch_silence();
   if (!routes_.is_settled()) review();
   if (has_ended_) return;
@@ -226,7 +227,7 @@ void Peer::tick() {
 void Peer::watch_unconfirmed() {
   if (std::exchange(activity_, sent_ + arrived_) != sent_ + arrived_)
     recently_active_ = Deadline(kWatchAfterTraffic);
-  const bool is_in_doubt = !unconfirmed_.empty() || routes_.is_refused() ||
+  const bool is_in_doubt = !unconfirmed_.empty() || routes_.is_refused() || routes_.is_connecting_ucx() ||
                            (routes_.has_alternatives() && !recently_active_.expired());
   if (!is_in_doubt || !stall_ || stall_->confirmed != confirmed_) {
     stall_.reset();
@@ -240,14 +241,23 @@ void Peer::watch_unconfirmed() {
     if (pings || !unconfirmed_.empty()) path->check();
     if (pings && !path->is_sending(sent_)) send_on(path.get(), MessageKind::ping);
   }
-  Path* const suspect = unconfirmed_.empty() ? nullptr : unconfirmed_.front()->path;
-  if (suspect == nullptr || !suspect->is_ucx) return stall_->since_first_answer.reset();
+}
+
+// Only a peer that keeps answering shows that a path is at fault, and not the peer itself.
+void Peer::watch_ucx() {
   if (!was_heard_) return;
-  if (!stall_->since_first_answer) stall_->since_first_answer.emplace(kUcxStallLimit);
-  if (stall_->since_first_answer->expired()) {
-    stall_.reset();
-    suspect->close({"no answer"});
+  if (std::exchange(last_heard_, Deadline(kLongestTimeout)).waited() > 2 * kStallPingPeriod)
+    responsive_ = Deadline(kLongestTimeout);
+  if (responsive_.waited() < kUcxStallLimit) return;
+  for (const auto& path : routes_.paths()) {
+    if (path->is_ucx) path->check();
   }
+  Path* const suspect = unconfirmed_.empty() ? nullptr : unconfirmed_.front()->path;
+  if (suspect == nullptr || !suspect->is_ucx || !stall_ ||
+      stall_->age.waited() < kStallPingPeriod + kUcxStallLimit)
+    return;
+  stall_.reset();
+  suspect->close({"no answer"});
 }
 
 void Peer::watch_silence() {

@@ -50,6 +50,7 @@ class Peer final : PathOwner {
   void take_back(const Path& broken);
   void review();
   void watch_unconfirmed();
+  void watch_ucx();
   void watch_silence();
   void end(const std::string& reason);
 
@@ -73,12 +74,14 @@ class Peer final : PathOwner {
   struct Stall {
     uint32_t confirmed;
     Deadline next_ping;
-    std::optional<Deadline> since_first_answer;
+    Deadline age{kLongestTimeout};
   };
   std::optional<Stall> stall_;
   uint32_t activity_ = 0;
   Deadline recently_active_{Seconds(0)};
   bool was_heard_ = false;  // since the last tick
+  Deadline last_heard_{kLongestTimeout};
+  Deadline responsive_{kLongestTimeout};  // since it last fell quiet
   Deadline quiet_;
   std::optional<Deadline> unanswered_;
 

@@ -120,7 +120,7 @@ void PeerRoutes::hear_answer(const UcxOffer& answer) {
 
 void PeerRoutes::review() {
   for (const auto& path : paths_) {
-    if (!path->is_up() && !path->is_broken()) path->check();
+    if (!path->is_ucx && !path->is_up()) path->check();
   }
   count_paths();
   carriers_.clear();
@@ -289,6 +289,12 @@ void PeerRoutes::dial(size_t route) {
     ++routes_[route].failures;
     routes_[route].pause = Deadline(kLongestRedialOfAnUnprovedRoute);
   }
+}
+
+bool PeerRoutes::is_connecting_ucx() const {
+  return !is_settled_ && std::ranges::any_of(paths_, [](const auto& path) {
+    return path->is_ucx && path->state == Path::State::connecting;
+  });
 }
 
 bool PeerRoutes::is_refused() const {

@@ -51,6 +51,7 @@ class PeerRoutes {
   std::string damaged_link() const;
   // On some route, as after the peer's death.
   bool is_refused() const;
+  bool is_connecting_ucx() const;
 
  private:
   struct Route : RoutePlan {

@@ -21,13 +21,12 @@ class MessagePool {
   size_t bytes() const { return bytes_; }
 
  private:
-  static constexpr std::array<size_t, 8> kCapacities{256,
+  static constexpr std::array<size_t, 7> kCapacities{256,
                                                      2 * kKiB,
                                                      8 * kKiB + 32,
                                                      32 * kKiB + 32,
                                                      128 * kKiB + 32,
                                                      256 * kKiB + 32,
-                                                     512 * kKiB + 32,
                                                      NetworkLinks::kMaxMessageBytes};
   static constexpr size_t kReserveBytes = 3 * kMiB;
 
