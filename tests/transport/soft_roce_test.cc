@@ -108,36 +108,41 @@ TEST_F(SoftRoceLinks, AForkedChildKeepsTheNeighboursOfRegisteredBuffers) {
 // It needs a process of its own, since UCX reads the routing table once.
 using TwoSoftRoceDevices = SoftRoceLinks;
 
-// rxe1 is on a cable of its own. UCX_TLS leaves the data no socket to go by.
-TEST_F(TwoSoftRoceDevices, TrafficMovesToTheOtherDeviceAndComesBack) {
+// Two cables, with a device at each end. UCX_TLS leaves the data no socket to go by.
+TEST_F(TwoSoftRoceDevices, TrafficMovesToTheOtherAndComesBack) {
   const auto shell = [](const std::string& script) { ASSERT_EQ(run({"sh", "-ec", script}).status, 0); };
   shell(
-      "ip link add veth2 mtu 9000 type veth peer name veth3 mtu 9000; ip address add 198.51.100.1/24 dev "
-      "veth2;"
-      "ip link set veth2 up; ip link set veth3 up; rdma link add rxe1 type rxe netdev veth2");
-  ::setenv("UCX_NET_DEVICES", "rxe0:1,rxe1:1", 1);
+      "ip link add veth2 mtu 9000 type veth peer name veth3 mtu 9000;"
+      "for end in 2 3; do ip address add 198.51.100.$end/24 dev veth$end; ip link set veth$end up; done;"
+      "for end in 1 2 3; do rdma link add rxe$end type rxe netdev veth$end; done;"
+      "echo 1 >/proc/sys/net/ipv4/conf/all/accept_local");
   ::setenv("UCX_TLS", "rc", 1);
+  ::setenv("UCX_NET_DEVICES", "rxe0:1,rxe2:1", 1);
   NetworkRank sender(options_for("network", 0), board);
+  ::setenv("UCX_NET_DEVICES", "rxe1:1,rxe3:1", 1);
   NetworkRank receiver(options_for("network", 1), board);
   int tag = 0;
+  Seconds longest{};
   const auto move_until = [&](const std::string& devices) {
     for (int good = 0; good < 20; ++tag) {
+      const Deadline since(kLongestTimeout);
       sender.await([&] { return receiver.network->progress(), sender.try_send(1, Rank::kMaxBytes, tag); });
       sender.await([&] { return receiver.network->progress(), !receiver.link(0).peek().empty(); });
       receiver.receive(0, Rank::kMaxBytes, tag);
+      longest = std::max(longest, since.waited());
       good = sender.network->describe(1) == devices ? good + 1 : 0;
       ASSERT_LT(tag, 5000) << sender.network->describe(1);
     }
   };
-  move_until("rdma on rxe0:1, rdma on rxe1:1");
-  // Soft-RoCE hands packets for its own address straight back, so only a lost address stops them.
-  shell("ip link set veth2 down; ip address flush dev veth2");
-  const Deadline since_cut(kLongestTimeout);
+  move_until("rdma on rxe0:1, rdma on rxe2:1");
+  longest = {};
+  // Its packets then vanish, as behind a dead switch.
+  shell("ip neighbour replace 198.51.100.3 lladdr 02:00:00:00:00:99 dev veth2");
   move_until("rdma on rxe0:1");
-  fmt::print("twenty messages had gone by the other device after {:.1f} s\n", since_cut.waited().count());
+  fmt::print("after the cut, a message took at most {:.1f} s\n", longest.count());
   EXPECT_GT(sender.network->counters().resent, 0);
-  shell("ip address add 198.51.100.1/24 dev veth2; ip link set veth2 up");
-  move_until("rdma on rxe0:1, rdma on rxe1:1");
+  shell("ip neighbour delete 198.51.100.3 dev veth2");
+  move_until("rdma on rxe0:1, rdma on rxe2:1");
 }
 
 TEST_F(SoftRoceLinks, TheIdleSocketsNetworkMayFail) {
