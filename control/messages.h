@@ -17,6 +17,9 @@ namespace weft::control {
 // Of these messages, of the call page and of proto/control.proto.
 inline constexpr int kProtocolVersion = 4;
 
+// Of those that an exchange waits for.
+inline constexpr size_t kMostRanksNamed = 16;
+
 // Exchanges among all of a job's processes. Those of a shrink have a scope of their own.
 inline constexpr uint64_t kJobScope = 0;
 
@@ -120,15 +123,17 @@ struct Table {
 // One of rank 0's Answers.
 struct Answer {
   uint64_t scope = kJobScope;
+  std::vector<int> ranks;  // of one host that it is for, with at most one of each process
   std::string text;
-  WEFT_FIELDS(Answer, scope, text)
+  WEFT_FIELDS(Answer, scope, ranks, text)
 };
 
 struct Missing {
   uint64_t scope = kJobScope;
-  std::vector<int> ranks;
-  std::string reason;  // if not empty, the first of them will never come, and the exchange has failed
-  WEFT_FIELDS(Missing, scope, ranks, reason)
+  std::vector<int> ranks;  // the first few
+  std::string reason;      // if not empty, the first of them will never come, and the exchange has failed
+  int count = 1;
+  WEFT_FIELDS(Missing, scope, ranks, reason, count)
 };
 
 struct Survivors {

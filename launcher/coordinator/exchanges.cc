@@ -11,12 +11,13 @@ namespace weft::launcher {
 Exchanges::Exchanges(const Roster& roster, int processes) : roster_(roster) {
   std::vector<int> all(processes);
   std::iota(all.begin(), all.end(), 0);
-  open_scope(control::kJobScope, std::move(all));
+  open_scope(control::kJobScope, all);
 }
 
-void Exchanges::open_scope(uint64_t scope, std::vector<int> process_of_rank) {
-  std::vector<int> rounds(process_of_rank.size());
-  scopes_[scope] = {std::move(process_of_rank), std::move(rounds)};
+void Exchanges::open_scope(uint64_t scope, const std::vector<int>& process_of_rank) {
+  Scope& opened = scopes_[scope] = {.rounds_joined = std::vector<int>(process_of_rank.size())};
+  for (int rank = 0; rank < std::ssize(process_of_rank); ++rank)
+    opened.rank_of_process.try_emplace(process_of_rank[rank], rank);
 }
 
 void Exchanges::add(int process, control::Entry entry) {
@@ -26,18 +27,21 @@ void Exchanges::add(int process, control::Entry entry) {
   };
   if (found == scopes_.end()) return refuse("came after the others had given up on it");
   Scope& scope = found->second;
-  const auto size = std::ssize(scope.process_of_rank);
+  const auto size = std::ssize(scope.rounds_joined);
   if (entry.size != size || entry.rank < 0 || entry.rank >= size || entry.bytes.empty()) {
     return refuse(fmt::format("counts {} ranks in a job of {}", entry.size, size));
   }
   const int round = scope.rounds_joined[entry.rank]++;
   // It has given up on those.
   for (auto& [earlier, table] : scope.tables) table.waiting.erase(entry.rank);
+  const bool is_first = !scope.tables.contains(round);
   Table& table = scope.tables[round];
+  for (int rank = 0; is_first && rank < size; ++rank) table.absent.insert(table.absent.end(), rank);
+  table.absent.erase(entry.rank);
   table.entries.resize(size);
   table.entries[entry.rank] = std::move(entry.bytes);
   table.waiting[entry.rank] = process;
-  if (++table.given == table.entries.size()) {
+  if (table.absent.empty()) {
     const std::vector<std::string> entries = std::exchange(table.entries, {});
     if (table.waiting.contains(0))
       roster_.deliver({table.waiting.at(0)}, control::Table{entry.scope, compress(encoded(entries))});
@@ -52,11 +56,18 @@ void Exchanges::hand_out(const control::Answers& answers) {
   auto table = scope.tables.extract(scope.rounds_joined.at(0) - 1);
   if (table.empty()) return;
   table.mapped().waiting.erase(0);
-  std::vector<std::vector<int>> readers(answers.texts.size());
-  for (const auto& [rank, process] : table.mapped().waiting)
-    readers.at(answers.index_of(rank)).push_back(process);
-  for (size_t text = 0; text < readers.size(); ++text)
-    roster_.deliver(readers[text], control::Answer{answers.scope, answers.texts[text]});
+  // One message for each text and host, and one more for each further rank in a process.
+  std::map<std::tuple<size_t, int, int>, std::pair<std::vector<int>, std::vector<int>>> messages;
+  std::map<int, int> ranks_in;
+  for (const auto& [rank, process] : table.mapped().waiting) {
+    auto& [ranks, processes] =
+        messages[{answers.index_of(rank), roster_.agent_of(process), ranks_in[process]++}];
+    ranks.push_back(rank);
+    processes.push_back(process);
+  }
+  for (const auto& [key, readers] : messages)
+    roster_.deliver(readers.second,
+                    control::Answer{answers.scope, readers.first, answers.texts.at(std::get<0>(key))});
 }
 
 std::vector<int> Exchanges::take_waiting(Table& table) {
@@ -69,12 +80,14 @@ void Exchanges::answer(int process, const control::WhoIsMissing& question) const
   const auto found = scopes_.find(question.scope);
   if (found == scopes_.end() || question.rank < 0 || question.rank >= std::ssize(found->second.rounds_joined))
     return;
-  const std::vector<int>& joined = found->second.rounds_joined;
-  control::Missing missing{question.scope};
-  for (int rank = 0; rank < std::ssize(joined); ++rank) {
-    if (joined[rank] < joined[question.rank]) missing.ranks.push_back(rank);
+  const auto table = found->second.tables.find(found->second.rounds_joined[question.rank] - 1);
+  control::Missing missing{question.scope, {0}};  // if all have come, rank 0 owes its answers
+  if (table != found->second.tables.end() && !table->second.absent.empty()) {
+    const std::set<int>& absent = table->second.absent;
+    missing.count = static_cast<int>(absent.size());
+    missing.ranks.assign(absent.begin(),
+                         std::next(absent.begin(), std::min<int>(missing.count, control::kMostRanksNamed)));
   }
-  if (missing.ranks.empty()) missing.ranks = {0};  // it owes its answers
   roster_.deliver({process}, std::move(missing));
 }
 
@@ -82,22 +95,21 @@ void Exchanges::give_up_on(uint64_t scope, int process, const std::string& how) 
   const auto found = scopes_.find(scope);
   if (found == scopes_.end()) return;
   Scope& state = found->second;
-  const auto rank = std::ranges::find(state.process_of_rank, process);
-  if (rank == state.process_of_rank.end()) return;
-  const auto number = static_cast<int>(rank - state.process_of_rank.begin());
-  if (std::ranges::count(state.lost, number, &std::pair<int, std::string>::first) == 0)
-    state.lost.emplace_back(number, how);
+  const auto rank = state.rank_of_process.find(process);
+  if (rank == state.rank_of_process.end()) return;
+  if (state.is_lost.insert(rank->second).second) state.lost.emplace_back(rank->second, how);
   for (auto& [round, table] : state.tables) fail_if_hopeless(scope, state, round, table);
 }
 
 void Exchanges::expect_again(int process) {
+  scopes_.at(control::kJobScope).is_lost.erase(process);
   std::erase_if(scopes_.at(control::kJobScope).lost,
                 [&](const auto& entry) { return entry.first == process; });
 }
 
 void Exchanges::fail_if_hopeless(uint64_t id, const Scope& scope, int round, Table& table) const {
   for (const auto& [rank, how] : scope.lost) {
-    const bool is_needed = rank == 0 || (!table.entries.empty() && table.entries[rank].empty());
+    const bool is_needed = rank == 0 || table.absent.contains(rank);
     if (!is_needed) continue;
     const bool has_come = scope.rounds_joined[rank] > round;
     const char* when = round == 0 && id == control::kJobScope && !has_come ? " before it reached weft_init"

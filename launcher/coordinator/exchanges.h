@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "launcher/coordinator/roster.h"
 
@@ -13,7 +14,7 @@ class Exchanges {
   // The job's scope has that many processes.
   Exchanges(const Roster& roster, int processes);
 
-  void open_scope(uint64_t scope, std::vector<int> process_of_rank);
+  void open_scope(uint64_t scope, const std::vector<int>& process_of_rank);
   void close_scope(uint64_t scope) { scopes_.erase(scope); }
 
   void add(int process, control::Entry entry);
@@ -28,14 +29,15 @@ class Exchanges {
  private:
   struct Table {
     std::vector<std::string> entries;  // empty once rank 0 has them
-    size_t given = 0;
+    std::set<int> absent;
     std::map<int, int> waiting;  // processes, by rank
   };
   struct Scope {
-    std::vector<int> process_of_rank;
+    std::map<int, int> rank_of_process;             // the lowest
     std::vector<int> rounds_joined;                 // by rank
     std::map<int, Table> tables;                    // by round
     std::vector<std::pair<int, std::string>> lost;  // ranks, and how; the later may be the first's victims
+    std::set<int> is_lost;
   };
 
   static std::vector<int> take_waiting(Table& table);

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "launcher/messages.h"
 
@@ -14,17 +15,19 @@ class Roster {
 
   explicit Roster(Send send) : send_(std::move(send)) {}
 
-  void assign(int process, int agent) { agent_of_[process] = agent; }
+  void assign(int process, int agent) {
+    if (has_agent(process)) processes_of_[agent_of(process)].erase(process);
+    agent_of_[process] = agent;
+    processes_of_[agent].insert(process);
+  }
   bool has_agent(int process) const { return agent_of_.contains(process); }
   // -1 without one.
   int agent_of(int process) const { return has_agent(process) ? agent_of_.at(process) : -1; }
 
   // Returns its processes.
   std::vector<int> dismiss(int agent) {
-    std::vector<int> processes;
-    for (const auto& [process, its_agent] : agent_of_) {
-      if (its_agent == agent) processes.push_back(process);
-    }
+    std::vector<int> processes(processes_of_[agent].begin(), processes_of_[agent].end());
+    processes_of_.erase(agent);
     for (const int process : processes) agent_of_.erase(process);
     return processes;
   }
@@ -46,6 +49,7 @@ class Roster {
  private:
   Send send_;
   std::map<int, int> agent_of_;
+  std::map<int, std::set<int>> processes_of_;
 };
 
 }  // namespace weft::launcher

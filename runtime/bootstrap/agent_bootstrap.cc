@@ -21,7 +21,10 @@ class AgentBootstrap final : public Bootstrap {
   std::string carry(const std::string& entry, Seconds timeout, const Answerer& answer) override {
     const auto is_wanted = [this](const control::News& any) { return is_mine(any); };
     // What is there already answers an earlier exchange, which this rank gave up.
-    while (link_.await(is_wanted, Seconds(0), {})) {
+    const auto is_stale = [&](const control::News& any) {
+      return is_mine(any) && !std::holds_alternative<control::Missing>(any);
+    };
+    while (link_.await(is_stale, Seconds(0), {})) {
     }
     link_.request(control::Entry{scope_, rank(), size(), entry});
     Deadline deadline(timeout);
@@ -44,9 +47,7 @@ class AgentBootstrap final : public Bootstrap {
         throw Failure(ErrorCode::peer_lost, fmt::format("rank {} {}", culprit, missing.reason), culprit);
       }
       if (std::exchange(asked, !asked)) {
-        Absentees absent;
-        for (const int peer : missing.ranks) absent.add(peer);
-        check_start_up_deadline(deadline, absent, size());
+        check_start_up_deadline(deadline, {missing.ranks, news ? missing.count : 0}, size());
         wait = timeout - deadline.waited();
       } else {
         link_.request(control::WhoIsMissing{scope_, rank()});
@@ -55,12 +56,16 @@ class AgentBootstrap final : public Bootstrap {
     }
   }
 
+  // Several ranks may be threads of this process.
   bool is_mine(const control::News& news) const {
-    return std::visit(Match{[&](const control::Table& entries) { return entries.scope == scope_; },
-                            [&](const control::Answer& answer) { return answer.scope == scope_; },
-                            [&](const control::Missing& missing) { return missing.scope == scope_; },
-                            [](const auto&) { return false; }},
-                      news);
+    return std::visit(
+        Match{[&](const control::Table& entries) { return entries.scope == scope_ && rank() == 0; },
+              [&](const control::Answer& answer) {
+                return answer.scope == scope_ && std::ranges::count(answer.ranks, rank()) != 0;
+              },
+              [&](const control::Missing& missing) { return missing.scope == scope_; },
+              [](const auto&) { return false; }},
+        news);
   }
 
   AgentLink& link_;

@@ -102,10 +102,8 @@ bool is_under_weft_run(const Settings& settings);
 
 // The ranks that an exchange waits for.
 struct Absentees {
-  static constexpr size_t kMostNamed = 16;
-
   void add(int rank) {
-    if (first.size() < kMostNamed) first.push_back(rank);
+    if (first.size() < control::kMostRanksNamed) first.push_back(rank);
     ++count;
   }
 

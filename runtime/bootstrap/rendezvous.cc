@@ -9,14 +9,19 @@
 #include "support/socket/local_socket.h"
 #include "support/socket/stream_socket.h"
 #include "support/socket/tcp.h"
+#include "support/text.h"
 
 namespace weft {
 namespace {
 
 using network::LinkKey;
 
-// Rank 0 may have thousands to greet, so each try gets longer than the last.
-constexpr Seconds kFirstTryLimit{1.2};
+// For TCP's first repeat of a SYN. A handshake gets as long at first, and more each time, since rank 0 may
+// have thousands to make.
+constexpr Seconds kDialLimit{1.2};
+// For a rank 0 that is known to have listened, and now turns every call away.
+constexpr Seconds kRefusalLimit{5};
+constexpr Seconds kReportMargin{2};
 // Thousands of ranks may be polling one store.
 constexpr Seconds kLongestPollPause{0.25};
 
@@ -45,14 +50,18 @@ class Guest final : public Bootstrap {
   }
 
   std::string await_answer(Deadline& deadline) const {
-    for (Absentees absent{{0}, 1};; check_start_up_deadline(deadline, absent, size())) {
+    Absentees absent;
+    for (Deadline report(Seconds(0));; check_start_up_deadline(deadline, absent, size())) {
       throw_if_aborted();
       while (root_->await(POLLIN, Seconds(0))) {
         auto message = decoded<rendezvous_wire::FromRoot>(read_frame(deadline.limit()));
         if (auto* const answer = std::get_if<std::string>(&message)) return std::move(*answer);
         if (const auto* const verdict = std::get_if<control::Verdict>(&message)) throw verdict->failure();
-        absent = std::get<Absentees>(std::move(message));
+        auto& news = std::get<rendezvous_wire::Report>(message);
+        absent = std::move(news.absent);
+        report = Deadline(Seconds(news.seconds_to_next) + kReportMargin);
       }
+      if (report.expired()) absent = {{0}, 1};
     }
   }
 
@@ -64,33 +73,43 @@ class Guest final : public Bootstrap {
                   0);
   }
 
-  StreamSocket find_root(Deadline& deadline) const {
+  StreamSocket find_root(Deadline& deadline) {
     Absentees absent{{0}, 1};
-    for (Seconds limit = kFirstTryLimit;; check_start_up_deadline(deadline, absent, size())) {
+    for (std::optional<Deadline> refusals;; check_start_up_deadline(deadline, absent, size())) {
       throw_if_aborted();
       if (const std::string text = board_->read(deadline.limit()); !text.empty()) {
         const auto record = decoded<Noticeboard::Record>(text);
-        const Deadline try_limit(std::min(limit, deadline.limit()));
-        if (std::optional<StreamSocket> root = dial(record, try_limit)) return *std::move(root);
-        if (try_limit.expired()) limit *= 2;
-        absent.remark = fmt::format(
-            "or it cannot be reached: nothing that holds the job's key answers at {}, the addresses that "
-            "were "
-            "last published for it. Check UCX_NET_DEVICES, and that WEFT_TOKEN is the same",
-            record.addresses.str());
+        const Deadline dialling(kDialLimit);
+        if (std::optional<StreamSocket> root = dial(record, dialling, deadline)) return *std::move(root);
+        const std::string account = fmt::format(
+            "nothing that holds the job's key answers at its addresses ({}). Check UCX_NET_DEVICES, and that "
+            "WEFT_TOKEN is the same",
+            record.addresses());
+        absent.remark = "or it cannot be reached: " + account;
+        if (!refusals || dialling.expired() || board_->may_be_stale()) refusals.emplace(kRefusalLimit);
+        if (refusals->expired())
+          throw Failure(ErrorCode::peer_lost,
+                        "rank 0 has given up start-up, or cannot be reached: " + account, 0);
       }
       std::this_thread::sleep_for(std::clamp(deadline.waited() / 8, Seconds(1e-4), kLongestPollPause));
     }
   }
 
-  static std::optional<StreamSocket> dial(const Noticeboard::Record& record, const Deadline& deadline) {
+  std::optional<StreamSocket> dial(const Noticeboard::Record& record, const Deadline& dialling,
+                                   const Deadline& start_up) {
     const LinkKey key = rendezvous_wire::key_of(record);
+    const auto greet = [&](FileDescriptor connection) {
+      const Deadline deadline(std::min(handshake_limit_, start_up.limit() - start_up.waited()));
+      std::optional<StreamSocket> root = shake_hands(std::move(connection), key, deadline);
+      if (deadline.expired()) handshake_limit_ *= 2;
+      return root;
+    };
     if (FileDescriptor local = connect_local_stream(rendezvous_wire::local_name(key)))
-      return shake_hands(std::move(local), key, deadline);
-    for (Dialler dialler(record.addresses.str()); !dialler.is_over() && !deadline.expired();) {
+      return greet(std::move(local));
+    for (Dialler dialler(record.addresses()); !dialler.is_over() && !dialling.expired();) {
       for (Dialler::Answer& answer : dialler.take(Seconds(0.02))) {
         if (!answer.socket) continue;
-        if (auto root = shake_hands(std::move(answer.socket), key, Deadline(deadline.limit()))) return root;
+        if (auto root = greet(std::move(answer.socket))) return root;
       }
     }
     return std::nullopt;
@@ -112,9 +131,29 @@ class Guest final : public Bootstrap {
 
   std::unique_ptr<Noticeboard> board_;
   std::unique_ptr<StreamSocket> root_;
+  Seconds handshake_limit_ = kDialLimit;
 };
 
 }  // namespace
+
+void Noticeboard::Record::add(const network::IpAddress& address) {
+  const uint8_t length = address.is_v4() ? 4 : 16;
+  if (used + 1U + length > packed.size()) return;
+  packed[used++] = length;
+  for (const uint8_t byte : std::span(address.bytes).last(length)) packed[used++] = byte;
+}
+
+std::string Noticeboard::Record::addresses() const {
+  std::vector<std::string> texts;
+  for (size_t at = 0; at < used; at += 1 + packed.at(at)) {
+    network::IpAddress address = network::IpAddress::any_v4();
+    const size_t length = packed.at(at) == 4 ? 4 : 16;
+    for (size_t index = 0; index < length; ++index)
+      address.bytes[16 - length + index] = packed.at(at + 1 + index);
+    texts.push_back(format_address(address.text(), port));
+  }
+  return join(texts, ",");
+}
 
 std::unique_ptr<Bootstrap> rendezvous(std::unique_ptr<Noticeboard> board, int rank, int size) {
   if (rank == 0) return rendezvous_wire::make_root(std::move(board), size);

@@ -4,14 +4,22 @@
 
 #include "runtime/bootstrap/bootstrap.h"
 #include "support/fixed_text.h"
+#include "transport/network/routes/ip_address.h"
 
 namespace weft {
 
 class Noticeboard {
  public:
   struct Record {
+    // As many as fit: 67 of IPv4, or 19 of IPv6.
+    void add(const network::IpAddress& address);
+    // With commas between them.
+    std::string addresses() const;
+
     FixedText<32> secret;
-    FixedText<320> addresses;  // with commas between them
+    uint16_t port = 0;
+    uint16_t used = 0;
+    std::array<uint8_t, 336> packed{};  // each address behind its length
   };
 
   Noticeboard() = default;
@@ -24,6 +32,7 @@ class Noticeboard {
   // By the others, until they have reached rank 0. Empty if nothing is there yet. It may be the record of an
   // earlier start, whose rank 0 no longer answers.
   virtual std::string read(Seconds timeout) = 0;
+  virtual bool may_be_stale() const { return true; }
 };
 
 // For a launcher that has a collective in place of a store.
@@ -37,6 +46,7 @@ class BroadcastBoard final : public Noticeboard {
   std::string read(Seconds timeout) override {
     return record_.empty() ? record_ = broadcast_({}, timeout) : record_;
   }
+  bool may_be_stale() const override { return false; }
 
  private:
   Broadcast broadcast_;

@@ -9,7 +9,6 @@
 #include "support/random.h"
 #include "support/socket/local_socket.h"
 #include "support/socket/stream_socket.h"
-#include "support/socket/tcp.h"
 #include "transport/network/tcp/listener.h"
 
 namespace weft::rendezvous_wire {
@@ -20,6 +19,7 @@ using network::LinkKey;
 // A rank whose own deadline comes before rank 0's can then still say who is missing.
 constexpr Seconds kReportPeriod{0.2};
 constexpr Seconds kReportTimeForEachRank{1e-4};
+constexpr Seconds kTimeForLatecomers{3};
 // Beyond this many callers that have yet to prove themselves, the oldest is turned away.
 constexpr size_t kMostStrangers = 1024;
 
@@ -42,7 +42,7 @@ class Root final : public Bootstrap {
       entries_[0] = entry;
       gather(timeout);
     } catch (const Failure& failure) {
-      tell_all(control::Verdict::of(0, failure.is_shortage() ? located_here(failure) : failure));
+      give_up(failure.is_shortage() ? located_here(failure) : failure);
       throw;
     }
     // Whoever still reads this start's record must find nobody there.
@@ -64,24 +64,17 @@ class Root final : public Bootstrap {
     Noticeboard::Record record{.secret = {random_text(2)}};
     listeners_.push_back(
         listen_local_stream(local_name(*(key_ = std::make_unique<LinkKey>(key_of(record))))));
-    if (const std::vector<network::Interface> interfaces = network::ip_interfaces({}); !interfaces.empty()) {
-      listeners_.push_back(network::listen_on(interfaces));
-      record.addresses = {list_addresses(interfaces, network::port_of(listeners_.back().get()))};
+    if (interfaces_ = network::ip_interfaces({}); !interfaces_.empty()) {
+      listeners_.push_back(network::listen_on(interfaces_));
+      record.port = network::port_of(listeners_.back().get());
+    }
+    for (const network::Interface& one : interfaces_) {
+      // Loopback leads no further than the local socket does.
+      if (!one.is_loopback) record.add(one.address);
     }
     for (size_t index = 0; index < listeners_.size(); ++index) watch(listeners_[index].get(), index);
     next_caller_ = listeners_.size();
     board_->post(encoded(record), timeout);
-  }
-
-  // As many as the record holds. Loopback leads no further than the local socket does.
-  static std::string list_addresses(const std::vector<network::Interface>& interfaces, int port) {
-    std::string list;
-    for (const network::Interface& one : interfaces) {
-      const std::string address = (list.empty() ? "" : ",") + format_address(one.address.text(), port);
-      if (!one.is_loopback && list.size() + address.size() <= sizeof(Noticeboard::Record::addresses))
-        list += address;
-    }
-    return list;
   }
 
   void watch(int socket, uint64_t id) const {
@@ -90,30 +83,46 @@ class Root final : public Bootstrap {
   }
 
   void gather(Seconds timeout) {
-    const Seconds period = kReportPeriod + size() * kReportTimeForEachRank;
     Deadline deadline(timeout);
     missing_ = size() - 1;
+    const Seconds period = kReportPeriod + size() * kReportTimeForEachRank;
     int reported = 0;
-    for (Deadline report(period); missing_ > 0;) {
+    for (Deadline look(period), report(period); missing_ > 0; serve()) {
       throw_if_aborted();
-      if (report.expired() || deadline.expired()) {
-        report = Deadline(period);
-        Absentees absent;
-        for (int rank = 0; rank < size(); ++rank) {
-          if (entries_[rank].empty()) absent.add(rank);
-        }
-        check_start_up_deadline(deadline, absent, size());
-        if (std::exchange(reported, absent.count) != absent.count) tell_all(absent);
+      if (!look.expired() && !deadline.expired()) continue;
+      look = Deadline(period);
+      Absentees absent;
+      for (int rank = 0; rank < size(); ++rank) {
+        if (entries_[rank].empty()) absent.add(rank);
       }
-      std::array<epoll_event, 256> events{};
-      const int count = std::max(::epoll_wait(poller_.get(), events.data(), events.size(), 20), 0);
-      for (const epoll_event& event : std::span(events).first(count)) {
-        const uint64_t id = event.data.u64;
-        if (id < listeners_.size()) {
-          accept_from(listeners_[id]);
-        } else if (callers_.contains(id) && !read(id)) {
-          drop(id);
-        }
+      check_start_up_deadline(deadline, absent, size());
+      if (std::exchange(reported, absent.count) == absent.count && !report.expired()) continue;
+      // Ever further apart, or they would fill the socket of a rank that is stopped.
+      report = Deadline(std::max(period, deadline.waited() / 8));
+      tell_all(Report{absent, (report.limit() + period).count()});
+    }
+  }
+
+  // Those that come a moment later would find nobody, and take rank 0 for the culprit.
+  void give_up(const Failure& failure) noexcept try {
+    last_words_ = framed(FromRoot(control::Verdict::of(0, failure)));
+    for (const auto& [id, caller] : callers_) {
+      if (!strangers_.contains(id)) tell(caller, last_words_, Seconds(0));
+    }
+    if (failure.code() != ErrorCode::peer_lost) return;
+    for (const Deadline linger(kTimeForLatecomers); proved_ < size() - 1 && !linger.expired();) serve();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the others then see only that rank 0 has gone
+  }
+
+  void serve() {
+    std::array<epoll_event, 256> events{};
+    const int count = std::max(::epoll_wait(poller_.get(), events.data(), events.size(), 20), 0);
+    for (const epoll_event& event : std::span(events).first(count)) {
+      const uint64_t id = event.data.u64;
+      if (id < listeners_.size()) {
+        accept_from(listeners_[id]);
+      } else if (callers_.contains(id) && !read(id)) {
+        drop(id);
       }
     }
   }
@@ -121,7 +130,8 @@ class Root final : public Bootstrap {
   void accept_from(const FileDescriptor& listener) {
     FileDescriptor socket(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (!socket && (errno == EMFILE || errno == ENFILE)) fail_errno("accept a connection from each rank");
-    if (!socket) return;
+    if (!socket || (&listener != &listeners_.front() && !network::came_through(socket.get(), interfaces_)))
+      return;
     if (strangers_.size() == kMostStrangers) drop(*strangers_.begin());
     const uint64_t id = next_caller_++;
     watch(socket.get(), id);
@@ -134,7 +144,7 @@ class Root final : public Bootstrap {
 
   void drop(uint64_t id) {
     const Caller& caller = callers_.at(id);
-    if (caller.rank != kNoCulprit) {
+    if (caller.rank != kNoCulprit && last_words_.empty()) {
       throw Failure(
           ErrorCode::peer_lost,
           fmt::format("rank {} left during start-up; look at its own output for the cause", caller.rank),
@@ -155,13 +165,15 @@ class Root final : public Bootstrap {
     if (count <= 0) return count < 0 && (errno == EAGAIN || errno == EINTR);
     caller.unread.append(part.data(), count);
     if (!is_stranger) {
-      while (take_message(caller)) {
+      while (last_words_.empty() && take_message(caller)) {
       }
     } else if (caller.unread.size() == sizeof(network::Response)) {
       const auto response = decoded<network::Response>(std::exchange(caller.unread, {}));
       if (!key_->is_proof(response.proof, LinkKey::Role::dialler, caller.challenge, response)) return false;
       strangers_.erase(id);
-      tell(caller, encoded(key_->proof(LinkKey::Role::listener, caller.challenge, response)), Seconds(0));
+      tell(caller, encoded(key_->proof(LinkKey::Role::listener, caller.challenge, response)) + last_words_,
+           Seconds(0));
+      ++proved_;
     }
     return true;
   }
@@ -177,7 +189,6 @@ class Root final : public Bootstrap {
     auto& entry = std::get<control::Entry>(message);
     const bool fits = entry.size == size() && entry.rank > 0 && entry.rank < size();
     if (!fits || !entries_[entry.rank].empty()) {
-      caller.rank = 0;  // so that it hears of this
       throw Failure(
           ErrorCode::invalid_argument,
           fits ? fmt::format("two processes claim rank {}. Give each communicator its own name", entry.rank)
@@ -206,12 +217,15 @@ class Root final : public Bootstrap {
   std::unique_ptr<Noticeboard> board_;
   std::unique_ptr<LinkKey> key_;
   FileDescriptor poller_;
-  std::vector<FileDescriptor> listeners_;
-  uint64_t next_caller_ = 0;  // the listeners have the first ids
+  std::vector<network::Interface> interfaces_;
+  std::vector<FileDescriptor> listeners_;  // the local one first
+  uint64_t next_caller_ = 0;               // the listeners have the first ids
   std::map<uint64_t, Caller> callers_;
   std::set<uint64_t> strangers_;
   std::vector<std::string> entries_;
   int missing_ = 0;
+  int proved_ = 0;
+  std::string last_words_;  // once it has given up
 };
 
 }  // namespace

@@ -8,8 +8,15 @@ namespace weft::rendezvous_wire {
 
 // A rank that gives up says why, or rank 0 would take it for the culprit.
 using ToRoot = std::variant<control::Entry, control::Verdict>;
+// If the next does not follow in time, rank 0 itself has fallen silent.
+struct Report {
+  Absentees absent;
+  double seconds_to_next = 0;
+
+  WEFT_FIELDS(Report, absent, seconds_to_next)
+};
 // The answer; meanwhile, who is still missing; or the end.
-using FromRoot = std::variant<std::string, Absentees, control::Verdict>;
+using FromRoot = std::variant<std::string, Report, control::Verdict>;
 
 template <class Message>
 std::string framed(const Message& message) {

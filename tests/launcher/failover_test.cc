@@ -124,6 +124,27 @@ TEST_F(Failover, TheControlPlaneMovesToo) {
   finish();
 }
 
+// A refusal is also what a dead process gives.
+TEST_F(Failover, AFirewallThatRejectsOneRailKillsNobodyWhenTheOtherFalters) {
+  raise(2);
+  SKIP_WITHOUT(*cluster);
+  if (!is_installed("nft")) GTEST_SKIP() << "it takes nftables";
+  for (const int host : {0, 1}) {
+    try {
+      cluster->configure(
+          host,
+          "nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; }; "
+          "add rule ip wall in iifname rail1 tcp flags syn reject with tcp reset'");
+    } catch (const std::exception&) {
+      GTEST_SKIP() << "this kernel's nftables cannot reject";
+    }
+  }
+  start();
+  damage(1, 0, 50);
+  for (int round = 0; round < 20; ++round) ASSERT_TRUE(carries_data(0));
+  finish();
+}
+
 TEST_F(Failover, ADamagedMessageIsSentAgainAndItsLinkIsNamed) {
   raise(2, 1);
   SKIP_WITHOUT(*cluster);

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <filesystem>
+#include <future>
 
 #include "tests/harness/cluster.h"
 #include "tests/harness/job.h"
@@ -132,6 +134,59 @@ TEST(StartUp, TheRecordOfAnEarlierStartIsPassedOver) {
       if (rank.index() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(200));
       Communicator(options).barrier();
     }
+  });
+}
+
+TEST(StartUp, ARankThatDiesInItIsNamedAlsoToThoseWhoComeLater) {
+  Job job({.ranks = 3}, [](Rank& rank) {
+    if (rank.index() == 2) rank.await("killed");
+    if (rank.index() == 1) rank.post("connecting");
+    const Error error = error_of([&] { rank.connect(); });
+    EXPECT_EQ(error.status(), WEFT_ERROR_PEER_LOST);
+    EXPECT_EQ(error.culprit(), 1) << error.what();
+  });
+  job.await("connecting");
+  std::this_thread::sleep_for(std::chrono::seconds(2));
+  job.signal(1, SIGKILL);
+  job.post("killed");
+}
+
+TEST(StartUp, HostsWithManyInterfacesFindRankZero) {
+  if (!is_installed("mpirun")) GTEST_SKIP() << "it needs mpirun";
+  const Cluster cluster({});
+  SKIP_WITHOUT(cluster);
+  cluster.configure(0,
+                    "for i in $(seq 30); do ip link add c$i up type veth peer name p$i; ip link set p$i up; "
+                    "ip address add 172.20.$i.1/32 dev c$i; done; sleep 1");
+  expect_bench_on(2, run(cluster.mpirun(with_bench({"-n", "2", "-x", "WEFT_TIMEOUT=30"}))));
+}
+
+// The agent speaks to processes, so each thread must pick out what is meant for its rank.
+TEST(StartUp, ThreadsOfOneProcessMeetAgainAfterAShrink) {
+  run_job({.ranks = 2, .hosts = {0, 1}}, [](Rank& process) {
+    const weft_options common = process.options();
+    const auto as_rank = [&](int rank) {
+      weft_options options = common;
+      options.rank = rank;
+      options.size = 6;
+      Communicator comm(options);
+      process.post(std::to_string(100 + rank));
+      for (int other = 0; other < 6; ++other) process.await(std::to_string(100 + other));
+      for (int round = 0; round < 3; ++round) {
+        comm = comm.shrink();
+        std::vector<int> data{1};
+        comm.all_reduce(data);
+        EXPECT_EQ(data[0], 6);
+        // A shrink fails the calls that others still have under way.
+        process.post(std::to_string(10 * round + rank));
+        for (int other = 0; other < 6; ++other) process.await(std::to_string(10 * round + other));
+      }
+    };
+    std::vector<std::future<void>> threads;
+    threads.reserve(3);
+    for (int thread = 0; thread < 3; ++thread)
+      threads.push_back(std::async(std::launch::async, as_rank, 3 * process.index() + thread));
+    for (std::future<void>& thread : threads) thread.get();
   });
 }
 

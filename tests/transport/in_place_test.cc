@@ -108,6 +108,16 @@ TEST_P(InPlace, BuffersThatAreTakenBackInMidTransferAreLeftAlone) {
   }
 }
 
+// The receiver does nothing at all until the sender's caller has overwritten the buffer.
+TEST_P(InPlace, APeerThatWakesLateGetsWhatWasSent) {
+  Bytes from(kBody, std::byte{1});
+  auto source = sender->network->lend(from, {});
+  send_from(*source, from);
+  source.reset();
+  std::ranges::fill(from, std::byte{2});
+  EXPECT_TRUE(next_body() == Bytes(kBody, std::byte{1}));
+}
+
 TEST_P(InPlace, AMessageOfAnotherSizeStaysOutOfThePlace) {
   const Bytes from(kBody, std::byte{1});
   Bytes to(kBody - 8);

@@ -129,6 +129,23 @@ TEST_F(NetworkTest, AStoppedPeerIsNotLostAndHoldsUpNothing) {
   self.network.reset();
 }
 
+// Its kernel keeps the window shut, and answers only some of the probes.
+TEST_F(NetworkTest, APeerThatReadsNothingKeepsItsConnection) {
+  NetworkRank self({.rank = 0}, board);
+  NetworkRank other({.rank = 1}, board);
+  self.send(1, 1, 0);
+  self.await([&] {
+    return other.network->progress(), self.is_on_its_best_device(1) && !other.link(0).peek().empty();
+  });
+  for (int channel = 0; channel < NetworkLinks::kChannels; ++channel) {
+    while (self.try_send(1, kMax, 0, channel)) {
+    }
+  }
+  const Deadline silence(Seconds(3));
+  self.await([&] { return silence.expired(); });
+  EXPECT_EQ(self.network->counters().resent, 0);
+}
+
 TEST_F(NetworkTest, ForkedChildrenNeitherDisturbNorHideTheirParent) {
   // LeakSanitizer cannot see the threads that a fork has left behind.
   Process peer(peer_command("fork-and-stay", "network", 1, 3, board), {"ASAN_OPTIONS=detect_leaks=0"});

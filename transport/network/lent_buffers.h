@@ -18,6 +18,7 @@ class LentBuffers final : public UserBuffers {
   const std::shared_ptr<Loan> loan = std::make_shared<Loan>();
 
  private:
+  void await_withdrawal(const std::vector<MessageRef>& offered) const noexcept;
   std::optional<int> reclaim_sent(const std::span<const std::byte>* range);
 
   std::shared_ptr<LocalEndpoint> local_;

@@ -73,8 +73,9 @@ LocalEndpoint::LocalEndpoint(NetworkOptions given)
       warnings(options.only_device.empty()) {}
 
 bool LocalEndpoint::progress() {
-  const Clock::time_point now = Clock::now();
   bool moved = ucx && ucx->progress();
+  // After UCX, so that the sockets are read before a late fetch is believed.
+  const Clock::time_point now = Clock::now();
   if (!ucx || now < sockets_are_busy_until_ || now >= next_look_at_sockets_ || sockets.has_waiting_writes()) {
     next_look_at_sockets_ = now + kIdleSocketsPeriod;
     if (sockets.progress()) {

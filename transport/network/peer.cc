@@ -40,6 +40,7 @@ Peer::~Peer() {
 }
 
 uint32_t Peer::send(MessageRef message) {
+  if (unconfirmed_.empty()) stall_.reset();
   message->peer = this;
   message->header.sequence = sent_ + 1;
   unconfirmed_.push_back(std::move(message));
@@ -55,8 +56,8 @@ void Peer::transmit(Message& message) {
     return;
   }
   if (message.header.kind == MessageKind::data) *path->sent_bytes += message.header.bytes;
-  // Its caller waits for the ack, since a copy would cost more.
-  if (path->is_ucx && message.loan != nullptr) message.header.wants_ack = 1;
+  message.was_offered |= path->is_ucx && message.loan != nullptr;
+  message.header.wants_ack |= uint8_t{message.was_offered};  // its caller waits for that
   path->send(MessageRef(message), told_arrived_ = arrived_);
 }
 
@@ -134,18 +135,25 @@ void Peer::unsettle() {
   is_unsettled_ = true;
 }
 
-void Peer::attend() {
-  is_unsettled_ = false;
-  // An offer adds a path meanwhile, and closing a path of UCX's lets more arrive.
-  for (size_t index = 0; index < routes_.paths().size(); ++index) {
+// An offer adds a path meanwhile, and closing a path of UCX's lets more arrive.
+void Peer::take_arrivals(bool by_ucx) {
+  for (size_t index = 0; index < routes_.paths().size(); ++index) {  // NOLINT(modernize-loop-convert)
     Path& path = *routes_.paths()[index];
+    if (path.is_ucx != by_ucx || path.arrived.empty()) continue;
     batch_.clear();
     batch_.swap(path.arrived);
     for (MessageRef& message : batch_) {
       if (!has_ended_) accept(std::move(message), path);
     }
+    batch_.clear();
   }
-  batch_.clear();
+}
+
+void Peer::attend() {
+  is_unsettled_ = false;
+  // The sockets come first, as they may withdraw what UCX has brought.
+  take_arrivals(false);
+  take_arrivals(true);
   const auto has_changed = [](const auto& path) {
     return path->is_broken() || path->is_up() != path->was_up;
   };
@@ -161,10 +169,11 @@ void Peer::accept(MessageRef message, Path& by) {
     case MessageKind::hello: return void(hear_hello(decoded<Hello>(message->text()), by));
     case MessageKind::offer: return routes_.hear_offer(decoded<UcxOffer>(message->text()), by);
     case MessageKind::answer: return routes_.hear_answer(decoded<UcxOffer>(message->text()));
+    case MessageKind::withdrawal: return routes_.hear_withdrawal(decoded<uint64_t>(message->text()));
+    case MessageKind::probe: return send_on(&by, MessageKind::ack);
     default: break;
   }
-  // A path's very first ping comes from outside this class, with 0.
-  if (header.confirmed != 0) hear_confirmed(header.confirmed);
+  hear_confirmed(header.confirmed);
   if (header.kind == MessageKind::ping) send_on(&by, MessageKind::ack);
   if (header.is_numbered() && !has_arrived(header.sequence)) put_in_order(std::move(message));
 }
@@ -193,6 +202,8 @@ void Peer::hear_confirmed(uint32_t sequence) {
       (message->loan ? local_.counters.sent_in_place : local_.counters.sent_buffered) += header.body_bytes();
     message->path = nullptr;
     message->is_confirmed = true;
+    // UCX may never hear that the peer has fetched it, if that rail has died since.
+    if (message->pinned_by != nullptr) message->forget_loan();
   }
   unconfirmed_.erase(unconfirmed_.begin(), end);
 }
@@ -205,6 +216,7 @@ void Peer::review() {
     return end("its messages arrive damaged however often they are sent: " + routes_.damaged_link());
   if (!has_waiting_ || routes_.next_path(false) == nullptr) return;
   has_waiting_ = false;
+  stall_.reset();
   for (const MessageRef& message : unconfirmed_) {
     if (message->path == nullptr) transmit(*message);
   }
@@ -276,6 +288,7 @@ void Peer::end(const std::string& reason) {
   has_ended_ = true;
   for (const auto& path : routes_.paths()) path->close({});
   while (!ranks.empty()) ranks.back()->end(NetworkEvent::Kind::lost, reason);
+  for (const MessageRef& message : unconfirmed_) message->path = nullptr;
   unconfirmed_.clear();
   local_.has_ended_peers = true;
 }

@@ -40,6 +40,7 @@ class Peer final : PathOwner {
 
   MessageRef hello(RouteEnds ends, bool is_first);
   bool hear_hello(const Hello& hello, Path& by);
+  void take_arrivals(bool by_ucx);
   void accept(MessageRef message, Path& by);
   void put_in_order(MessageRef message);
   void hear_confirmed(uint32_t sequence);

@@ -118,6 +118,15 @@ void PeerRoutes::hear_answer(const UcxOffer& answer) {
   }
 }
 
+void PeerRoutes::hear_withdrawal(uint64_t id) {
+  for (const auto& path : paths_) {
+    auto* const withdrawn = dynamic_cast<UcxPath*>(path.get());
+    if (withdrawn == nullptr || withdrawn->id != id) continue;
+    withdrawn->close({});
+    withdrawn->arrived.clear();
+  }
+}
+
 void PeerRoutes::review() {
   for (const auto& path : paths_) {
     if (!path->is_ucx && !path->is_up()) path->check();
@@ -163,6 +172,12 @@ void PeerRoutes::count_paths() {
 
 void PeerRoutes::note_break(const Path& path) {
   Route& route = routes_[path.route];
+  if (const auto* const ucx = dynamic_cast<const UcxPath*>(&path); ucx != nullptr && path.was_up) {
+    for (const auto& socket : paths_) {
+      if (!socket->is_ucx && socket->is_up())
+        socket->send(local_.pool.take(MessageKind::withdrawal, encoded(ucx->id)), 0);
+    }
+  }
   if (!path.is_ucx && path.was_up) {
     // An offer or its answer may have gone with it.
     for (const auto& other : paths_) {
@@ -298,8 +313,9 @@ bool PeerRoutes::is_connecting_ucx() const {
 }
 
 bool PeerRoutes::is_refused() const {
-  return !is_settled_ && std::ranges::any_of(routes_, [](const Route& route) {
-    return route.fault.kind == Path::Fault::Kind::refused && (route.is_own || route.has_worked);
+  return !is_settled_ && std::ranges::any_of(routes_, [&](const Route& route) {
+    return route.fault.kind == Path::Fault::Kind::refused &&
+           (route.has_worked || (route.is_own && !has_worked_));
   });
 }
 
@@ -307,8 +323,9 @@ bool PeerRoutes::is_refused() const {
 std::string PeerRoutes::failure() const {
   for (const Route& route : routes_) {
     if (route.ends.is_ucx) continue;
-    if (route.up > 0 || route.greeting > 0 || (route.failures == 0 && route.pending_for < kHeadStart))
-      return {};
+    // A socket that has just broken counts as a route's first failure.
+    const bool is_untried = route.failures <= int{route.has_worked} && route.pending_for < kHeadStart;
+    if (route.up > 0 || route.greeting > 0 || is_untried) return {};
   }
   return is_refused() || routes_.empty() ? account() : "";
 }

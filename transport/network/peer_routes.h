@@ -34,6 +34,7 @@ class PeerRoutes {
   void hear_ports(std::vector<UcxPort> ports);
   void hear_offer(const UcxOffer& offer, Path& by);
   void hear_answer(const UcxOffer& answer);
+  void hear_withdrawal(uint64_t id);
 
   // After a path has changed its state, and on each tick while !is_settled().
   void review();

@@ -19,11 +19,15 @@ void Message::repay() {
   if (pinned_by != nullptr) pinned_by->close({});
   std::byte* const own = payload.get() + header.label_bytes();
   std::memcpy(own, std::exchange(body, own), header.body_bytes());
-  std::erase(std::exchange(loan, nullptr)->messages, this);
+  forget_loan();
+}
+
+void Message::forget_loan() {
+  if (loan != nullptr) std::erase(std::exchange(loan, nullptr)->messages, this);
 }
 
 void MessageRef::recycle(Message& message) noexcept {
-  if (message.loan != nullptr) std::erase(std::exchange(message.loan, nullptr)->messages, &message);
+  message.forget_loan();
   message.pool->give(message);
 }
 

@@ -20,11 +20,13 @@ struct Message;
 
 enum class MessageKind : uint8_t {
   // Between processes. These are not numbered, and may be lost.
-  hello,   // the first from each side on a socket
-  ack,     // only a header, when no other message goes the same way to confirm what has come
-  ping,    // asks for an ack on the same path
-  offer,   // of a path through UCX
-  answer,  // to an offer
+  hello,       // the first from each side on a socket
+  ack,         // only a header, when no other message goes the same way to confirm what has come
+  ping,        // asks for an ack on the same path
+  offer,       // of a path through UCX
+  answer,      // to an offer
+  probe,       // the first on such a path
+  withdrawal,  // of such a path: what has come on it, and is not yet delivered, must not be believed
   // Between ranks. These arrive once, and in order.
   open,  // the first from a rank that seeks contact
   data,  // a link's message
@@ -89,6 +91,8 @@ struct Message {
   Loan* loan = nullptr;
   bool has_payload_checksum = false;
   bool is_confirmed = false;
+  // The peer has been told where the body lies. Some transports let it read there even after the path's end.
+  bool was_offered = false;
 
   // Of one that is sent: where it goes. The path is null while it waits for one.
   Peer* peer = nullptr;
@@ -106,6 +110,8 @@ struct Message {
   }
 
   void borrow(Loan& from, std::byte* place);
+  // For a body that nothing will read again.
+  void forget_loan();
   // Copies the body out of the loan. If UCX is at work on it, that path is closed first.
   void repay();
 };

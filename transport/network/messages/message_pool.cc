@@ -39,7 +39,7 @@ MessageRef MessagePool::take(const Header& header) {
   shelf.fewest = std::min(shelf.fewest, shelf.idle.size());
   message.header = header;
   message.body = message.payload.get() + header.label_bytes();
-  message.has_payload_checksum = message.is_confirmed = false;
+  message.has_payload_checksum = message.is_confirmed = message.was_offered = false;
   message.peer = nullptr;
   message.path = nullptr;
   message.pool = this;

@@ -21,6 +21,7 @@ struct SocketAddress {
 struct IpAddress {
   std::array<uint8_t, 16> bytes{};
 
+  static IpAddress any_v4() { return {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}}; }
   // Empty for other families.
   static std::optional<IpAddress> of(const sockaddr* address);
   static std::optional<IpAddress> bound_to(int socket);

@@ -11,7 +11,7 @@ FileDescriptor listen_on(const std::vector<Interface>& interfaces) {
   IpAddress address = interfaces.front().address;
   if (!std::ranges::all_of(interfaces, &Interface::is_loopback)) {
     const bool has_v6 = std::ranges::any_of(interfaces, [](const auto& one) { return !one.address.is_v4(); });
-    address = has_v6 ? IpAddress{} : IpAddress{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}};
+    address = has_v6 ? IpAddress{} : IpAddress::any_v4();
   }
   SocketAddress local = address.with_port(0);
   FileDescriptor listener(::socket(local.get()->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
@@ -21,6 +21,11 @@ FileDescriptor listen_on(const std::vector<Interface>& interfaces) {
   if (::bind(listener.get(), local.get(), local.length) != 0 || ::listen(listener.get(), INT_MAX) != 0)
     fail_errno("listen for the other hosts");
   return listener;
+}
+
+bool came_through(int socket, const std::vector<Interface>& interfaces) {
+  const std::optional<IpAddress> local = IpAddress::bound_to(socket);
+  return local && std::ranges::count(interfaces, *local, &Interface::address) != 0;
 }
 
 uint16_t port_of(int listener) {

@@ -110,8 +110,7 @@ void Sockets::accept_callers() {
     if (!socket && errno != EMFILE && errno != ENFILE) return;
     if (!socket && callers_.empty()) fail_errno("accept a connection from another host");
     if (!socket) break;
-    const std::optional<IpAddress> local = IpAddress::bound_to(socket.get());
-    if (local && std::ranges::count(address_.interfaces, *local, &Interface::address) != 0)
+    if (came_through(socket.get(), address_.interfaces))
       callers_.push_back(std::make_unique<TcpPath>(*this, static_cast<PathOwner&>(*this), std::move(socket)));
   }
   listen_for_callers(false);

@@ -88,7 +88,8 @@ void TcpPath::close_for(int error) {
          error == ECONNREFUSED ? Fault::Kind::refused : Fault::Kind::other});
 }
 
-// A peer that reads nothing is no fault of the route: its kernel still answers each probe of the window.
+// A peer that reads nothing is no fault of the route: its kernel still answers the probes of the window,
+// though it skips one that follows another within half a second.
 void TcpPath::check() {
   if (is_broken()) return;
   if (step_ == Step::connect) {
@@ -100,7 +101,7 @@ void TcpPath::check() {
   socklen_t length = sizeof info;
   ::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &length);
   const Seconds quiet = std::chrono::milliseconds(info.tcpi_last_ack_recv);
-  if ((info.tcpi_retransmits == 0 && info.tcpi_probes == 0) ||
+  if ((info.tcpi_retransmits == 0 && info.tcpi_probes < 2) ||
       (unanswered_ && quiet < unanswered_->waited())) {
     unanswered_.reset();
   } else if (!unanswered_) {

@@ -45,7 +45,7 @@ class NicWorker::Endpoint final : public UcxPath {
     state = was_heard ? State::up : State::connecting;
     first_message_.emplace(kUcxConnectLimit);
     owner->unsettle();
-    send(nic_.pool_.take(MessageKind::ping), 0);
+    send(nic_.pool_.take(MessageKind::probe), 0);
   }
 
   void send(MessageRef message, uint32_t confirmed) override {
@@ -165,14 +165,14 @@ void NicWorker::restart() {
 }
 
 // A caller's buffer is registered whole, so that UCX's cache keeps it as one region for later calls.
-ucp_mem_h NicWorker::registration_of(Message& message) {
+std::shared_ptr<void> NicWorker::registration_of(Message& message) {
   const auto find_or_make = [&](Registrations& known, std::span<std::byte> region) {
     auto found = std::ranges::find(known, context_, &Registrations::value_type::first);
     if (found == known.end()) {
       found = known.insert(found, {context_, nullptr});
       found->second = register_memory(context_, region, UCS_MEMORY_TYPE_HOST);
     }
-    return static_cast<ucp_mem_h>(found->second.get());
+    return found->second;
   };
   // An old UCX cannot always be made to let go of memory.
   if (message.loan != nullptr && ucx_.can_give_up_connecting()) {
@@ -181,7 +181,7 @@ ucp_mem_h NicWorker::registration_of(Message& message) {
           message.body + message.header.body_bytes() > bytes.data() + bytes.size())
         continue;
       try {
-        if (auto* const registration = find_or_make(known, bytes)) return registration;
+        if (auto registration = find_or_make(known, bytes)) return registration;
       } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): it cannot be pinned, and is copied
       }
     }
@@ -196,8 +196,10 @@ NicWorker::Request& NicWorker::begin(Endpoint& path, MessageRef message, bool is
   parameters.op_attr_mask |=
       UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
   parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+  std::shared_ptr<void> registration;
   if (port_.is_rdma && message->header.body_bytes() >= MessagePool::kRegisterFromBytes) {
-    parameters.memh = registration_of(*message);
+    registration = registration_of(*message);
+    parameters.memh = static_cast<ucp_mem_h>(registration.get());
     if (parameters.memh != nullptr) parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
   }
   if (spare_requests_.empty()) spare_requests_.emplace_back();
@@ -205,12 +207,14 @@ NicWorker::Request& NicWorker::begin(Endpoint& path, MessageRef message, bool is
   message->pinned_by = &path;
   ++path.requests;
   parameters.user_data = &requests_.front();
-  return requests_.front() = {this, requests_.begin(), &path, std::move(message), is_send};
+  return requests_.front() = {this,   requests_.begin(), &path, std::move(message), std::move(registration),
+                              is_send};
 }
 
 void NicWorker::finish(Request& request, ucs_status_t status) noexcept try {
   Endpoint* const path = request.path;
   MessageRef message = std::move(request.message);
+  request.registration.reset();
   spare_requests_.splice(spare_requests_.begin(), requests_, request.self);
   if (path == nullptr) return;
   message->pinned_by = nullptr;

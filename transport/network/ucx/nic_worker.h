@@ -42,6 +42,7 @@ class NicWorker {
     std::list<Request>::iterator self;
     Endpoint* path = nullptr;  // null once that is closed
     MessageRef message;
+    std::shared_ptr<void> registration;
     bool is_send = false;
     Envelope envelope{};
   };
@@ -53,7 +54,7 @@ class NicWorker {
   bool receive(const Envelope& envelope, void* data, bool is_at_sender);
   void send(Endpoint& path, MessageRef message, uint32_t confirmed);
   Request& begin(Endpoint& path, MessageRef message, bool is_send, ucp_request_param_t& parameters);
-  ucp_mem_h registration_of(Message& message);
+  std::shared_ptr<void> registration_of(Message& message);
   void finish(Request& request, ucs_status_t status) noexcept;
   void arrive(Endpoint& path, MessageRef message);
   void release(Endpoint& path);
