@@ -25,13 +25,13 @@ set_source_files_properties(host/simd_copy.cc host/simd_fold.cc
 
 # conda-forge has pmix.pc in one package, and the headers in another.
 if(pmix_FOUND AND EXISTS ${pmix_INCLUDEDIR}/pmix.h)
-  target_sources(weft_runtime PRIVATE bootstrap/pmix_bootstrap.cc)
+  target_sources(weft_runtime PRIVATE bootstrap/rendezvous/pmix.cc)
   target_include_directories(weft_runtime SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
-  set_source_files_properties(bootstrap/pmix_bootstrap.cc PROPERTIES
+  set_source_files_properties(bootstrap/rendezvous/pmix.cc PROPERTIES
                               COMPILE_DEFINITIONS WEFT_PMIX_LIBRARY="${pmix_LIBDIR}/libpmix.so.2")
 else()
   message(WARNING "No PMIx with headers on PKG_CONFIG_PATH: this build will not start under mpirun or srun")
-  target_sources(weft_runtime PRIVATE bootstrap/without_pmix.cc)
+  target_sources(weft_runtime PRIVATE bootstrap/rendezvous/without_pmix.cc)
 endif()
 
 # What only libweft has, but for the kernels. The tests link it a second time, for their simulated GPU machine.

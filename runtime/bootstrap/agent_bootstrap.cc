@@ -41,13 +41,13 @@ class AgentBootstrap final : public Bootstrap {
       }
       if (const std::optional<std::string> loss = link_.loss()) fail(ErrorCode::system, "{}", *loss);
       const control::Missing missing =
-          news ? std::get<control::Missing>(*std::move(news)) : control::Missing{};
+          news ? std::get<control::Missing>(*news) : control::Missing{.count = 0};
       if (!missing.reason.empty()) {
         const int culprit = missing.ranks.at(0);
         throw Failure(ErrorCode::peer_lost, fmt::format("rank {} {}", culprit, missing.reason), culprit);
       }
       if (std::exchange(asked, !asked)) {
-        check_start_up_deadline(deadline, {missing.ranks, news ? missing.count : 0}, size());
+        check_start_up_deadline(deadline, {missing.ranks, missing.count}, size());
         wait = timeout - deadline.waited();
       } else {
         link_.request(control::WhoIsMissing{scope_, rank()});

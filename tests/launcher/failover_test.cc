@@ -1,7 +1,9 @@
 // Jobs on two rails, of which one is cut, loses its link or damages what it carries.
 #include <fmt/format.h>
 
+#include <map>
 #include <random>
+#include <span>
 
 #include "support/text.h"
 #include "tests/launcher/helpers.h"

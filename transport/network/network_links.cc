@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/text.h"
 #include "transport/network/lent_buffers.h"
 #include "transport/network/local_endpoint.h"
 #include "transport/network/remote_rank.h"

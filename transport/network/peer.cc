@@ -250,7 +250,7 @@ void Peer::watch_unconfirmed() {
   if (pings) stall_->next_ping = Deadline(kStallPingPeriod);
   for (const auto& path : routes_.paths()) {
     if (path->is_ucx || !path->is_up()) continue;
-    if (pings || !unconfirmed_.empty()) path->check();
+    if (!unconfirmed_.empty() || stall_->age.waited() > kStallPingPeriod) path->check();
     if (pings && !path->is_sending(sent_)) send_on(path.get(), MessageKind::ping);
   }
 }

@@ -16,6 +16,10 @@ constexpr Seconds kHeadStartOnceAnswered{2};
 // Two ranks that dial each other do so within this time.
 constexpr Seconds kCrossingTime{1};
 
+// Long enough for TCP's first repeat of a SYN, and no longer, as its later ones are far apart.
+constexpr Seconds kConnectLimit{1.2};
+// A route that has worked is dialled afresh sooner than TCP would repeat itself.
+constexpr Seconds kReconnectLimit{0.5};
 constexpr Seconds kFirstRedial{0.01};
 constexpr Seconds kLongestRedial{0.25};
 // It may lead nowhere, and something else carries the traffic.
@@ -289,7 +293,11 @@ void PeerRoutes::dial(size_t route) {
     const bool is_same_stack = local_.address.network_stack == theirs_.network_stack;
     const TcpPath::Target target{
         is_same_stack ? std::nullopt : std::optional(local_.address.interfaces[ends.local].address),
-        theirs_.interfaces[ends.remote].address, theirs_.port, theirs_.id(), key_};
+        theirs_.interfaces[ends.remote].address,
+        theirs_.port,
+        theirs_.id(),
+        key_,
+        routes_[route].has_worked ? kReconnectLimit : kConnectLimit};
     add(std::make_unique<TcpPath>(local_.sockets, hooks_.owner, target), route, true)
         .send(hooks_.hello(ends, routes_[route].up == 0), 0);
     return;

@@ -14,10 +14,10 @@
 namespace weft::network {
 namespace {
 
-// Long enough for TCP's first repeat of a SYN, and no longer, as its later ones are far apart.
-constexpr Seconds kConnectLimit{1.2};
 // After TCP's first retransmission, so that another has gone unanswered too.
-constexpr Seconds kRetransmissionLimit{0.6};
+constexpr Seconds kRetransmissionLimit{0.5};
+// After the second probe in a row. Those are what TCP counts when it has no route to send by.
+constexpr Seconds kProbeLimit{0.2};
 
 void set_option(int socket, int level, int name, int value) {
   ::setsockopt(socket, level, name, &value, sizeof value);
@@ -94,7 +94,7 @@ void TcpPath::check() {
   if (is_broken()) return;
   if (step_ == Step::connect) {
     shake_hands();
-    if (step_ == Step::connect && age.waited() > kConnectLimit) close({"no answer"});
+    if (step_ == Step::connect && target_ && age.waited() > target_->connect_limit) close({"no answer"});
     return;
   }
   tcp_info info{};
@@ -105,7 +105,7 @@ void TcpPath::check() {
       (unanswered_ && quiet < unanswered_->waited())) {
     unanswered_.reset();
   } else if (!unanswered_) {
-    unanswered_.emplace(kRetransmissionLimit);
+    unanswered_.emplace(info.tcpi_retransmits > 0 ? kRetransmissionLimit : kProbeLimit);
   } else if (unanswered_->expired()) {
     close({"no answer"});
   }
@@ -120,7 +120,8 @@ bool TcpPath::receive(T& part) {
   } else if (bytes == 0 || (bytes < 0 && errno != EAGAIN && errno != EINTR)) {
     close_for(bytes == 0 ? 0 : errno);
   }
-  if (bytes <= 0 || (received_ += bytes) < sizeof part) return false;
+  received_ += std::max<ssize_t>(bytes, 0);
+  if (received_ < sizeof part) return false;
   received_ = 0;
   return true;
 }

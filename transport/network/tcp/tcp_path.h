@@ -21,6 +21,7 @@ class TcpPath final : public Path {
     uint16_t port;
     uint64_t endpoint;
     LinkKey key;
+    Seconds connect_limit;
   };
 
   // Starts to connect. Messages can be sent at once. The owner moves the path on from `greeting`.

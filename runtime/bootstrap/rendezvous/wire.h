@@ -1,7 +1,7 @@
 // What rank 0 and the other ranks of a rendezvous say to each other, after the network's own handshake.
 #pragma once
 
-#include "runtime/bootstrap/rendezvous.h"
+#include "runtime/bootstrap/rendezvous/rendezvous.h"
 #include "transport/network/tcp/handshake.h"
 
 namespace weft::rendezvous_wire {
@@ -34,5 +34,6 @@ inline std::string local_name(const network::LinkKey& key) {
 }
 
 std::unique_ptr<Bootstrap> make_root(std::unique_ptr<Noticeboard> board, int size);
+std::unique_ptr<Bootstrap> make_guest(std::unique_ptr<Noticeboard> board, int rank, int size);
 
 }  // namespace weft::rendezvous_wire

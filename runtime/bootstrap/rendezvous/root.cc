@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "runtime/bootstrap/rendezvous_wire.h"
+#include "runtime/bootstrap/rendezvous/wire.h"
 #include "support/random.h"
 #include "support/socket/local_socket.h"
 #include "support/socket/stream_socket.h"

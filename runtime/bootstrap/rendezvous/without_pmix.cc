@@ -1,4 +1,4 @@
-// Takes the place of pmix_bootstrap.cc where PMIx's headers are missing.
+// Takes the place of pmix.cc where PMIx's headers are missing.
 #include "runtime/bootstrap/bootstrap.h"
 #include "support/error.h"
 

@@ -6,7 +6,7 @@
 
 #include <mutex>
 
-#include "runtime/bootstrap/rendezvous.h"
+#include "runtime/bootstrap/rendezvous/rendezvous.h"
 #include "support/socket/stream_socket.h"
 #include "support/text.h"
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "runtime/bootstrap/rendezvous.h"
+#include "runtime/bootstrap/rendezvous/rendezvous.h"
 #include "support/error.h"
 
 namespace weft {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <thread>
 
-#include "runtime/bootstrap/rendezvous.h"
+#include "runtime/bootstrap/rendezvous/rendezvous.h"
 #include "support/socket/local_socket.h"
 #include "support/socket/stream_socket.h"
 #include "support/socket/tcp.h"

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <sstream>
 
-#include "runtime/bootstrap/rendezvous.h"
+#include "runtime/bootstrap/rendezvous/rendezvous.h"
 #include "support/error.h"
 #include "support/shared_library.h"
 
