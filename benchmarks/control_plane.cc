@@ -130,6 +130,8 @@ class SimulatedAgent {
 [[noreturn]] void simulate_agents(int first, int count, int ranks_each, int size,
                                   const StreamSocket& parent) try {
   const Contact contact{.addresses = parent.read_line(kJoinLimit), .token = parent.read_line(kJoinLimit)};
+  // Real agents have processors of their own. These thousands of threads would starve the coordinator's one.
+  ::setpriority(PRIO_PROCESS, 0, 19);
   const FileDescriptor poller(::epoll_create1(0), "make a set of descriptors");
   std::list<SimulatedAgent> agents;
   for (int host = first; host < first + count; ++host) {

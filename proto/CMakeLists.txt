@@ -21,4 +21,4 @@ target_include_directories(weft_proto SYSTEM PUBLIC ${root})
 target_link_libraries(weft_proto PUBLIC PkgConfig::grpc)
 # Without it, the headers of Abseil call functions that a packaged library lacks.
 target_compile_definitions(weft_proto PUBLIC NDEBUG)
-target_compile_options(weft_proto PRIVATE -O0 -w)
+target_compile_options(weft_proto PRIVATE -O1 -w)

@@ -15,8 +15,10 @@ namespace weft::launcher {
 // The roles in the proofs that open a stream.
 inline constexpr const char* kCoordinatorRole = "coordinator";
 inline constexpr const char* kCallerRole = "caller";
-// For the handshakes of TLS and of the proofs together. A coordinator may have thousands to make.
+// For the handshakes of TLS and of the proofs together.
 inline constexpr Seconds kHandshakeLimit{20};
+// A job's hosts all call at once, and their handshakes then end together, at some 2 ms each.
+inline constexpr Seconds kFirstHandshakeLimit{90};
 
 // Throws, with the limit's name, if this process has no room for gRPC.
 void start_grpc();

@@ -14,6 +14,8 @@ namespace {
 
 // For the confirmation of a last message to get out.
 constexpr std::chrono::milliseconds kShutdownGrace{100};
+// Each takes some 50 µs of the coordinator's one thread, so a larger job's streams beat less often.
+constexpr double kHeartbeatsInAPeriod = 500;
 
 class GrpcHub final : public Hub {
  public:
@@ -59,12 +61,12 @@ class GrpcHub final : public Hub {
   }
 
  private:
-  using Rpc = grpc::ServerAsyncReaderWriter<v1::Frame, v1::Frame>;
+  using Rpc = grpc::ServerAsyncReaderWriter<v1::Frames, v1::Frames>;
   struct Caller;
 
   // One that has ended stays, in case the confirmation of its last message is lost.
   struct Stream {
-    Session session;
+    Session session{heartbeat_period()};
     Caller* caller = nullptr;
     bool redials = false;
     bool has_ended = false;
@@ -105,7 +107,10 @@ class GrpcHub final : public Hub {
       if (callers_.erase(std::exchange(finished_, -1)) > 0 && callers_.empty()) queue_->Shutdown();
       if (!round.expired()) continue;
       round = Deadline(period / 4);
-      for (auto& [id, stream] : streams_) stream.session.beat(period);
+      for (auto& [id, stream] : streams_) {
+        stream.session.set_idle_period(period * static_cast<double>(callers_.size()) / kHeartbeatsInAPeriod);
+        stream.session.beat();
+      }
       for (auto& [id, caller] : callers_) {
         if (caller.handshake && caller.handshake->expired()) caller.context.TryCancel();
       }
@@ -120,7 +125,7 @@ class GrpcHub final : public Hub {
 
   void admit(Caller& caller) {
     await_caller();
-    caller.handshake.emplace(kHandshakeLimit);
+    caller.handshake.emplace(kFirstHandshakeLimit);
     caller.pump.start(caller.rpc);
   }
 

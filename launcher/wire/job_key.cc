@@ -3,8 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/hmac.h>
 #include <openssl/pem.h>
-#include <openssl/rand.h>
-#include <openssl/x509v3.h>
+#include <openssl/x509.h>
 
 #include <memory>
 
@@ -13,8 +12,6 @@
 
 namespace weft::launcher {
 namespace {
-
-using namespace std::string_view_literals;
 
 constexpr size_t kKeyBytes = 32;
 // The length of the tokens that Weft draws.
@@ -62,36 +59,18 @@ std::string stretch(std::string_view token) {
   return key;
 }
 
-// A P-256 key, from RFC 5915's encoding without the public part, which OpenSSL then computes.
-Owned<EVP_PKEY> key_from(std::string scalar) {
-  scalar.front() &= 0x7f;  // below the order of the curve
-  const std::string der = fmt::format("{}{}{}", "\x30\x31\x02\x01\x01\x04\x20"sv, scalar,
-                                      "\xa0\x0a\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07"sv);
-  const unsigned char* start = bytes_of(der);
-  return own(::d2i_PrivateKey(EVP_PKEY_EC, nullptr, &start, std::ssize(der)), ::EVP_PKEY_free);
-}
-
-// It is valid at any time, so that the hosts' clocks need not agree.
-Owned<X509> certify(EVP_PKEY* key, EVP_PKEY* authority) {
-  constexpr const char* kAuthorityName = "weft job";
-  const bool is_authority = key == authority;
+// It is valid at any time, so that the hosts' clocks need not agree. Ed25519's signatures have nothing
+// random, so every host makes the same bytes, and verifying is a comparison.
+Owned<X509> certify(EVP_PKEY* key) {
   Owned<X509> owner = own(::X509_new(), ::X509_free);
   X509* const made = owner.get();
-  const auto name = [](X509_NAME* field, const char* text) {
-    return ::X509_NAME_add_entry_by_txt(field, "CN", MBSTRING_ASC, bytes_of(text), -1, -1, 0);
-  };
-  const Owned<X509_EXTENSION> extension =
-      own(is_authority ? ::X509V3_EXT_conf_nid(nullptr, nullptr, NID_basic_constraints, "critical,CA:TRUE")
-                       : ::X509V3_EXT_conf_nid(nullptr, nullptr, NID_subject_alt_name,
-                                               fmt::format("DNS:{}", kCertificateName).c_str()),
-          ::X509_EXTENSION_free);
-  require(::X509_set_version(made, 2) &&
-          ::ASN1_INTEGER_set(::X509_get_serialNumber(made), 2 - is_authority) &&
+  X509_NAME* const name = ::X509_get_subject_name(made);
+  require(::ASN1_INTEGER_set(::X509_get_serialNumber(made), 1) &&
           ::ASN1_TIME_set_string(::X509_getm_notBefore(made), "700101000000Z") &&
           ::ASN1_TIME_set_string(::X509_getm_notAfter(made), "99991231235959Z") &&
-          name(::X509_get_subject_name(made), is_authority ? kAuthorityName : kCertificateName) &&
-          name(::X509_get_issuer_name(made), kAuthorityName) && ::X509_set_pubkey(made, key) &&
-          ::X509_add_ext(made, extension.get(), -1) && ::X509_sign(made, authority, ::EVP_sha256()) > 0);
+          ::X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, bytes_of(kCertificateName), -1, -1, 0) &&
+          ::X509_set_issuer_name(made, name) && ::X509_set_pubkey(made, key) &&
+          ::X509_sign(made, key, nullptr) > 0);
   return owner;
 }
 
@@ -110,18 +89,15 @@ JobKey::JobKey(std::string_view token)
     : secret_(can_be_guessed(token) ? stretch(token) : hmac(kSalt, token)) {}
 
 Certificates JobKey::issue_certificates() const {
-  std::string random(kKeyBytes, '\0');
-  require(::RAND_priv_bytes(room_in(random), kKeyBytes) == 1);
-  const Owned<EVP_PKEY> authority = key_from(proof("authority", ""));
-  const Owned<EVP_PKEY> key = key_from(random);
-  const auto certificate_of = [&](EVP_PKEY* subject) {
-    return pem_from(
-        [&](BIO* out) { return ::PEM_write_bio_X509(out, certify(subject, authority.get()).get()); });
-  };
-  return {certificate_of(authority.get()), pem_from([&](BIO* out) {
+  const std::string seed = proof("certificate", "");
+  const Owned<EVP_PKEY> key = own(
+      ::EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, bytes_of(seed), seed.size()), ::EVP_PKEY_free);
+  const std::string certificate =
+      pem_from([&](BIO* out) { return ::PEM_write_bio_X509(out, certify(key.get()).get()); });
+  return {certificate, pem_from([&](BIO* out) {
             return ::PEM_write_bio_PrivateKey(out, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
           }),
-          certificate_of(key.get())};
+          certificate};
 }
 
 std::string JobKey::proof(std::string_view role, std::string_view challenge) const {

@@ -21,7 +21,7 @@ class JobKey {
   // A token that may have been chosen by a person is stretched first, which takes about 0.1 s.
   explicit JobKey(std::string_view token);
 
-  // A new key, certified by an authority that only those who hold the token can derive.
+  // A key that only those who hold the token can derive, and that is its own authority.
   Certificates issue_certificates() const;
 
   // Shows that `role` holds the token, to one who has sent the challenge.

@@ -1,4 +1,5 @@
 #include <grpcpp/grpcpp.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -59,7 +60,7 @@ class GrpcLine final : public Line {
   }
 
  private:
-  using Rpc = grpc::ClientAsyncReaderWriter<v1::Frame, v1::Frame>;
+  using Rpc = grpc::ClientAsyncReaderWriter<v1::Frames, v1::Frames>;
 
   struct Attempt {
     Attempt(GrpcLine& line, std::string to)
@@ -94,10 +95,12 @@ class GrpcLine final : public Line {
       const bool is_dialling = current_ == nullptr && !ended_;
       lock.unlock();
       if (is_dialling) dial();
-      const bool must_poll = is_dialling && (round_ || attempts_.empty());
-      run_step(queue_, mutex_, must_poll ? kDiallingTick : heartbeat_period() / 4);
       lock.lock();
-      session_.beat(heartbeat_period());
+      const Seconds limit = until_next_duty();
+      lock.unlock();
+      run_step(queue_, mutex_, limit);
+      lock.lock();
+      session_.beat();
       attempts_.remove_if([](const Attempt& attempt) { return attempt.is_finished; });
       for (Attempt& attempt : attempts_) {
         if (&attempt != current_ && attempt.handshake.expired()) abandon(attempt);
@@ -105,13 +108,24 @@ class GrpcLine final : public Line {
     }
   }
 
+  Seconds until_next_duty() const {
+    if (ended_) return attempts_.empty() ? Seconds(0) : kLongestPause;
+    if (current_ != nullptr) return std::max(session_.until_beat(), Seconds(0));
+    // A round's sockets are polled, and less often the longer that they take.
+    if (round_) return std::max(kDiallingTick, round_deadline_.waited());
+    return std::max(kDiallingTick, until_next_round());
+  }
+
+  Seconds until_next_round() const {
+    const Seconds rest = attempts_.empty() ? pause_.limit()
+                         : home_.empty()   ? std::min(handshake_limit_, kHandshakeLimit) / 2
+                                           : heartbeat_period();
+    return rest - pause_.waited();
+  }
+
   // Looking up names and files may block, so that is done without the lock.
   void dial() try {
-    // A coordinator that is slow with its handshakes has thousands to make, and more calls would swamp it.
-    const Seconds rest =
-        home_.empty() ? std::max(heartbeat_period(), handshake_limit_ / 2) : heartbeat_period();
-    const bool is_due = attempts_.empty() ? pause_.expired() : pause_.waited() >= rest;
-    if (!round_ && is_due && !is_out_of_patience()) begin_round();
+    if (!round_ && until_next_round() <= Seconds(0) && !is_out_of_patience()) begin_round();
     const std::vector<Dialler::Answer> answers =
         round_ ? round_->take(Seconds(0)) : std::vector<Dialler::Answer>();
     const std::scoped_lock lock(mutex_);
@@ -137,8 +151,14 @@ class GrpcLine final : public Line {
         credentials_ = grpc::SslCredentials({files.authority, files.key, files.certificate});
       }
     }
-    // A name may have gone with its pod.
-    round_.emplace(home_.empty() ? contact_.addresses : home_ + "," + contact_.addresses);
+    // A coordinator that is slow with its first handshakes has thousands to make, and more calls would swamp it.
+    std::set<std::string> called;
+    for (const Attempt& attempt : attempts_) called.insert(attempt.address);
+    if (home_.empty()) {
+      round_.emplace(contact_.addresses, called);
+    } else {
+      round_.emplace(home_ + "," + contact_.addresses);  // a name may have gone with its pod
+    }
     round_deadline_ = Deadline(kRoundLimit);
     home_has_answered_ = false;
     has_dialled_ = true;
@@ -156,13 +176,16 @@ class GrpcLine final : public Line {
     if (contact_.addresses.empty()) return "the job's directory does not say where it is";
     if (!stranger_ && has_stalled_) return fmt::format("what listens at {} says nothing", contact_.addresses);
     if (!stranger_) return fmt::format("nothing answers at {}", contact_.addresses);
-    return fmt::format("what answers at {} has another token (WEFT_TOKEN), or WEFT_TLS differs",
+    return fmt::format("what answers at {} has another token (WEFT_TOKEN), or its WEFT_TLS or version differs",
                        stranger_->first);
   }
 
   void hear(const Dialler::Answer& answer) {
     home_has_answered_ |= answer.address == home_;
     if (answer.socket) {
+      // gRPC makes its own connection. A reset leaves this one's port free, and the far end nothing to do.
+      const linger reset{.l_onoff = 1};
+      ::setsockopt(answer.socket.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
       // A coordinator that is suspended completes no handshake, but its host is not silent.
       if (answer.address == home_ && !refusals_) outage_ = Outage{};
       if (std::ranges::count(attempts_, answer.address, &Attempt::address) == 0) call(answer.address);
@@ -212,7 +235,7 @@ class GrpcLine final : public Line {
     }
     // A job that was started again may have the same address and token.
     if (!home_.empty() && greeting.name() != hub_name_) return end(kCoordinatorHasEnded);
-    handshake_limit_ = std::max(handshake_limit_, kHandshakeLimit);
+    handshake_limit_ = kHandshakeLimit;
     hub_name_ = greeting.name();
     home_ = attempt.address;
     current_ = &attempt;
@@ -282,14 +305,14 @@ class GrpcLine final : public Line {
   Deadline pause_{Seconds(0)};
   Deadline patience_{options_.patience};
   Seconds handshake_limit_ =
-      options_.redials ? std::min(kHandshakeLimit, options_.patience) : kHandshakeLimit;
+      options_.redials ? std::min(kFirstHandshakeLimit, options_.patience) : kHandshakeLimit;
   bool has_stalled_ = false;  // a first handshake
   bool has_dialled_ = false;
   bool home_has_answered_ = false;  // in this round
 
   std::mutex mutex_;
   std::condition_variable end_;
-  Session session_;
+  Session session_{heartbeat_period()};
   std::list<Attempt> attempts_;
   Attempt* current_ = nullptr;
   std::optional<Outage> outage_;

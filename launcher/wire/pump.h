@@ -50,26 +50,30 @@ class Pump {
   }
 
  private:
+  static constexpr int kFramesInAWrite = 32;
+
   void write_next() {
     if (stream_ == nullptr || writing_) return;
     if (ended_) return drained_();
     if (outgoing_.empty()) return;
     writing_ = true;
-    stream_->Write(*outgoing_.front(), &written_);
-    outgoing_.pop_front();
+    v1::Frames batch;
+    for (; !outgoing_.empty() && batch.frames_size() < kFramesInAWrite; outgoing_.pop_front())
+      *batch.add_frames() = *outgoing_.front();
+    stream_->Write(batch, &written_);
   }
 
   void on_read(bool ok) {
     ended_ = !ok;
     if (ended_) return write_next();
-    deliver_(incoming_);
+    for (const v1::Frame& frame : incoming_.frames()) deliver_(frame);
     stream_->Read(&incoming_, &read_);
   }
 
   std::function<void(const v1::Frame&)> deliver_;
   std::function<void()> drained_;
   Stream* stream_ = nullptr;
-  v1::Frame incoming_;
+  v1::Frames incoming_;
   std::deque<SharedFrame> outgoing_;
   bool writing_ = false;
   bool ended_ = false;

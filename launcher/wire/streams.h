@@ -14,7 +14,7 @@
 
 namespace weft::launcher {
 
-// Both ends send one this often.
+// Both ends send one this often, but for the idle streams of a job of many hosts.
 Seconds heartbeat_period();
 
 // The time for which a stream has no connection.

@@ -157,11 +157,13 @@ ReservedPort::ReservedPort(bool loopback_only)
   number_ = ntohs(address.sin_port);
 }
 
-Dialler::Dialler(std::string_view addresses) {
+Dialler::Dialler(std::string_view addresses, const std::set<std::string>& known) {
   for (const Endpoint& endpoint : resolve(addresses)) {
+    const std::string numeric = format_address(endpoint.numeric.host, endpoint.numeric.port);
+    if (known.contains(numeric)) continue;
     const int socket = ::socket(endpoint.address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (socket < 0 && errno == EAFNOSUPPORT) continue;
-    Call call{{{socket, "open a socket"}, format_address(endpoint.numeric.host, endpoint.numeric.port)}};
+    Call call{{{socket, "open a socket"}, numeric}};
     const auto* address = reinterpret_cast<const sockaddr*>(&endpoint.address);
     if (::connect(call.connection.socket.get(), address, endpoint.length) != 0 && errno != EINPROGRESS)
       call.error = errno;

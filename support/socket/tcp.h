@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,7 +57,8 @@ class Dialler {
   // Without a socket, the address's host has refused the connection.
   using Answer = Connection;
 
-  explicit Dialler(std::string_view addresses);
+  // It leaves out the numeric addresses in `known`.
+  explicit Dialler(std::string_view addresses, const std::set<std::string>& known = {});
 
   // The answers that have come since the last call. It waits at most `limit` for one.
   std::vector<Answer> take(Seconds limit);

@@ -8,8 +8,8 @@ add_executable(scenario scenario.cc)
 target_link_libraries(scenario PRIVATE weft_test_job)
 set_target_properties(scenario PROPERTIES WEFT_CUDART CUDA::cudart)
 
-weft_test(launcher_test SOURCES diagnosis_test.cc helpers.cc placement_test.cc status_test.cc streams_test.cc
-                        trust_test.cc waits_test.cc USES weft_launcher)
+weft_test(launcher_test SOURCES diagnosis_test.cc helpers.cc placement_test.cc session_test.cc status_test.cc
+                        streams_test.cc trust_test.cc waits_test.cc USES weft_launcher weft_proto)
 if(NOT WEFT_SANITIZE) # these mostly wait, for deadlines and for other launchers
   target_sources(launcher_test PRIVATE failover_test.cc hangs_test.cc launchers_test.cc limits_test.cc
                                        outages_test.cc run_test.cc soak_test.cc)
