@@ -109,7 +109,8 @@ void Exchanges::expect_again(int process) {
 
 void Exchanges::fail_if_hopeless(uint64_t id, const Scope& scope, int round, Table& table) const {
   for (const auto& [rank, how] : scope.lost) {
-    const bool is_needed = rank == 0 || table.absent.contains(rank);
+    // While others are absent, rank 0 may have left because it gave up on them.
+    const bool is_needed = table.absent.empty() ? rank == 0 : table.absent.contains(rank);
     if (!is_needed) continue;
     const bool has_come = scope.rounds_joined[rank] > round;
     const char* when = round == 0 && id == control::kJobScope && !has_come ? " before it reached weft_init"

@@ -90,8 +90,9 @@ JobKey::JobKey(std::string_view token)
 
 Certificates JobKey::issue_certificates() const {
   const std::string seed = proof("certificate", "");
-  const Owned<EVP_PKEY> key = own(
-      ::EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, bytes_of(seed), seed.size()), ::EVP_PKEY_free);
+  const Owned<EVP_PKEY> key =
+      own(::EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, bytes_of(seed), seed.size()),
+          ::EVP_PKEY_free);
   const std::string certificate =
       pem_from([&](BIO* out) { return ::PEM_write_bio_X509(out, certify(key.get()).get()); });
   return {certificate, pem_from([&](BIO* out) {

@@ -151,7 +151,8 @@ class GrpcLine final : public Line {
         credentials_ = grpc::SslCredentials({files.authority, files.key, files.certificate});
       }
     }
-    // A coordinator that is slow with its first handshakes has thousands to make, and more calls would swamp it.
+    // A coordinator that is slow with its first handshakes has thousands to make, and more calls would swamp
+    // it.
     std::set<std::string> called;
     for (const Attempt& attempt : attempts_) called.insert(attempt.address);
     if (home_.empty()) {
@@ -176,8 +177,9 @@ class GrpcLine final : public Line {
     if (contact_.addresses.empty()) return "the job's directory does not say where it is";
     if (!stranger_ && has_stalled_) return fmt::format("what listens at {} says nothing", contact_.addresses);
     if (!stranger_) return fmt::format("nothing answers at {}", contact_.addresses);
-    return fmt::format("what answers at {} has another token (WEFT_TOKEN), or its WEFT_TLS or version differs",
-                       stranger_->first);
+    return fmt::format(
+        "what answers at {} has another token (WEFT_TOKEN), or its WEFT_TLS or version differs",
+        stranger_->first);
   }
 
   void hear(const Dialler::Answer& answer) {

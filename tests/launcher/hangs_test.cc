@@ -84,8 +84,11 @@ TEST_P(Hangs, AKilledRankIsNamedWithItsSignal) {
 }
 
 TEST_P(Hangs, ARankThatNeverStartsIsListed) {
+  // Rank 0, on which all depend, gives up first.
   const auto without_rank_6 = [&](const std::string& instead) {
-    return job_of({"sh", "-c", "[ $RANK = 6 ] && " + instead + "; exec \"$0\" sums", kScenario});
+    return job_of({"sh", "-c",
+                   "[ $RANK = 6 ] && " + instead + "; [ $RANK = 0 ] || sleep 0.5; exec \"$0\" sums",
+                   kScenario});
   };
   EXPECT_EQ(count_of(run(without_rank_6("exit")).err, "rank 6 exited with status 0"), 7);
   const Outcome outcome = run(without_rank_6("exec sleep 4"), {"WEFT_TIMEOUT=2"});
