@@ -31,7 +31,6 @@ constexpr double kPipelineBlockGbytePerS = 21;
 // What a block's loads have in flight: each warp copies 4 KiB at a time, and a fold of two ranks has the
 // least.
 constexpr size_t kWarpBytes = 4 * kKiB;
-constexpr int kLoadsInFlight = 8;
 constexpr size_t kLeastInFlight = 32 * kKiB;
 
 bool is_split(CollectiveKind kind) { return !has_part_per_rank(kind); }
@@ -105,9 +104,9 @@ std::optional<KernelPlan> plan_pipeline(const DomainModel& domain, const Collect
   const bool pulls = is_split(kind) || kind == all_gather;
   const double load_us = std::max(pulls ? domain.peer_load_us : 0, kPacketUs);
   const double block_rate = std::min(kPipelineBlockGbytePerS, in_flight * 1e-3 / load_us);
-  // A thread of a fold loads from kLoadsInFlight ranks at a time, so a large domain slows every step.
+  // A thread of a fold loads from kCudaFoldGroup ranks at a time, so a large domain slows every step.
   const size_t further_loads =
-      reduces(kind) ? (domain.ranks - 1) / kLoadsInFlight * divide_up(staged.count, staged.blocks) : 0;
+      reduces(kind) ? (domain.ranks - 1) / kCudaFoldGroup * divide_up(staged.count, staged.blocks) : 0;
   const int barriers = kind == all_reduce || kind == reduce ? 2 : 1;
   const double barrier_us = kFenceUs + domain.peer_load_us + hop_us(domain);
   return KernelPlan{

@@ -15,8 +15,9 @@ inline constexpr int kMaxCudaRanks = 576;  // of a domain; the sizes of arrays d
 inline constexpr int kMaxCudaBlocks = 256;
 inline constexpr int kCudaBlockThreads = 512;
 inline constexpr int kCudaWorkerThreads =
-    kCudaBlockThreads - 32;           // of a pipeline; one warp talks to the peers
-inline constexpr int kCudaSlots = 4;  // of staging, for each block
+    kCudaBlockThreads - 32;               // of a pipeline; one warp talks to the peers
+inline constexpr int kCudaFoldGroup = 8;  // the sources of a fold whose loads are in flight together
+inline constexpr int kCudaSlots = 4;      // of staging, for each block
 inline constexpr size_t kCudaPacketPayload = 8;
 inline constexpr size_t kCudaPacketBytes = size_t{2} << 20;  // payload that a rank receives in one shot
 inline constexpr size_t kCudaStagingBytes = size_t{24} << 20;

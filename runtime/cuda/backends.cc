@@ -115,7 +115,7 @@ void Backends::exchange(std::span<const Transfer> transfers, const StreamCall& o
     return (*this)[transfers_.longer].exchange(transfers, on);
   std::vector<Transfer> longer;
   std::ranges::copy_if(transfers, std::back_inserter(longer), [&](const Transfer& transfer) {
-    return transfer.bytes() >= transfers_.kernels_below;
+    return transfers_.backend_for(transfer.bytes()) != BackendKind::kernels;
   });
   // All ranks do a collective's parts in one order. But a send may wait for any receive of its exchange.
   const bool forks = !carries_calls(on.id.channel) && !longer.empty() && longer.size() < transfers.size();

@@ -115,8 +115,9 @@ __global__ void wide_sum(const WideSum __grid_constant__ arguments) {
     if (stop.reason != StopReason::none) arguments.stops[team.rank] = stop;
   });
   fold_ranks<BFloat16, ReduceOp::sum, BFloat16>(
-      team.ranks, [&](int first, auto& values) { std::copy_n(arguments.inputs + first, kGroup, values); },
-      false, [](int) { return 1.0; }, [&](const auto& total) { arguments.sums[team.rank] = total.at[0]; });
+      team.ranks,
+      [&](int first, auto& values) { std::copy_n(arguments.inputs + first, kCudaFoldGroup, values); }, false,
+      [](int) { return 1.0; }, [&](const auto& total) { arguments.sums[team.rank] = total.at[0]; });
 }
 
 TEST(Primitives, MakeAKernelWithItsOwnEpilogueWhoseWaitsEnd) {
@@ -127,7 +128,7 @@ TEST(Primitives, MakeAKernelWithItsOwnEpilogueWhoseWaitsEnd) {
       cudaMemsetAsync(workspaces.get(), 0, kRanks * sizeof(Workspace), nullptr);
       cudaStreamSynchronize(nullptr);
       WideSum arguments{{workspaces.get(), sizeof(Workspace), pinned<HostWords>(), 1, 0, kRanks},
-                        pinned<BFloat16>(kGroup),
+                        pinned<BFloat16>(kCudaFoldGroup),
                         pinned<float>(kRanks),
                         pinned<Stop>(kRanks),
                         absent};

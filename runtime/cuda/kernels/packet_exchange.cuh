@@ -58,7 +58,7 @@ class Part {
 
 // Columns are an odd number of words apart, for the banks' sake. The fold reads whole groups.
 struct Tiles {
-  uint64_t words[2][kCudaBlockThreads * 3 / 2 + kGroup];
+  uint64_t words[2][kCudaBlockThreads * 3 / 2 + kCudaFoldGroup];
 };
 
 // What a rank trades with one peer. Words past the bytes are padding.
@@ -136,7 +136,7 @@ class PacketExchange {
       if (at < to_receive_ && (two_shot || peer_ == 0)) {
         const auto load_group = [&](int first, auto& values) {
 #pragma unroll
-          for (int i = 0; i < kGroup; ++i) values[i] = column[first + i];
+          for (int i = 0; i < kCudaFoldGroup; ++i) values[i] = column[first + i];
         };
         uint64_t result;
         with_operator<T>(op, [&](auto known) {

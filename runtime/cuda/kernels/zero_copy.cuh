@@ -90,7 +90,7 @@ class ZeroCopy {
     template <int MostRanks, class Raw>
     __device__ void deliver(int at, Raw result) const {
       const int outputs = call.pushes() ? ranks() : 1;
-      if constexpr (MostRanks <= kGroup) {
+      if constexpr (MostRanks <= kCudaFoldGroup) {
         std::byte* to[MostRanks];
 #pragma unroll
         for (int i = 0; i < MostRanks; ++i) to[i] = call.peer(i < outputs ? i : 0).out;

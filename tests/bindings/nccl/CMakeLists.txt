@@ -2,7 +2,7 @@ add_library(stand_in_nccl SHARED stand_in_nccl.cc)
 weft_expose_folder(stand_in_nccl tests)
 target_link_libraries(stand_in_nccl PRIVATE weft_preload)
 
-weft_test(nccl_front_end_test THREADS SOURCES front_end_test.cc stand_in_gpu.cc
+weft_test(nccl_front_end_test THREADS SOURCES front_end_test.cc scalar_test.cc stand_in_gpu.cc windows_test.cc
           USES weft_nccl_front stand_in_nccl weft_collectives)
 foreach(function prepare plan alloc free register all_reduce reduce_scatter reduce all_gather all_to_all gather scatter
                  broadcast)

@@ -17,7 +17,7 @@ __device__ __forceinline__ void fold_range(const Range& range, int begin, int en
   for (int at = begin + threadIdx.x * sizeof(Raw); at < end; at += range.threads() * sizeof(Raw)) {
     const auto load_group = [&](int first, auto& values) {
 #pragma unroll
-      for (int i = 0; i < kGroup; ++i) {
+      for (int i = 0; i < kCudaFoldGroup; ++i) {
         values[i] = {};
         if (first + i < range.ranks()) values[i] = range.template load<Raw>(first + i, at);
       }
@@ -38,11 +38,12 @@ __device__ uint4 nothing_to_add() {
 }
 
 // The usual case, in code without branches: a short call takes as long as one thread's instructions. A thread
-// always has kGroup loads in flight, from several rows if there are few ranks, or they would not fill a link.
+// always has kCudaFoldGroup loads in flight, from several rows if there are few ranks, or they would not fill
+// a link.
 template <class T, int MostRanks, class Range>
 __device__ __forceinline__ void sum_rows(const Range& range, int end, float factor) {
   using Wide = decltype(widen_lanes<T>(uint4{}));
-  constexpr int kRows = kGroup / MostRanks;
+  constexpr int kRows = kCudaFoldGroup / MostRanks;
   constexpr int kRow = kWarp * sizeof(uint4);
   const int warps = range.threads() / kWarp;
   if (threadIdx.x >= warps * kWarp) return;
@@ -84,7 +85,8 @@ __device__ __forceinline__ void fold_bytes(const Range& range, int bytes, bool i
   // To divide by a power of two is to multiply by its inverse.
   const bool multiplies = range.op() == ReduceOp::average && std::is_floating_point_v<Accumulator<T>> &&
                           (ranks & (ranks - 1)) == 0;
-  if (__builtin_expect(kHasRows && ranks <= kGroup && (range.op() == ReduceOp::sum || multiplies), true)) {
+  if (__builtin_expect(kHasRows && ranks <= kCudaFoldGroup && (range.op() == ReduceOp::sum || multiplies),
+                       true)) {
     if constexpr (kHasRows) {
       const auto factor = [&](float inverse) { return multiplies ? inverse : 1; };
       ranks > 4   ? sum_rows<T, 8>(range, in_vectors, factor(0.125))

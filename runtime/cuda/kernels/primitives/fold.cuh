@@ -4,12 +4,11 @@
 #include <bit>
 
 #include "collectives/fold.h"
+#include "collectives/kernel_limits.h"
 #include "runtime/cuda/kernels/primitives/memory_ops.cuh"
 #include "runtime/cuda/kernels/primitives/team.h"
 
 namespace weft::cuda {
-
-inline constexpr int kGroup = 8;  // sources whose loads are in flight together
 
 template <class T, int Count>
 struct Lanes {
@@ -55,8 +54,8 @@ __device__ __forceinline__ Raw finish(Lanes<A, Count> total, int divisor) {
 }
 
 // Folds one Raw of every rank, and calls `epilogue` with the unrounded lanes. load_group(first, raw) gives
-// those of ranks first to first + kGroup - 1, as far as there are any. With `is_scaled`, each rank's values
-// are first multiplied by factor_of(rank).
+// those of ranks first to first + kCudaFoldGroup - 1, as far as there are any. With `is_scaled`, each rank's
+// values are first multiplied by factor_of(rank).
 template <class T, ReduceOp Op, class Raw, class LoadGroup, class FactorOf, class Epilogue>
 __device__ __forceinline__ void fold_ranks(int ranks, const LoadGroup& load_group, bool is_scaled,
                                            const FactorOf& factor_of, const Epilogue& epilogue) {
@@ -66,18 +65,18 @@ __device__ __forceinline__ void fold_ranks(int ranks, const LoadGroup& load_grou
 
   const auto join = [](const Wide& left, const Wide& right) { return combine_lanes<Op>(left, right); };
   const auto fold_group = [&](int group) {
-    const int first = group * kGroup;
-    Raw raw[kGroup];
+    const int first = group * kCudaFoldGroup;
+    Raw raw[kCudaFoldGroup];
     load_group(first, raw);
     const auto leaf = [&](int source) {
       Wide wide = widen_lanes<T>(raw[source]);
       if (Op == ReduceOp::sum && is_scaled) scale_lanes(wide, factor_of(first + source));
       return wide;
     };
-    return fold_subtree<kGroup>(0, ranks - first, leaf, join);
+    return fold_subtree<kCudaFoldGroup>(0, ranks - first, leaf, join);
   };
-  constexpr int kDepth = std::bit_width(unsigned{kMaxCudaRanks / kGroup});
-  epilogue(fold_tree<kDepth>((ranks + kGroup - 1) / kGroup, fold_group, join));
+  constexpr int kDepth = std::bit_width(unsigned{kMaxCudaRanks / kCudaFoldGroup});
+  epilogue(fold_tree<kDepth>((ranks + kCudaFoldGroup - 1) / kCudaFoldGroup, fold_group, join));
 }
 
 // fold_ranks() for a collective, whose operator Op stands for. `deliver` gets the finished Raw.
