@@ -1,6 +1,7 @@
 #include "bindings/nccl/scalar.h"
 
 #include <gmock/gmock.h>
+#include <weft/weft.h>
 
 #include <array>
 
