@@ -216,10 +216,13 @@ TEST_P(Failures, AKillInMidCallIsNamed) {
 
 TEST_P(Failures, ARankThatLeavesEarlyIsNamed) {
   run_job(on_bed({.ranks = 3}), [](Rank& rank) {
-    const Caller caller(rank, memory());
-    caller.call(sum_of(8));
+    auto caller = std::make_unique<Caller>(rank, memory());
+    caller->call(sum_of(8));
+    if (rank.index() == 1) caller.reset();
+    rank.meet(
+        "left");  // or a quick rank's verdict could reach another before that has checked its first call
     if (rank.index() == 1) return;
-    expect_verdict(caller.failure_of(sum_of(8)), WEFT_ERROR_PEER_LOST, 1,
+    expect_verdict(caller->failure_of(sum_of(8)), WEFT_ERROR_PEER_LOST, 1,
                    HasSubstr("destroyed the communicator"));
   });
 }

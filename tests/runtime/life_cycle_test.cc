@@ -41,7 +41,10 @@ long bytes_in(const char* file, std::string_view name) {
 }
 
 // Shared pages count in part.
-long resident_bytes() { return bytes_in("/proc/self/smaps_rollup", "Pss:"); }
+// Without files, since this process's share of a library grows whenever another process ends.
+long resident_bytes() {
+  return bytes_in("/proc/self/smaps_rollup", "Pss_Anon:") + bytes_in("/proc/self/smaps_rollup", "Pss_Shmem:");
+}
 
 // Frameworks make a group of one rank for every dimension that a job does not use.
 TEST(LifeCycle, ACommunicatorOfOneRankTakesAlmostNothing) {
