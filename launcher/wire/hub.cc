@@ -23,14 +23,15 @@ class GrpcHub final : public Hub {
     grpc::ServerBuilder builder;
     for (const auto& [name, value] : channel_settings()) builder.AddChannelArgument(name, value);
     // The stand-in is named after the port, which must then be known beforehand.
+    const bool needs_stand_in = is_loopback_down();
     std::string listen = options.listen;
     std::optional<ReservedPort> chosen;
-    if (is_loopback_down() && listen.ends_with(":0"))
+    if (needs_stand_in && listen.ends_with(":0"))
       listen.replace(listen.size() - 1, 1, std::to_string(chosen.emplace(false).number()));
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, int{options.port_is_reserved || chosen});
     const auto tls = credentials(certificates_for(key_, options.tls));
     builder.AddListeningPort(listen, tls, &port_);
-    if (is_loopback_down()) {
+    if (needs_stand_in) {
       const std::string own = listen_address(parse_address(listen).port, true);
       builder.AddListeningPort("unix-abstract:" + stand_in_for(own).value_or(""), tls);
     }

@@ -151,11 +151,10 @@ class GrpcLine final : public Line {
         credentials_ = grpc::SslCredentials({files.authority, files.key, files.certificate});
       }
     }
-    // A coordinator that is slow with its first handshakes has thousands to make, and more calls would swamp
-    // it.
-    std::set<std::string> called;
-    for (const Attempt& attempt : attempts_) called.insert(attempt.address);
     if (home_.empty()) {
+      // A coordinator that is slow with first handshakes has thousands to make; more calls would swamp it.
+      std::set<std::string> called;
+      for (const Attempt& attempt : attempts_) called.insert(attempt.address);
       round_.emplace(contact_.addresses, called);
     } else {
       round_.emplace(home_ + "," + contact_.addresses);  // a name may have gone with its pod

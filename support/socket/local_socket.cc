@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,19 +10,10 @@
 #include <thread>
 #include <vector>
 
+#include "support/socket/abstract_address.h"
+
 namespace weft {
 namespace {
-
-struct AbstractAddress {
-  explicit AbstractAddress(std::string_view name) {
-    const size_t copied = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-    length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + copied);
-  }
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
-
-  sockaddr_un address{.sun_family = AF_UNIX};
-  socklen_t length;
-};
 
 struct MessageHeader {
   MessageHeader(const char* data, size_t bytes) : part{const_cast<char*>(data), bytes} {}

@@ -6,7 +6,6 @@
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/un.h>
 
 #include <algorithm>
 #include <array>
@@ -17,6 +16,7 @@
 #include <vector>
 
 #include "support/error.h"
+#include "support/socket/abstract_address.h"
 
 namespace weft {
 namespace {
@@ -72,10 +72,9 @@ std::vector<Endpoint> resolve(std::string_view addresses) {
     const std::optional<std::string> name =
         stand_in_for(format_address(endpoint.numeric.host, endpoint.numeric.port));
     if (!name) continue;
-    sockaddr_un local{.sun_family = AF_UNIX};
-    endpoint.length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
-                                             name->copy(local.sun_path + 1, sizeof local.sun_path - 1));
-    std::memcpy(&endpoint.address, &local, sizeof local);
+    const AbstractAddress local(*name);
+    endpoint.length = local.length;
+    std::memcpy(&endpoint.address, local.get(), local.length);
   }
   if (endpoints.size() > 1) {
     const std::vector<std::string> own = own_hosts();

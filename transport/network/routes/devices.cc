@@ -9,10 +9,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 #include "support/socket/tcp.h"
 #include "support/text.h"
+#include "topology/discover/sysfs.h"
 #include "topology/model/notation.h"
 #include "transport/network/network_links.h"
 
@@ -24,13 +24,6 @@ namespace fs = std::filesystem;
 // Each is tried, in the end, for a peer that does not answer.
 constexpr size_t kMostInterfaces = 64;
 constexpr std::string_view kAmazon = "0x1d0f";  // the vendor of EFA
-
-// Empty if it cannot be read, as many of sysfs's files cannot on some devices.
-std::string first_line(const fs::path& file) {
-  std::string line;
-  std::getline(std::ifstream(file), line);
-  return line;
-}
 
 std::vector<fs::path> entries(const fs::path& folder) {
   std::error_code absent;
@@ -93,7 +86,7 @@ std::vector<Interface> all_interfaces() {
     const bool has_carrier = (entry->ifa_flags & IFF_RUNNING) != 0;
     if (is_loopback && !has_carrier) continue;
     const std::string name(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));  // without an alias's label
-    const int megabits = to_integer(first_line(fs::path("/sys/class/net") / name / "speed")).value_or(0);
+    const int megabits = to_integer(sysfs::read(fs::path("/sys/class/net") / name / "speed")).value_or(0);
     interfaces.push_back({.name = name,
                           .address = *address,
                           .mask = IpAddress::of(entry->ifa_netmask).value_or(IpAddress{}),
@@ -116,8 +109,8 @@ std::optional<int> routable_gid(const fs::path& port) {
   std::optional<std::pair<bool, int>> best;
   for (const fs::path& file : entries(port / "gids")) {
     IpAddress gid;
-    if (first_line(port / "gid_attrs/types" / file.filename()) != "RoCE v2" ||
-        ::inet_pton(AF_INET6, first_line(file).c_str(), gid.bytes.data()) != 1 || gid == IpAddress{} ||
+    if (sysfs::read(port / "gid_attrs/types" / file.filename()) != "RoCE v2" ||
+        ::inet_pton(AF_INET6, sysfs::read(file).c_str(), gid.bytes.data()) != 1 || gid == IpAddress{} ||
         gid.is_link_local_v6())
       continue;
     const std::pair merit(!gid.is_v4(), to_integer(file.filename().string()).value_or(0));
@@ -127,10 +120,10 @@ std::optional<int> routable_gid(const fs::path& port) {
 }
 
 std::string rdma_fault(const fs::path& root, const fs::path& adapter, const fs::path& port) {
-  const std::string state = first_line(port / "state");  // "4: ACTIVE"
+  const std::string state = sysfs::read(port / "state");  // "4: ACTIVE"
   if (!state.ends_with(" ACTIVE")) return fmt::format("its port's state is '{}'", state);
   for (const fs::path& verbs : entries(root / "sys/class/infiniband_verbs")) {
-    if (first_line(verbs / "ibdev") != adapter.filename().string()) continue;
+    if (sysfs::read(verbs / "ibdev") != adapter.filename().string()) continue;
     const fs::path node = root / "dev/infiniband" / verbs.filename();
     if (::access(node.c_str(), R_OK | W_OK) == 0) return {};
     return fmt::format("cannot open {}: {}; a container must be given that device", node.string(),
@@ -143,12 +136,12 @@ std::vector<UcxPort> rdma_ports(const fs::path& root) {
   std::vector<UcxPort> ports;
   for (const fs::path& adapter : entries(root / "sys/class/infiniband")) {
     for (const fs::path& port : entries(adapter / "ports")) {
-      const double gigabits = leading_rate(first_line(port / "rate")).value_or(0);
+      const double gigabits = leading_rate(sysfs::read(port / "rate")).value_or(0);
       ports.push_back({.name = fmt::format("{}:{}", adapter.filename().string(), port.filename().string()),
                        .megabits = static_cast<int>(gigabits * 1000),
                        .fault = rdma_fault(root, adapter, port),
-                       .is_soft_roce = !first_line(adapter / "parent").empty(),
-                       .has_events = first_line(adapter / "device/vendor") != kAmazon,
+                       .is_soft_roce = !sysfs::read(adapter / "parent").empty(),
+                       .has_events = sysfs::read(adapter / "device/vendor") != kAmazon,
                        .gid_index = routable_gid(port)});
     }
   }

@@ -34,7 +34,7 @@ class StreamReader {
  public:
   enum class Result { more_later, closed, damaged };
 
-  // Until the socket is empty, or for a few megabytes. Whole messages go to `path.arrived`. It holds
+  // Until the socket is empty, or for half a megabyte. Whole messages go to `path.arrived`. It holds
   // `pool_mutex` while it asks the path's owner for room, and otherwise leaves the pool alone.
   Result read(int socket, Path& path, std::mutex& pool_mutex);
 
