@@ -43,6 +43,13 @@ rlim_t open_files() {
                        std::filesystem::directory_iterator());
 }
 
+// The limit under which just that many more can be opened, whichever the process has inherited.
+rlim_t limit_that_leaves(int spare) {
+  int limit = 0;
+  while (::fcntl(limit, F_GETFD) >= 0 || spare-- > 0) ++limit;
+  return limit;
+}
+
 rlim_t address_space() {
   rlim_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages;
@@ -86,9 +93,9 @@ TEST(Limits, OnDescriptorsFailEveryRankByName) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "UndefinedBehaviorSanitizer needs a pipe of its own to check a virtual call";
 #endif
-  sweep({}, RLIMIT_NOFILE, "ulimit -n", 28, [](int step) { return open_files() - 1 + step; });
+  sweep({}, RLIMIT_NOFILE, "ulimit -n", 28, limit_that_leaves);
   sweep({0, 0, 1}, RLIMIT_NOFILE, "ulimit -n", 10,
-        [](int step) { return open_files() - 1 + (step < 9 ? 6 * step : 200); });
+        [](int step) { return limit_that_leaves(step < 9 ? 6 * step : 200); });
 }
 
 TEST(Limits, OnFileSizeFailEveryRankByName) {

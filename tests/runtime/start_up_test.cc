@@ -116,8 +116,8 @@ TEST(StartUp, ARankAsksTheStoreOnceHoweverManyThereAre) {
       CountedStore store{rank};
       Communicator comm = store.connect();
       EXPECT_EQ(store.sets, rank.index() == 0 ? 1 : 0);
-      // A try that a busy machine delays for over a second is followed by another look.
-      EXPECT_LE(store.gets, rank.index() == 0 ? 0 : 4);
+      // Where a busy machine delays a rank for over a second, it and rank 0 take another look.
+      EXPECT_LE(store.gets, 4);
       std::vector<int> data{rank.index()};
       comm.all_reduce(data);
       EXPECT_EQ(data[0], rank.size() * (rank.size() - 1) / 2);

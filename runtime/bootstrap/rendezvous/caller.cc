@@ -42,23 +42,32 @@ class CallerAllGather final : public AllGatherBootstrap {
 class CallerStore final : public Noticeboard {
  public:
   explicit CallerStore(const weft_options& options)
-      : options_(options), key_(fmt::format("weft/{}/root", options.name ? options.name : "")) {}
+      : options_(options), folder_(fmt::format("weft/{}/", options.name ? options.name : "")) {}
 
-  void post(const std::string& record, Seconds /*timeout*/) override {
-    if (options_.store_set(options_.context, key_.c_str(), record.data(), record.size()) < 0)
-      fail(ErrorCode::system, "the store_set function given to weft_init failed");
-  }
+  void post(const std::string& record, Seconds /*timeout*/) override { set("root", record); }
+  std::string read(Seconds /*timeout*/) override { return get("root", sizeof(Record)); }
 
-  std::string read(Seconds /*timeout*/) override {
-    std::string record(sizeof(Record), '\0');
-    const int found = options_.store_get(options_.context, key_.c_str(), record.data(), record.size());
-    if (found < 0) fail(ErrorCode::system, "the store_get function given to weft_init failed");
-    return found ? record : "";
+  void post_excuse(const Excuse& excuse) override { set("excuse", encoded(excuse)); }
+  std::optional<Excuse> read_excuse() override {
+    const std::string bytes = get("excuse", sizeof(Excuse));
+    return bytes.empty() ? std::nullopt : std::optional(decoded<Excuse>(bytes));
   }
 
  private:
+  void set(const char* key, const std::string& value) const {
+    if (options_.store_set(options_.context, (folder_ + key).c_str(), value.data(), value.size()) < 0)
+      fail(ErrorCode::system, "the store_set function given to weft_init failed");
+  }
+
+  std::string get(const char* key, size_t bytes) const {
+    std::string value(bytes, '\0');
+    const int found = options_.store_get(options_.context, (folder_ + key).c_str(), value.data(), bytes);
+    if (found < 0) fail(ErrorCode::system, "the store_get function given to weft_init failed");
+    return found ? value : "";
+  }
+
   weft_options options_;
-  std::string key_;
+  std::string folder_;
 };
 
 }  // namespace

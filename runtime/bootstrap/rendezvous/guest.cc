@@ -93,7 +93,7 @@ class Guest final : public Bootstrap {
   }
 
   std::optional<StreamSocket> dial(const Noticeboard::Record& record, const Deadline& dialling,
-                                   const Deadline& start_up) {
+                                   const Deadline& start_up) try {
     const LinkKey key = rendezvous_wire::key_of(record);
     const auto greet = [&](FileDescriptor connection) {
       const Deadline deadline(std::min(handshake_limit_, start_up.limit() - start_up.waited()));
@@ -110,6 +110,9 @@ class Guest final : public Bootstrap {
       }
     }
     return std::nullopt;
+  } catch (const Failure& failure) {
+    board_->post_excuse({record.secret, rank(), failure.code(), {failure.what()}});
+    throw;
   }
 
   static std::optional<StreamSocket> shake_hands(FileDescriptor connection, const LinkKey& key,

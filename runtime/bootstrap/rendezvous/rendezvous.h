@@ -22,6 +22,14 @@ class Noticeboard {
     std::array<uint8_t, 336> packed{};  // each address behind its length
   };
 
+  // From a rank that cannot so much as open a socket to rank 0.
+  struct Excuse {
+    FixedText<32> secret;  // of the start that it is about
+    int rank = 0;
+    ErrorCode code = ErrorCode::system;
+    FixedText<320> text;
+  };
+
   Noticeboard() = default;
   Noticeboard(const Noticeboard&) = delete;
   Noticeboard& operator=(const Noticeboard&) = delete;
@@ -33,6 +41,10 @@ class Noticeboard {
   // earlier start, whose rank 0 no longer answers.
   virtual std::string read(Seconds timeout) = 0;
   virtual bool may_be_stale() const { return true; }
+
+  // A board that cannot pass these on leaves rank 0 to name that rank at its deadline.
+  virtual void post_excuse(const Excuse& /*excuse*/) {}
+  virtual std::optional<Excuse> read_excuse() { return std::nullopt; }
 };
 
 // For a launcher that has a collective in place of a store.

@@ -20,6 +20,8 @@ using network::LinkKey;
 constexpr Seconds kReportPeriod{0.2};
 constexpr Seconds kReportTimeForEachRank{1e-4};
 constexpr Seconds kTimeForLatecomers{3};
+// A start that keeps moving costs the store no look for an excuse.
+constexpr Seconds kStallWorthALook{1};
 // Beyond this many callers that have yet to prove themselves, the oldest is turned away.
 constexpr size_t kMostStrangers = 1024;
 
@@ -42,7 +44,7 @@ class Root final : public Bootstrap {
       entries_[0] = entry;
       gather(timeout);
     } catch (const Failure& failure) {
-      give_up(failure.is_shortage() ? located_here(failure) : failure);
+      give_up(failure.culprit() == kNoCulprit && failure.is_shortage() ? located(failure, 0) : failure);
       throw;
     }
     // Whoever still reads this start's record must find nobody there.
@@ -54,14 +56,20 @@ class Root final : public Bootstrap {
     return answers.of(0);
   }
 
-  static Failure located_here(const Failure& failure) {
-    return {failure.code(), fmt::format("rank 0: {}", failure.what()), 0};
+  static Failure located(const Failure& failure, int rank) {
+    return {failure.code(), fmt::format("rank {}: {}", rank, failure.what()), rank};
+  }
+
+  void look_for_excuse() const {
+    const std::optional<Noticeboard::Excuse> excuse = board_->read_excuse();
+    if (excuse && excuse->secret.str() == secret_)
+      throw located({excuse->code, excuse->text.str()}, excuse->rank);
   }
 
   void open(Seconds timeout) {
     if (size() > spare_descriptors(size()) / 2) raise_file_limit();
     poller_ = {::epoll_create1(EPOLL_CLOEXEC), "make a set of sockets"};
-    Noticeboard::Record record{.secret = {random_text(2)}};
+    Noticeboard::Record record{.secret = {secret_}};
     listeners_.push_back(
         listen_local_stream(local_name(*(key_ = std::make_unique<LinkKey>(key_of(record))))));
     if (interfaces_ = network::ip_interfaces({}); !interfaces_.empty()) {
@@ -87,7 +95,7 @@ class Root final : public Bootstrap {
     missing_ = size() - 1;
     const Seconds period = kReportPeriod + size() * kReportTimeForEachRank;
     int reported = 0;
-    for (Deadline look(period), report(period); missing_ > 0; serve()) {
+    for (Deadline look(period), report(period), stall(kStallWorthALook); missing_ > 0; serve()) {
       throw_if_aborted();
       if (!look.expired() && !deadline.expired()) continue;
       look = Deadline(period);
@@ -96,6 +104,12 @@ class Root final : public Bootstrap {
         if (entries_[rank].empty()) absent.add(rank);
       }
       check_start_up_deadline(deadline, absent, size());
+      if (absent.count != reported) {
+        stall = Deadline(stall.limit());
+      } else if (stall.expired() && proved_ < size() - 1) {
+        look_for_excuse();
+        stall = Deadline(2 * stall.limit());
+      }
       if (std::exchange(reported, absent.count) == absent.count && !report.expired()) continue;
       // Ever further apart, or they would fill the socket of a rank that is stopped.
       report = Deadline(std::max(period, deadline.waited() / 8));
@@ -215,6 +229,7 @@ class Root final : public Bootstrap {
   }
 
   std::unique_ptr<Noticeboard> board_;
+  std::string secret_ = random_text(2);
   std::unique_ptr<LinkKey> key_;
   FileDescriptor poller_;
   std::vector<network::Interface> interfaces_;
