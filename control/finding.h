@@ -87,7 +87,7 @@ struct Finding {
   bool is_sample = false;      // not every rank is in a party
   std::vector<Dispute> disputes;
   std::vector<Step> cycle;  // of a deadlock
-  std::string detail;       // how they have ended, or the hosts that cannot be reached
+  std::string detail;       // how they have ended or the link has broken, or the hosts that cannot be reached
   std::string text;         // where a rank's own words are kept
 };
 

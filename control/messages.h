@@ -106,7 +106,8 @@ struct Silence {
   uint64_t communicator = 0;
   int peer = 0;
   bool is_broken = false;
-  WEFT_FIELDS(Silence, communicator, peer, is_broken)
+  std::string evidence;  // how it has broken
+  WEFT_FIELDS(Silence, communicator, peer, is_broken, evidence)
 };
 
 using Request = std::variant<Entry, WhoIsMissing, Trouble, Shrink, Lineup, Silence, Answers>;

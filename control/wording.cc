@@ -56,8 +56,9 @@ class Wording {
       case Cause::link:
         return fmt::format(
             "{} cannot be reached from {}, though both run and have waited in {} for {}. Check the network "
-            "between those two hosts",
-            names_.process(finding_.processes.at(0)), names_.process(finding_.processes.at(1)), call, wait);
+            "between those two hosts{}",
+            names_.process(finding_.processes.at(0)), names_.process(finding_.processes.at(1)), call, wait,
+            detail.empty() ? "" : ": " + detail);
       case Cause::reported:
       case Cause::stuck: break;
     }

@@ -147,7 +147,12 @@ void Coordinator::serve(int process, control::Request request) {
                    lineups_.try_emplace(lineup.communicator, std::move(lineup.processes));
                    note_losses_in_start_up();
                  },
-                 [&](control::Silence& silence) { outages_.hear(silence); },
+                 [&](control::Silence& silence) {
+                   outages_.hear(silence);
+                   const auto group = job_.groups.find(silence.communicator);
+                   if (silence.is_broken && group != job_.groups.end())
+                     group->second.breaks.try_emplace({process, silence.peer}, std::move(silence.evidence));
+                 },
                  [&](control::Shrink& shrink) {
                    shrinks_.add(process, shrink);
                    const auto group = job_.groups.find(shrink.communicator);

@@ -218,13 +218,18 @@ std::optional<Finding> Diagnosis::certain_failure(uint64_t communicator) const {
 }
 
 std::optional<Finding> Diagnosis::broken_link(uint64_t communicator, int witness, int peer) const {
-  const std::map<int, Member>& members = job_.groups.at(communicator).members;
+  const Group& group = job_.groups.at(communicator);
+  const std::map<int, Member>& members = group.members;
   if (!members.contains(witness) || !members.contains(peer)) return std::nullopt;
   const Process& near = job_.process_of(members.at(witness));
   const Process& far = job_.process_of(members.at(peer));
   if (near.host == far.host || far.condition != Condition::running) return std::nullopt;
   for (const Wait& wait : waits(communicator)) {
-    if (is_held_in(members.at(peer), wait)) return Finding{Cause::link, {far.id, near.id}, wait};
+    if (!is_held_in(members.at(peer), wait)) continue;
+    Finding finding{Cause::link, {far.id, near.id}, wait};
+    if (const auto seen = group.breaks.find({near.id, peer}); seen != group.breaks.end())
+      finding.detail = seen->second;
+    return finding;
   }
   return std::nullopt;
 }

@@ -32,6 +32,7 @@ std::string name_process(const JobView& job, const Finding& finding, std::option
 }
 
 std::string detail_of(const JobView& job, const Finding& finding) {
+  if (finding.cause == Cause::link) return finding.detail;
   std::set<std::string> hosts;
   std::set<std::string> endings;
   for (const int process : finding.processes) {

@@ -47,19 +47,20 @@ bool PeerLinks::progress_network() {
     } else if (event->kind == NetworkEvent::Kind::left) {
       departures_[event->peer] = {Presence::destroyed};
     } else if (event->kind == NetworkEvent::Kind::silent) {
-      report_silence(event->peer, false);
+      report_silence(event->peer, std::nullopt);
     } else {
+      if (!health_.failed()) report_silence(event->peer, event->text);
       departures_[event->peer] = {Presence::ended, std::move(event->text)};
-      if (!health_.failed()) report_silence(event->peer, true);
     }
   }
   return moved;
 }
 
 // A host is lost only when the control plane has not heard from it either.
-void PeerLinks::report_silence(int peer, bool is_broken) const {
+void PeerLinks::report_silence(int peer, const std::optional<std::string>& breakage) const {
   if (AgentLink* const agent = health_.recorder().agent())
-    agent->request(control::Silence{health_.recorder().communicator(), peer, is_broken});
+    agent->request(control::Silence{health_.recorder().communicator(), peer, breakage.has_value(),
+                                    breakage.value_or("")});
 }
 
 void PeerLinks::send(int peer, const ControlMessage& message) {

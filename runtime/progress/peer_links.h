@@ -53,7 +53,7 @@ class PeerLinks final : public ControlChannel {
   };
 
   bool progress_network();
-  void report_silence(int peer, bool is_broken) const;
+  void report_silence(int peer, const std::optional<std::string>& breakage) const;
   Link& local_link(int peer, int channel) const {
     return local_.link(roster_.hosts.local_rank_of(peer), channel);
   }

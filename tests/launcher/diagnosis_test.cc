@@ -100,8 +100,11 @@ TEST_F(Invented, ALinkIsBlamedOnlyIfBothItsEndsWait) {
   wait(1, 0);
   EXPECT_FALSE(Diagnosis(job).broken_link(1, 0, 1));
   wait(1, 1);
-  EXPECT_THAT(word_judgement(job, Diagnosis(job).broken_link(1, 0, 1).value_or(Finding{})).text,
-              HasSubstr("rank 1 (pid 101 on other) cannot be reached from rank 0 (pid 100 on node)"));
+  job.groups.at(1).breaks[{0, 1}] = "what rank 0 saw";
+  EXPECT_THAT(
+      word_judgement(job, Diagnosis(job).broken_link(1, 0, 1).value_or(Finding{})).text,
+      ::testing::AllOf(HasSubstr("rank 1 (pid 101 on other) cannot be reached from rank 0 (pid 100 on node)"),
+                       HasSubstr("those two hosts: what rank 0 saw")));
 }
 
 TEST(Xids, AreKeptForTheGpuThatHadThem) {

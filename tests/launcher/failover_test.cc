@@ -181,8 +181,8 @@ TEST_F(Failover, ARailThatDamagesEverythingIsLeftOrElseFailsTheCallByName) {
   const Outcome outcome = outcome_of(*job).value_or(Outcome{});
   EXPECT_NE(outcome.status, 0);
   EXPECT_THAT(outcome.out, Not(HasSubstr("wrong sum")));
-  EXPECT_THAT(outcome.out + outcome.err,
-              HasSubstr("arrive damaged however often they are sent: the link between host0 (rail"));
+  EXPECT_EQ(count_of(outcome.out, "however often they are sent, on the link between host0 (rail"), 2)
+      << outcome.out;
 }
 
 // FAILOVER_FAULTS=200 makes it the campaign of docs/network.md, which prints how long the calls took.

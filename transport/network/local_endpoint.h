@@ -53,7 +53,8 @@ struct LocalEndpoint {
   std::set<RouteEnds> unjoined_rails;
   std::unordered_map<uint32_t, LocalRank*> ranks;  // by slot
   uint32_t last_slot = 0;
-  std::vector<Peer*> unsettled;  // those that need attend()
+  std::vector<Peer*> unsettled;                          // those that need attend()
+  std::unordered_map<uint64_t, std::string> grievances;  // by endpoint, for the hello of its next Peer
   bool has_ended_peers = false;
 
  private:

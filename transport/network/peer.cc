@@ -25,6 +25,7 @@ uint32_t sequence_of(const MessageRef& message) { return message->header.sequenc
 
 Peer::Peer(LocalEndpoint& local, const NetAddress& address, const LinkKey& key)
     : local_(local),
+      their_id_(address.id()),
       session_(random_number() | 1),
       quiet_(ping_period(local)),
       routes_(local, address, key,
@@ -84,14 +85,16 @@ void Peer::take_back(const Path& broken) {
 }
 
 MessageRef Peer::hello(RouteEnds ends, bool is_first) {
-  return local_.pool.take(MessageKind::hello,
-                          encoded(Hello{local_.address, local_.ports, session_, their_session_, ends.local,
-                                        ends.remote, is_first}));
+  const auto grievance = local_.grievances.find(their_id_);
+  return local_.pool.take(
+      MessageKind::hello,
+      encoded(Hello{local_.address, local_.ports, session_, their_session_, ends.local, ends.remote, is_first,
+                    grievance == local_.grievances.end() ? "" : grievance->second}));
 }
 
 bool Peer::hear_hello(const Hello& hello, Path& by) {
   if (their_session_ != 0 && hello.my_session != their_session_) {
-    end("it could not reach this host for too long, and has given it up");
+    end(hello.grievance.empty() ? kGivenUp : hello.grievance);
     return false;
   }
   // It still takes us for a Peer that is no more, and finds out from our own hello.
@@ -100,6 +103,7 @@ bool Peer::hear_hello(const Hello& hello, Path& by) {
     return false;
   }
   their_session_ = hello.my_session;
+  local_.grievances.erase(their_id_);
   routes_.hear_ports(hello.ports);
   if (!by.is_broken()) by.state = Path::State::up;
   return true;
@@ -212,8 +216,10 @@ void Peer::review() {
   if (has_ended_) return;
   routes_.review();
   if (const std::string failure = routes_.failure(); !failure.empty()) return end(failure);
-  if (damages_in_a_row_ >= kMostDamagesInARow)
-    return end("its messages arrive damaged however often they are sent: " + routes_.damaged_link());
+  if (damages_in_a_row_ >= kMostDamagesInARow) {
+    return end(local_.grievances[their_id_] =
+                   "messages arrive damaged, however often they are sent, on " + routes_.damaged_link());
+  }
   if (!has_waiting_ || routes_.next_path(false) == nullptr) return;
   has_waiting_ = false;
   stall_.reset();

@@ -8,6 +8,8 @@ namespace weft::network {
 
 class RemoteRank;
 
+inline constexpr const char* kGivenUp = "it could not reach this host for too long, and has given it up";
+
 class Peer final : PathOwner {
  public:
   Peer(LocalEndpoint& local, const NetAddress& address, const LinkKey& key);
@@ -56,6 +58,7 @@ class Peer final : PathOwner {
   void end(const std::string& reason);
 
   LocalEndpoint& local_;
+  uint64_t their_id_;
   uint64_t session_;
   uint64_t their_session_ = 0;
 

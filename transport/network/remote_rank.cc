@@ -90,7 +90,7 @@ void RemoteRank::tick() {
   const PeerRoutes& routes = peer_->routes();
   const bool is_patient = local_.reports_silence && routes.has_worked();
   if (routes.outage() > (is_patient ? std::max(local_.host_timeout, kLongestOutage) : local_.host_timeout)) {
-    send(MessageKind::abort, "it could not reach this host for too long, and has given it up");
+    send(MessageKind::abort, kGivenUp);
     return end(NetworkEvent::Kind::lost, routes.account());
   }
   if (!local_.reports_silence || goodbye_ || peer_->silence() < local_.host_timeout ||

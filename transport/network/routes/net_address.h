@@ -47,9 +47,11 @@ struct Hello {
   uint64_t your_session = 0;  // 0 if unknown
   int32_t my_interface = 0;
   int32_t your_interface = 0;
-  bool is_first = true;  // on its route; large messages get further sockets
+  bool is_first = true;   // on its route; large messages get further sockets
+  std::string grievance;  // why this side has given the other up before, unless for silence
 
-  WEFT_FIELDS(Hello, address, ports, my_session, your_session, my_interface, your_interface, is_first)
+  WEFT_FIELDS(Hello, address, ports, my_session, your_session, my_interface, your_interface, is_first,
+              grievance)
 };
 
 // The payload of an offer and of its answer.
