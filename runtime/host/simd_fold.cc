@@ -97,9 +97,8 @@ struct Piece {
 };
 
 template <class T, ReduceOp Op>
-HWY_NOINLINE void fold_as(const FoldInputs inputs, const Piece piece) {
+HWY_INLINE void fold_ranks(const FoldInputs& inputs, int ranks, const Piece& piece) {
   using A = Accumulator<T>;
-  const int ranks = static_cast<int>(inputs.sources.size());
   const bool stays_wide = kIsNarrowFloat<T> && piece.stays_wide;
   const size_t out_size = stays_wide ? sizeof(A) : sizeof(T);
   const size_t lanes = hn::Lanes(Tag<T>());
@@ -120,6 +119,18 @@ HWY_NOINLINE void fold_as(const FoldInputs inputs, const Piece piece) {
     const A result = fold_element<T, Op>(inputs, ranks, offset);
     stays_wide ? store_element<A>(result, out) : store_element<T>(result, out);
   }
+}
+
+template <class T, ReduceOp Op>
+HWY_NOINLINE void fold_as(const FoldInputs inputs, const Piece piece) {
+  // A step of a ring or a tree sums two, and would spend longer on the tests of `ranks` than on the sums.
+  if constexpr (Op == ReduceOp::sum) {
+    if (inputs.sources.size() == 2 && inputs.op == ReduceOp::sum) {
+      const std::array pair{inputs.sources[0], inputs.sources[1]};
+      return fold_ranks<T, Op>({.type = inputs.type, .op = ReduceOp::sum, .sources = pair}, 2, piece);
+    }
+  }
+  fold_ranks<T, Op>(inputs, static_cast<int>(inputs.sources.size()), piece);
 }
 
 template <class T>
