@@ -6,7 +6,6 @@
 // across hosts. The directory's way from host to host does not pass the coordinator, and is left out.
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,6 +19,7 @@
 #include "support/compression.h"
 #include "support/random.h"
 #include "support/socket/local_socket.h"
+#include "support/socket/poller.h"
 #include "support/socket/stream_socket.h"
 #include "support/socket/tcp.h"
 #include "support/text.h"
@@ -132,14 +132,14 @@ class SimulatedAgent {
   const Contact contact{.addresses = parent.read_line(kJoinLimit), .token = parent.read_line(kJoinLimit)};
   // Real agents have processors of their own. These thousands of threads would starve the coordinator's one.
   ::setpriority(PRIO_PROCESS, 0, 19);
-  const FileDescriptor poller(::epoll_create1(0), "make a set of descriptors");
+  const Poller poller;
   std::list<SimulatedAgent> agents;
   for (int host = first; host < first + count; ++host) {
-    epoll_event event{EPOLLIN, {.ptr = &agents.emplace_back(host, ranks_each, size, contact)}};
-    ::epoll_ctl(poller.get(), EPOLL_CTL_ADD, agents.back().fd(), &event);
+    SimulatedAgent& agent = agents.emplace_back(host, ranks_each, size, contact);
+    poller.add(agent.fd(), {EPOLLIN, {.ptr = &agent}});
   }
-  for (epoll_event event{}; count > 0;) {
-    if (::epoll_wait(poller.get(), &event, 1, -1) == 1)
+  for (std::array<epoll_event, 1> room{}; count > 0;) {
+    for (const epoll_event& event : poller.wait(room, std::chrono::minutes(1)))
       count -= static_cast<SimulatedAgent*>(event.data.ptr)->advance();
   }
   parent.write("joined\n", kJoinLimit);

@@ -3,7 +3,7 @@ weft_module(support
   SOURCES
     compression.cc error.cc file_descriptor.cc headroom.cc log.cc random.cc running_time.cc shared_library.cc text.cc
     units.cc user_files.cc
-    socket/large_message.cc socket/local_socket.cc socket/stream_socket.cc socket/tcp.cc
+    socket/large_message.cc socket/local_socket.cc socket/poller.cc socket/stream_socket.cc socket/tcp.cc
   USES fmt::fmt Threads::Threads
   PRIVATE_USES ${CMAKE_DL_LIBS} PkgConfig::zstd)
 

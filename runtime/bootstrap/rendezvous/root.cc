@@ -1,6 +1,4 @@
 // Rank 0's side of a rendezvous. It holds a socket for each rank until start-up is over.
-#include <sys/epoll.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -8,6 +6,7 @@
 #include "runtime/bootstrap/rendezvous/wire.h"
 #include "support/random.h"
 #include "support/socket/local_socket.h"
+#include "support/socket/poller.h"
 #include "support/socket/stream_socket.h"
 #include "transport/network/tcp/listener.h"
 
@@ -68,7 +67,7 @@ class Root final : public Bootstrap {
 
   void open(Seconds timeout) {
     if (size() > spare_descriptors(size()) / 2) raise_file_limit();
-    poller_ = {::epoll_create1(EPOLL_CLOEXEC), "make a set of sockets"};
+    poller_.emplace();
     Noticeboard::Record record{.secret = {secret_}};
     listeners_.push_back(
         listen_local_stream(local_name(*(key_ = std::make_unique<LinkKey>(key_of(record))))));
@@ -86,8 +85,7 @@ class Root final : public Bootstrap {
   }
 
   void watch(int socket, uint64_t id) const {
-    epoll_event event{.events = EPOLLIN, .data = {.u64 = id}};
-    if (::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, socket, &event) != 0) fail_errno("watch a socket");
+    poller_->add(socket, {.events = EPOLLIN, .data = {.u64 = id}});
   }
 
   void gather(Seconds timeout) {
@@ -129,9 +127,8 @@ class Root final : public Bootstrap {
   }
 
   void serve() {
-    std::array<epoll_event, 256> events{};
-    const int count = std::max(::epoll_wait(poller_.get(), events.data(), events.size(), 20), 0);
-    for (const epoll_event& event : std::span(events).first(count)) {
+    std::array<epoll_event, 256> room{};
+    for (const epoll_event& event : poller_->wait(room, std::chrono::milliseconds(20))) {
       const uint64_t id = event.data.u64;
       if (id < listeners_.size()) {
         accept_from(listeners_[id]);
@@ -164,7 +161,7 @@ class Root final : public Bootstrap {
           fmt::format("rank {} left during start-up; look at its own output for the cause", caller.rank),
           caller.rank);
     }
-    ::epoll_ctl(poller_.get(), EPOLL_CTL_DEL, caller.socket.fd(), nullptr);
+    poller_->remove(caller.socket.fd());
     callers_.erase(id);
     strangers_.erase(id);
   }
@@ -231,7 +228,7 @@ class Root final : public Bootstrap {
   std::unique_ptr<Noticeboard> board_;
   std::string secret_ = random_text(2);
   std::unique_ptr<LinkKey> key_;
-  FileDescriptor poller_;
+  std::optional<Poller> poller_;
   std::vector<network::Interface> interfaces_;
   std::vector<FileDescriptor> listeners_;  // the local one first
   uint64_t next_caller_ = 0;               // the listeners have the first ids

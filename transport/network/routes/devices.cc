@@ -25,11 +25,6 @@ namespace fs = std::filesystem;
 constexpr size_t kMostInterfaces = 64;
 constexpr std::string_view kAmazon = "0x1d0f";  // the vendor of EFA
 
-std::vector<fs::path> entries(const fs::path& folder) {
-  std::error_code absent;
-  return {fs::directory_iterator(folder, absent), {}};
-}
-
 // UCX's lists: "a,b" allows only these, and "^a,b" all but these.
 struct UserList {
   explicit UserList(const char* variable) {
@@ -107,13 +102,13 @@ std::vector<Interface> all_interfaces() {
 // UCX takes the first GID of the best kind, which on a port with IPv6 alone is the link-local one.
 std::optional<int> routable_gid(const fs::path& port) {
   std::optional<std::pair<bool, int>> best;
-  for (const fs::path& file : entries(port / "gids")) {
+  for (const std::string& index : sysfs::list(port / "gids")) {
     IpAddress gid;
-    if (sysfs::read(port / "gid_attrs/types" / file.filename()) != "RoCE v2" ||
-        ::inet_pton(AF_INET6, sysfs::read(file).c_str(), gid.bytes.data()) != 1 || gid == IpAddress{} ||
-        gid.is_link_local_v6())
+    if (sysfs::read(port / "gid_attrs/types" / index) != "RoCE v2" ||
+        ::inet_pton(AF_INET6, sysfs::read(port / "gids" / index).c_str(), gid.bytes.data()) != 1 ||
+        gid == IpAddress{} || gid.is_link_local_v6())
       continue;
-    const std::pair merit(!gid.is_v4(), to_integer(file.filename().string()).value_or(0));
+    const std::pair merit(!gid.is_v4(), to_integer(index).value_or(0));
     best = std::min(best.value_or(merit), merit);
   }
   return best ? std::optional(best->second) : std::nullopt;
@@ -122,9 +117,10 @@ std::optional<int> routable_gid(const fs::path& port) {
 std::string rdma_fault(const fs::path& root, const fs::path& adapter, const fs::path& port) {
   const std::string state = sysfs::read(port / "state");  // "4: ACTIVE"
   if (!state.ends_with(" ACTIVE")) return fmt::format("its port's state is '{}'", state);
-  for (const fs::path& verbs : entries(root / "sys/class/infiniband_verbs")) {
-    if (sysfs::read(verbs / "ibdev") != adapter.filename().string()) continue;
-    const fs::path node = root / "dev/infiniband" / verbs.filename();
+  const fs::path all_verbs = root / "sys/class/infiniband_verbs";
+  for (const std::string& verbs : sysfs::list(all_verbs)) {
+    if (sysfs::read(all_verbs / verbs / "ibdev") != adapter.filename().string()) continue;
+    const fs::path node = root / "dev/infiniband" / verbs;
     if (::access(node.c_str(), R_OK | W_OK) == 0) return {};
     return fmt::format("cannot open {}: {}; a container must be given that device", node.string(),
                        std::strerror(errno));
@@ -134,10 +130,12 @@ std::string rdma_fault(const fs::path& root, const fs::path& adapter, const fs::
 
 std::vector<UcxPort> rdma_ports(const fs::path& root) {
   std::vector<UcxPort> ports;
-  for (const fs::path& adapter : entries(root / "sys/class/infiniband")) {
-    for (const fs::path& port : entries(adapter / "ports")) {
+  for (const std::string& name : sysfs::list(root / "sys/class/infiniband")) {
+    const fs::path adapter = root / "sys/class/infiniband" / name;
+    for (const std::string& number : sysfs::list(adapter / "ports")) {
+      const fs::path port = adapter / "ports" / number;
       const double gigabits = leading_rate(sysfs::read(port / "rate")).value_or(0);
-      ports.push_back({.name = fmt::format("{}:{}", adapter.filename().string(), port.filename().string()),
+      ports.push_back({.name = fmt::format("{}:{}", name, number),
                        .megabits = static_cast<int>(gigabits * 1000),
                        .fault = rdma_fault(root, adapter, port),
                        .is_soft_roce = !sysfs::read(adapter / "parent").empty(),

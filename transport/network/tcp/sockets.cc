@@ -1,7 +1,5 @@
 #include "transport/network/tcp/sockets.h"
 
-#include <sys/epoll.h>
-
 #include <cerrno>
 
 #include "transport/network/tcp/listener.h"
@@ -22,11 +20,9 @@ Sockets::Sockets(const NetworkOptions& options, NetAddress& address, MessagePool
     : options_(options),
       address_(address),
       pool_(pool),
-      poller_(::epoll_create1(EPOLL_CLOEXEC), "make a set of sockets"),
       listener_(listen_on(address.interfaces)),
       threads_(options.threads) {
-  epoll_event event{.events = EPOLLIN};
-  if (::epoll_ctl(fd(), EPOLL_CTL_ADD, listener_.get(), &event) != 0) fail_errno("watch a socket");
+  poller_.add(listener_.get(), {.events = EPOLLIN});
   address.port = port_of(listener_.get());
 }
 
@@ -47,25 +43,23 @@ const LinkKey* Sockets::key(uint64_t id) const {
 }
 
 void Sockets::watch(TcpPath& path, int socket, uint32_t events, bool is_new) {
-  epoll_event event{.events = events, .data = {.ptr = &path}};
-  if (::epoll_ctl(fd(), is_new ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, socket, &event) != 0)
-    fail_errno("watch a socket");
+  const epoll_event event{.events = events, .data = {.ptr = &path}};
+  is_new ? poller_.add(socket, event) : poller_.change(socket, event);
 }
 
-// Closing alone would leave it in the set while a child, between its fork and its exec, still has it.
 void Sockets::forget(TcpPath& path, int socket) {
-  if (socket >= 0) ::epoll_ctl(fd(), EPOLL_CTL_DEL, socket, nullptr);
+  if (socket >= 0) poller_.remove(socket);
   std::erase(to_read_, &path);
   std::erase(to_write_, &path);
   std::erase(to_conclude_, &path);
 }
 
 bool Sockets::progress() {
-  std::array<epoll_event, kMostEvents> events;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const int count = std::max(::epoll_wait(fd(), events.data(), kMostEvents, 0), 0);
-  if (count == 0 && to_write_.empty() && to_conclude_.empty()) return false;
+  std::array<epoll_event, kMostEvents> room;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  const std::span<epoll_event> events = poller_.wait(room, {});
+  if (events.empty() && to_write_.empty() && to_conclude_.empty()) return false;
   bool has_callers = false;
-  for (const epoll_event& event : std::span(events).first(count)) {
+  for (const epoll_event& event : events) {
     auto* const path = static_cast<TcpPath*>(event.data.ptr);
     if (path == nullptr) {
       has_callers = true;
@@ -118,9 +112,8 @@ void Sockets::accept_callers() {
 
 // The others wait in the kernel's queue meanwhile.
 void Sockets::listen_for_callers(bool is_on) {
-  if (std::exchange(is_listening_, is_on) == is_on) return;
-  epoll_event event{.events = is_on ? EPOLLIN : 0U};
-  ::epoll_ctl(fd(), EPOLL_CTL_MOD, listener_.get(), &event);
+  if (std::exchange(is_listening_, is_on) != is_on)
+    poller_.change(listener_.get(), {.events = is_on ? EPOLLIN : 0U});
 }
 
 void Sockets::tick() {

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "support/socket/poller.h"
 #include "transport/network/messages/message_pool.h"
 #include "transport/network/tcp/io_threads.h"
 #include "transport/network/tcp/tcp_path.h"
@@ -27,7 +28,7 @@ class Sockets final : PathOwner {
   // A caller that has proved itself, and whose first message has arrived. Null if there is none.
   std::unique_ptr<TcpPath> take_caller();
   // Readable when progress() has work.
-  int fd() const { return poller_.get(); }
+  int fd() const { return poller_.fd(); }
   bool has_waiting_writes() const { return !to_write_.empty(); }
 
   // For its paths.
@@ -53,7 +54,7 @@ class Sockets final : PathOwner {
   const NetAddress& address_;
   MessagePool& pool_;
   std::mutex pool_mutex_;
-  FileDescriptor poller_;
+  Poller poller_;
   PrivateSocket listener_;
   bool is_listening_ = true;
   std::map<uint64_t, LinkKey> keys_;
