@@ -126,6 +126,24 @@ TEST_F(Failover, TheControlPlaneMovesToo) {
   finish();
 }
 
+// Each of a host's two ranks owns one rail, and no route leads from one rail to the other.
+TEST_F(Failover, UcxKeepsToOneRailWhereRailsAreNotJoined) {
+  const char* const libraries = std::getenv("CURRENT_UCX");
+  if (libraries == nullptr) GTEST_SKIP() << "old UCX crosses over by itself; `./dev test ucx` runs this";
+  cluster.emplace(ClusterShape{.hosts = 2, .slots = 2, .rails = 2, .rate = "none"});
+  SKIP_WITHOUT(*cluster);
+  const Outcome outcome =
+      run(weft_run_on(*cluster, {"env", "WEFT_UCX_TCP=1", std::string("LD_LIBRARY_PATH=") + libraries, kWeft,
+                                 "bench", "all-to-all", "-b", "1M", "-e", "1M", "-n", "2000"}));
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  for (const int rail : {0, 1}) {
+    EXPECT_THAT(
+        outcome.err,
+        ContainsRegex(fmt::format(
+            "host0 .rail{0}. and host1 .rail{1}. does not work[^\n]* by UCX's tcp on rail", rail, 1 - rail)));
+  }
+}
+
 // A refusal is also what a dead process gives.
 TEST_F(Failover, AFirewallThatRejectsOneRailKillsNobodyWhenTheOtherFalters) {
   raise(2);
