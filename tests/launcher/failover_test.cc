@@ -28,7 +28,7 @@ class Failover : public JobTest {
     job.emplace(weft_run_on(*cluster, {kScenario, "stream", "until=" + (folder / "end").string(),
                                        "ping=" + write_file("ping", "")}),
                 environment);
-    ASSERT_TRUE(has_printed(*job, "running", hosts_));
+    ASSERT_TRUE(has_printed(*job, "running", hosts_)) << outcome_of(*job).value_or(Outcome{}).err;
   }
 
   // Returns the longest that any call has taken since the last time. Output travels by the control plane.
@@ -57,6 +57,18 @@ class Failover : public JobTest {
                     "add rule ip bad out oifname rail{} ip daddr != 10.77.{}.254 meta l4proto tcp "
                     "meta length > 2000 numgen inc mod {} 0 @th,{},8 set 0x5a'",
                     rail, rail, one_in, 8 * offset));
+  }
+  // Whether this kernel's nftables can.
+  bool reject_calls_on_rail_1() const try {
+    for (int host = 0; host < hosts_; ++host) {
+      cluster->configure(
+          host,
+          "nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; }; "
+          "add rule ip wall in iifname rail1 tcp flags syn reject with tcp reset'");
+    }
+    return true;
+  } catch (const std::exception&) {
+    return false;
   }
   void repair(int host) const { cluster->configure(host, "nft delete table ip bad"); }
 
@@ -148,21 +160,23 @@ TEST_F(Failover, UcxKeepsToOneRailWhereRailsAreNotJoined) {
 TEST_F(Failover, AFirewallThatRejectsOneRailKillsNobodyWhenTheOtherFalters) {
   raise(2);
   SKIP_WITHOUT(*cluster);
-  if (!is_installed("nft")) GTEST_SKIP() << "it takes nftables";
-  for (const int host : {0, 1}) {
-    try {
-      cluster->configure(
-          host,
-          "nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; }; "
-          "add rule ip wall in iifname rail1 tcp flags syn reject with tcp reset'");
-    } catch (const std::exception&) {
-      GTEST_SKIP() << "this kernel's nftables cannot reject";
-    }
-  }
+  if (!reject_calls_on_rail_1()) GTEST_SKIP() << "it takes nftables that can reject";
   start();
   damage(1, 0, 50);
   for (int round = 0; round < 20; ++round) ASSERT_TRUE(carries_data(0));
   finish();
+}
+
+// Of two sockets that cross on the open rail one is closed, which is no second sign of a death.
+TEST_F(Failover, AFirewallThatRejectsOneRailStopsNoStart) {
+  raise(4);
+  SKIP_WITHOUT(*cluster);
+  if (!reject_calls_on_rail_1()) GTEST_SKIP() << "it takes nftables that can reject";
+  for (int round = 0; round < setting("FAILOVER_STARTS", 10); ++round) {
+    const Outcome outcome =
+        run(weft_run_on(*cluster, {kWeft, "bench", "all-to-all", "-b", "64", "-e", "64", "-n", "1"}));
+    ASSERT_EQ(outcome.status, 0) << "round " << round << ": " << outcome.err;
+  }
 }
 
 TEST_F(Failover, ADamagedMessageIsSentAgainAndItsLinkIsNamed) {

@@ -192,6 +192,7 @@ void PeerRoutes::note_break(const Path& path) {
   if (path.fault.text.empty()) return;
   if (route.up == 0) {
     route.fault = path.fault;
+    route.was_answered = !path.is_ucx && static_cast<const TcpPath&>(path).is_proved();
     if (route.failures++ == 0) route.since_failure = Deadline(kLongestTimeout);
   }
   const bool is_needed = route.has_worked || !has_worked_ || outage_;
@@ -331,8 +332,9 @@ bool PeerRoutes::is_refused() const {
 std::string PeerRoutes::failure() const {
   for (const Route& route : routes_) {
     if (route.ends.is_ucx) continue;
-    // A socket that has just broken counts as a route's first failure.
-    const bool is_untried = route.failures <= int{route.has_worked} && route.pending_for < kHeadStart;
+    // A living peer closes sockets too, such as one that has crossed its own.
+    const bool is_untried = (route.failures == 0 || route.was_answered) &&
+                            route.pending_for < (has_worked_ ? kHeadStart : kConnectLimit);
     if (route.up > 0 || route.greeting > 0 || is_untried) return {};
   }
   return is_refused() || routes_.empty() ? account() : "";

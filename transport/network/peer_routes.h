@@ -61,6 +61,7 @@ class PeerRoutes {
     Path::Fault fault;  // the last
     int failures = 0;   // since it last worked
     bool has_worked = false;
+    bool was_answered = false;  // the peer itself was at the other end of the socket that failed last
     bool is_reported = false;
     Deadline pause{Seconds(0)};  // before it is dialled again
     Deadline since_failure{kLongestTimeout};
