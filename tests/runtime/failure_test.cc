@@ -219,8 +219,8 @@ TEST_P(Failures, ARankThatLeavesEarlyIsNamed) {
     auto caller = std::make_unique<Caller>(rank, memory());
     caller->call(sum_of(8));
     if (rank.index() == 1) caller.reset();
-    rank.meet(
-        "left");  // or a quick rank's verdict could reach another before that has checked its first call
+    // Or a quick rank's verdict could reach another before that has checked its first call.
+    rank.meet("left");
     if (rank.index() == 1) return;
     expect_verdict(caller->failure_of(sum_of(8)), WEFT_ERROR_PEER_LOST, 1,
                    HasSubstr("destroyed the communicator"));

@@ -40,8 +40,7 @@ long bytes_in(const char* file, std::string_view name) {
   return kilobytes * 1024;
 }
 
-// Shared pages count in part.
-// Without files, since this process's share of a library grows whenever another process ends.
+// Shared pages count in part. Files do not, since a process's share of a library grows as others end.
 long resident_bytes() {
   return bytes_in("/proc/self/smaps_rollup", "Pss_Anon:") + bytes_in("/proc/self/smaps_rollup", "Pss_Shmem:");
 }
