@@ -13,9 +13,9 @@ namespace {
 
 constexpr size_t kMostMessagesInAWrite = 16;
 // The kernel's copy then finds in the cache what the checksum has just read.
-constexpr size_t kMostBytesInAWrite = 256 * kKiB;
+constexpr size_t kMostBytesInAWrite = 512 * kKiB;
 // One call fetches a short message whole. Of a large one, this much is copied twice.
-constexpr size_t kReadAhead = 4 * kKiB + sizeof(Header) + NetworkLink::kLabelBytes;
+constexpr size_t kReadAhead = 16 * kKiB + sizeof(Header) + NetworkLink::kLabelBytes;
 // Then other sockets get their turn, and the caller folds what is still in the cache.
 constexpr size_t kMostBytesInARead = 512 * kKiB;
 

@@ -82,7 +82,8 @@ void Sockets::transfer() {
   const auto run = [this, reads](int task) {
     task < reads ? to_read_[task]->read() : to_write_[task - reads]->write();
   };
-  if (has_helpers() && tasks - reads + std::ranges::count_if(to_read_, &TcpPath::has_large_input) > 1) {
+  if (options_.threads > 1 &&
+      tasks - reads + std::ranges::count_if(to_read_, &TcpPath::has_large_input) > 1) {
     threads_.run(tasks, run);
   } else {
     for (int task = tasks; task-- > 0;) run(task);

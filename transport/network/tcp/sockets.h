@@ -21,7 +21,7 @@ class Sockets final : PathOwner {
   // Callers who hold it are let in from now on.
   const LinkKey& add_key(std::string_view secret);
 
-  // True if anything moved. Messages that wait for helpers leave now.
+  // True if anything moved. Large messages leave only now.
   bool progress();
   // Turns away the callers that have had their time.
   void tick();
@@ -35,7 +35,6 @@ class Sockets final : PathOwner {
   uint64_t endpoint() const { return address_.id(); }
   Seconds host_timeout() const { return options_.host_timeout; }
   bool has_checksums() const { return options_.checksums != Checksums::off; }
-  bool has_helpers() const { return options_.threads > 1; }
   const LinkKey* key(uint64_t id) const;
   std::mutex& pool_mutex() { return pool_mutex_; }
   void watch(TcpPath& path, int socket, uint32_t events, bool is_new);

@@ -195,7 +195,8 @@ void TcpPath::send(MessageRef message, uint32_t confirmed) {
   const bool is_large = message->header.is_large();
   writer_.push(std::move(message), confirmed);
   if (!is_next || !is_proved()) return;
-  if (is_large && sockets_.has_helpers()) return sockets_.write_later(*this);
+  // So that several leave in one system call, and other sockets' at the same time.
+  if (is_large) return sockets_.write_later(*this);
   write();
   conclude();
 }
