@@ -5,9 +5,21 @@
 namespace weft::network {
 namespace {
 
+// ISA-L leaves the vector registers' upper halves in use, which slows all SSE code after it, the caller's
+// too.
+void clear_upper_halves() {
+#ifdef __x86_64__
+  // It spares the lower halves, where this file's code keeps its values.
+  if (__builtin_cpu_supports("avx")) asm volatile("vzeroupper");
+#endif
+}
+
 uint32_t crc32c(const void* data, size_t bytes, uint32_t so_far = ~0U) {
   if (bytes == 0) return so_far;
-  return ::crc32_iscsi(static_cast<unsigned char*>(const_cast<void*>(data)), static_cast<int>(bytes), so_far);
+  so_far =
+      ::crc32_iscsi(static_cast<unsigned char*>(const_cast<void*>(data)), static_cast<int>(bytes), so_far);
+  clear_upper_halves();
+  return so_far;
 }
 
 uint32_t checksum_of(const Header& header) {
