@@ -32,6 +32,9 @@ std::string_view name_of(CollectiveKind kind) {
     case CollectiveKind::all_gather_v: return "all_gather_v";
     case CollectiveKind::send: return "send";
     case CollectiveKind::receive: return "recv";
+    case CollectiveKind::moe_route: return "moe_route";
+    case CollectiveKind::moe_dispatch: return "moe_dispatch";
+    case CollectiveKind::moe_combine: return "moe_combine";
     case CollectiveKind::init: return "init";
     case CollectiveKind::split: return "split";
     case CollectiveKind::prepare: return "prepare";
@@ -48,6 +51,13 @@ std::string describe(const Collective& collective) {
   if (collective.kind == CollectiveKind::barrier || is_set_up(collective.kind)) return text;
   if (collective.kind == CollectiveKind::all_to_all_v)
     return fmt::format("{}({})", text, name_of(collective.type));
+  if (is_moe(collective.kind)) {
+    text += collective.kind == CollectiveKind::moe_route
+                ? fmt::format("(experts={}", collective.count)
+                : fmt::format("(hidden={}, {}", collective.count, name_of(collective.type));
+    return fmt::format("{}, checksum of top-k, capacity and the other options={:08x})", text,
+                       static_cast<uint32_t>(collective.root));
+  }
   text += fmt::format("(count={}, {}", collective.count, name_of(collective.type));
   if (reduces(collective.kind)) text += fmt::format(", {}", name_of(collective.op));
   if (has_root(collective.kind)) text += fmt::format(", root={}", collective.root);

@@ -49,6 +49,10 @@ enum class CollectiveKind : uint8_t {
   all_gather_v,
   send,
   receive,
+  // Of expert parallelism. The count is that of the experts in a routing, and otherwise the hidden size.
+  moe_route,
+  moe_dispatch,
+  moe_combine,
   // Set-up calls move no data, but they too must match on every rank.
   init = 128,
   split,
@@ -61,6 +65,9 @@ enum class CollectiveKind : uint8_t {
 inline constexpr int kCollectiveKindCount = 9;  // of those that are planned
 
 constexpr bool is_planned(CollectiveKind kind) { return kind <= CollectiveKind::all_to_all; }
+constexpr bool is_moe(CollectiveKind kind) {
+  return kind >= CollectiveKind::moe_route && kind <= CollectiveKind::moe_combine;
+}
 constexpr bool is_set_up(CollectiveKind kind) { return kind >= CollectiveKind::init; }
 
 constexpr size_t size_of(DataType type) {
@@ -94,7 +101,7 @@ constexpr bool has_part_per_rank(CollectiveKind kind) {
 
 struct Collective {
   uint64_t count = 0;  // per rank where has_part_per_rank
-  int32_t root = 0;    // in an all_gather_v, a checksum of all the counts
+  int32_t root = 0;    // in an all_gather_v, a checksum of all the counts; where is_moe, of the options
   CollectiveKind kind = CollectiveKind::barrier;
   DataType type = DataType::uint8;
   ReduceOp op = ReduceOp::sum;

@@ -27,6 +27,9 @@ inline constexpr int kMaxPipeLanes = 32;
 inline constexpr int kMaxUnevenKernelRanks = 96;  // whose parts fit in a kernel's arguments
 // An uneven part's slices are multiples of this. Each part has twice this much room to spare in a slot.
 inline constexpr size_t kCudaUnevenGranule = 128;
+// Of expert parallelism: a token's rows fit in one slot of staging.
+inline constexpr int kMaxTopK = 1024;
+inline constexpr size_t kMaxTokenBytes = size_t{4} << 20;
 inline constexpr size_t kCudaShareGranule = 512;
 inline constexpr size_t kCudaChunkBytes = size_t{512} << 10;  // of pinned memory, for a call that is staged
 

@@ -22,6 +22,7 @@ enum class ErrorCode : int {
   aborted = 8,
   out_of_memory = 9,
   internal = 10,
+  routing = 11,
 };
 
 inline constexpr int kNoCulprit = -1;

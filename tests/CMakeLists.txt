@@ -64,7 +64,8 @@ function(weft_test name)
 endfunction()
 
 # Jobs of threads or forked processes that use the public API, on host or GPU memory.
-add_library(weft_test_job STATIC harness/checked_call.cc harness/every_call.cc harness/device.cc harness/forced_algorithm.cc harness/job.cc)
+add_library(weft_test_job STATIC harness/checked_call.cc harness/checked_moe.cc harness/every_call.cc harness/device.cc
+                                 harness/forced_algorithm.cc harness/job.cc)
 foreach(function all_reduce reduce_scatter all_gather broadcast)
   target_link_options(weft_test_job INTERFACE LINKER:--wrap=weft_${function})
 endforeach()

@@ -15,7 +15,7 @@ inline constexpr const char* kCollectiveChoices =
 
 inline constexpr const char* kBenchmarkChoices =
     "all-reduce, all-gather, reduce-scatter, broadcast, reduce, gather, scatter, all-to-all, all-to-all-v, "
-    "send-recv or barrier";
+    "send-recv, barrier or moe";
 
 // "all-reduce"
 std::string command_name(CollectiveKind kind);

@@ -4,7 +4,7 @@
 #include <weft/weft.h>
 
 #include "control/settings.h"
-#include "runtime/host/simd_fold.h"
+#include "runtime/host/simd/fold.h"
 #include "tools/command.h"
 
 namespace weft::tools {

@@ -28,7 +28,8 @@ typedef WEFT_ENUM(weft_status){
     WEFT_ERROR_PEER_LOST = 7, /* a peer has died, aborted or left */
     WEFT_ERROR_ABORTED = 8,   /* by this rank */
     WEFT_ERROR_OUT_OF_MEMORY = 9,
-    WEFT_ERROR_INTERNAL = 10} weft_status;
+    WEFT_ERROR_INTERNAL = 10,
+    WEFT_ERROR_ROUTING = 11 /* an expert's id is out of range, or its rows do not fit */} weft_status;
 
 typedef WEFT_ENUM(weft_dtype){WEFT_INT8 = 0,     WEFT_UINT8 = 1,        WEFT_INT32 = 2,
                               WEFT_UINT32 = 3,   WEFT_INT64 = 4,        WEFT_UINT64 = 5,

@@ -65,19 +65,20 @@ uintptr_t check_buffer(const char* role, const void* buffer, size_t bytes, DataT
   return address;
 }
 
+void read_struct(const void* given, const char* name, std::span<std::byte> current) {
+  if (given == nullptr) fail(kInvalid, "{} is null", name);
+  const size_t size = *static_cast<const size_t*>(given);
+  if (size < sizeof size || size > kLargestStruct)
+    fail(kInvalid, "{0}.struct_size is {1}; set it to sizeof({0})", name, size);
+  const std::span bytes(static_cast<const std::byte*>(given), size);
+  const size_t known = std::min(size, current.size());
+  if (std::ranges::any_of(bytes.subspan(known), [](std::byte byte) { return byte != std::byte{}; }))
+    fail(ErrorCode::unsupported, "{} sets a field that this version of Weft does not have", name);
+  std::ranges::copy(bytes.first(known), current.begin());
+}
+
 weft_options read_options(const weft_options* options) {
-  weft_options current{};
-  if (options == nullptr) return current;
-  if (options->struct_size < sizeof(size_t) || options->struct_size > kLargestStruct) {
-    fail(kInvalid, "weft_options.struct_size is {}; set it to sizeof(weft_options)", options->struct_size);
-  }
-  const std::span bytes(reinterpret_cast<const char*>(options), options->struct_size);
-  const size_t known = std::min(bytes.size(), sizeof current);
-  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
-    fail(ErrorCode::unsupported, "weft_options sets a field that this version of Weft does not have");
-  }
-  std::memcpy(&current, options, known);
-  return current;
+  return options == nullptr ? weft_options{} : read_struct(options, "weft_options");
 }
 
 void write_info(std::span<const std::byte> current, size_t first_size, const char* name, void* info) {

@@ -12,6 +12,14 @@
 namespace weft {
 
 // The caller's struct, of whichever version, as the current one.
+void read_struct(const void* given, const char* name, std::span<std::byte> current);
+template <class Struct>
+Struct read_struct(const Struct* given, const char* name) {
+  Struct current{};
+  read_struct(given, name, std::as_writable_bytes(std::span(&current, 1)));
+  return current;
+}
+// Null gives the defaults.
 weft_options read_options(const weft_options* options);
 // Fills the caller's struct, of whichever version from the first on, but for its `struct_size`.
 void write_info(std::span<const std::byte> current, size_t first_size, const char* name, void* info);

@@ -3,6 +3,7 @@
 
 #include "runtime/api/arguments.h"
 #include "runtime/api/boundary.h"
+#include "runtime/api/moe_arguments.h"
 #include "runtime/api/nvtx_range.h"
 #include "runtime/api/transfers.h"
 
@@ -83,6 +84,15 @@ weft_status run_uneven(const char* function, weft_comm* handle, void* stream, co
     UnevenCall uneven = read(comm.rank(), comm.size());
     if (!is_on_host(stream)) return comm.on_device(stream).enqueue(uneven.call, uneven.parts, stream);
     submit(comm.engine(), comm.on_host().make_call(uneven.call, std::move(uneven.parts)), request);
+  });
+}
+
+template <class Read>
+weft_status run_moe(const char* function, weft_comm* handle, void* stream, const Read& read) noexcept {
+  return make_call(function, handle, stream, [&](runtime::Communicator& comm, weft_request** request) {
+    const moe::Call call = read(comm.size());
+    if (!is_on_host(stream)) return comm.on_device(stream).enqueue(call, stream);
+    submit(comm.engine(), comm.on_host().make_call(call), request);
   });
 }
 
@@ -183,6 +193,22 @@ weft_status weft_recv(weft_comm* comm, void* buffer, size_t count, weft_dtype dt
 
 weft_status weft_exchange(weft_comm* comm, const weft_transfer* transfers, size_t count, void* stream) {
   return exchange(__func__, comm, transfers, count, stream);
+}
+
+weft_status weft_moe_route(weft_comm* comm, const weft_moe_routing* routing, const void* expert_ids,
+                           weft_dtype id_type, void* stream) {
+  return run_moe(__func__, comm, stream,
+                 [&](int ranks) { return read_moe_route(routing, expert_ids, id_type, ranks); });
+}
+
+weft_status weft_moe_dispatch(weft_comm* comm, const weft_moe_routing* routing,
+                              const weft_moe_dispatch_args* args, void* stream) {
+  return run_moe(__func__, comm, stream, [&](int ranks) { return read_moe_dispatch(routing, args, ranks); });
+}
+
+weft_status weft_moe_combine(weft_comm* comm, const weft_moe_routing* routing,
+                             const weft_moe_combine_args* args, void* stream) {
+  return run_moe(__func__, comm, stream, [&](int ranks) { return read_moe_combine(routing, args, ranks); });
 }
 
 void* weft_async(weft_request** request) {

@@ -22,9 +22,6 @@ class SeenAddresses {
     for (const Transfer& transfer : transfers) check_once(transfer.buffer, check);
   }
 
- private:
-  static constexpr int kSlotBits = 9;
-
   template <class Check>
   void check_once(const void* address, const Check& check) {
     if (address == nullptr) return;  // empty, or not used by this rank
@@ -35,6 +32,9 @@ class SeenAddresses {
     check(address);
     older = newer.exchange(region);
   }
+
+ private:
+  static constexpr int kSlotBits = 9;
 
   // In pairs, so that a call's input and output never evict each other.
   std::array<std::array<std::atomic<uintptr_t>, 2>, 1 << kSlotBits> seen_{};

@@ -73,6 +73,11 @@ CallPlacement SharedBuffers::locate(const Call& call, int ranks, MemoryKind memo
           find(call.out, call.collective.output_bytes(ranks), memory)};
 }
 
+BufferPlacement SharedBuffers::locate(std::span<const std::byte> buffer, MemoryKind memory) const {
+  const std::scoped_lock lock(mutex_);
+  return find(buffer.data(), buffer.size(), memory);
+}
+
 BufferPlacement SharedBuffers::find(const std::byte* address, size_t bytes, MemoryKind memory) const {
   const auto after = entries_.upper_bound(address);
   if (after == entries_.begin()) return {};

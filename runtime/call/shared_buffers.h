@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "runtime/call/call.h"
 #include "topology/model/placement.h"
@@ -28,6 +29,7 @@ class SharedBuffers {
   void remove_registration(const std::byte* address);
 
   CallPlacement locate(const Call& call, int ranks, MemoryKind memory) const;
+  BufferPlacement locate(std::span<const std::byte> buffer, MemoryKind memory) const;
 
   // An allocation that belongs to no communicator.
   static std::byte* keep_allocation(std::shared_ptr<Window> window, size_t bytes);

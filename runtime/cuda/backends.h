@@ -3,7 +3,7 @@
 
 #include "collectives/plan_cache.h"
 #include "runtime/bootstrap/planning.h"
-#include "runtime/cuda/backends/backend.h"
+#include "runtime/cuda/backends/peer/domain_kernels.h"
 
 namespace weft::cuda {
 
@@ -22,6 +22,7 @@ class Backends {
   bool has(BackendKind kind) const { return started_.contains(kind); }
   // Throws if it was not started.
   Backend& operator[](BackendKind kind) const;
+  DomainKernels& kernels() const { return static_cast<DomainKernels&>((*this)[BackendKind::kernels]); }
   void for_each(const auto& visit) const {
     for (const auto& [kind, backend] : started_) visit(*backend);
   }

@@ -6,6 +6,7 @@
 #include "runtime/call/seen_addresses.h"
 #include "runtime/cuda/backends.h"
 #include "runtime/cuda/kernels/launch.h"
+#include "runtime/cuda/moe_calls.h"
 #include "transport/memory/device_window.h"
 #include "transport/memory/registered_window.h"
 
@@ -54,7 +55,9 @@ class Executor final : public DeviceExecutor {
         device_(device),
         monitor_(std::move(monitor)),
         relay_(monitor_->relay()),
-        backends_(context, set_up, planning, device, *monitor_) {}
+        backends_(context, set_up, planning, device, *monitor_) {
+    set_up.agree([&] { moe_.emplace(context, backends_, *monitor_); });
+  }
 
   int device() const override { return device_; }
   const Planner& planner() const override { return backends_.planner(); }
@@ -64,9 +67,7 @@ class Executor final : public DeviceExecutor {
     const Collective& collective = call.collective;
     const Roster& roster = health_.roster();
     checked(call, parts, [&] {
-      const CallId id{context_.recorder.add(Channel::cuda_calls, collective), collective,
-                      Channel::cuda_calls};
-      const HangDetector::Wait wait{id, (roster.rank + 1) % roster.size()};
+      const HangDetector::Wait wait = next_call(collective);
       if (is_planned(collective.kind)) {
         const Plan& plan = backends_.choose(collective);
         const bool is_kernel = plan.size == 1 && plan.front().backend == BackendKind::kernels;
@@ -77,12 +78,32 @@ class Executor final : public DeviceExecutor {
       in_order(wait, is_kernel, stream, [&](const StreamCall& on) {
         if (collective.kind == CollectiveKind::all_to_all_v && roster.size() > 1) {
           // Kernels let one rank replay what another enqueues. Elsewhere, all ranks capture alike.
-          context_.detector.transfer_check(id.channel).add(parts, 0, on.captures && is_kernel);
+          context_.detector.transfer_check(wait.call.channel).add(parts, 0, on.captures && is_kernel);
           relay_.defer_to_check_of_parts();
         }
         backends_.exchange(parts, on);
       });
     });
+  }
+
+  void enqueue(moe::Call call, void* stream) override {
+    checked({}, {}, [&] {
+      call.for_each_buffer([&](const void* buffer) {
+        seen_.check_once(buffer, [&](const void* address) { check_reachable(address, device_); });
+      });
+      moe_->admit(call, is_capturing(static_cast<cudaStream_t>(stream)));
+      in_order(next_call(call.signature), moe_->is_one_kernel(), stream,
+               [&](const StreamCall& on) { moe_->enqueue(call, on); });
+    });
+    if (call.signature.kind != CollectiveKind::moe_route || call.routing.sizes == nullptr) return;
+    {
+      const DeviceScope scope(device_);
+      cudaStreamSynchronize(
+          static_cast<cudaStream_t>(stream));  // its error is the context's, which is collected
+    }
+    collect_failures();
+    health_.throw_if_failed();
+    moe_->read_sizes(call.routing.sizes);
   }
 
   void enqueue_exchange(std::span<const Transfer> transfers, void* stream) override {
@@ -191,6 +212,12 @@ class Executor final : public DeviceExecutor {
     return first;
   }
 
+  HangDetector::Wait next_call(const Collective& collective) const {
+    const Roster& roster = health_.roster();
+    return {{context_.recorder.add(Channel::cuda_calls, collective), collective, Channel::cuda_calls},
+            (roster.rank + 1) % roster.size()};
+  }
+
   StreamCall call_on(const CallId& id, void* stream, bool captures) const {
     return {id,
             static_cast<cudaStream_t>(stream),
@@ -222,6 +249,7 @@ class Executor final : public DeviceExecutor {
   std::unique_ptr<CallMonitor> monitor_;
   FailureRelay& relay_;
   Backends backends_;
+  std::optional<MoeCalls> moe_;
   std::mutex mutex_;
   SeenAddresses seen_;
   uint64_t exchanges_ = 0;

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "runtime/bootstrap/planning.h"
+#include "runtime/call/moe_call.h"
 #include "runtime/call/transfer.h"
 #include "runtime/cuda/stream/context.h"
 
@@ -23,6 +24,8 @@ class DeviceExecutor {
 
   // `parts` are the transfers of an uneven collective.
   virtual void enqueue(const Call& call, std::span<const Transfer> parts, void* stream) = 0;
+  // A routing without a capacity also waits for its stream.
+  virtual void enqueue(moe::Call call, void* stream) = 0;
   virtual void enqueue_exchange(std::span<const Transfer> transfers, void* stream) = 0;
   // Waits for everything enqueued. Every kernel ends by its deadline or, if it holds its stream, at an abort.
   virtual void drain() = 0;

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "runtime/bootstrap/job_topology.h"
-#include "runtime/host/simd_fold.h"
+#include "runtime/host/simd/fold.h"
 
 namespace weft::host {
 namespace {
@@ -49,13 +49,16 @@ void CallRunner::set_planner(Planner planner) {
   barrier_ = plans_.emplace(std::move(planner)).choose({}).front().schedule.value_or(Schedule{});
 }
 
-void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
-  const Collective& collective = call.collective;
-  call_ = call;
+void CallRunner::enter(const Collective& collective) {
   id_ = {id_.sequence + 1, collective};
   status_.calls_entered.store(id_.sequence, std::memory_order_relaxed);
   records_.enter(control::Side::host, id_.sequence, collective);
+}
 
+void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
+  const Collective& collective = call.collective;
+  call_ = call;
+  enter(collective);
   parts_.clear();
   for (const Transfer& part : parts) parts_.emplace_back(roster_, links_, detector_, part, id_);
   if (!is_planned(collective.kind)) call_.collective = {};
@@ -83,6 +86,15 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   }
 }
 
+void CallRunner::begin(const moe::Call& call) {
+  enter(call.signature);
+  const MoeRunner::Context context{roster_, links_, detector_, id_, call.routing};
+  const bool has_mailboxes = roster_.is_one_host() && roster_.size() > 1;
+  stage_ = has_mailboxes ? Stage::mailboxes : Stage::moe;
+  if (has_mailboxes) team_.announce({call.signature}, {});
+  moe_ = std::visit([&](const auto& step) { return MoeRunner::start(context, step); }, call.step);
+}
+
 void CallRunner::resume(const Call& call) {
   call_ = call;
   stage_ = roster_.size() == 1 ? Stage::alone : Stage::steps;
@@ -91,6 +103,7 @@ void CallRunner::resume(const Call& call) {
 }
 
 void CallRunner::begin_body() {
+  if (moe_) return void(stage_ = Stage::moe);
   // A set-up call on one host has no parts, and so nothing more to do.
   stage_ = phase_->schedule && parts_.empty() ? Stage::steps : Stage::parts;
   if (stage_ == Stage::steps) steps_.start(*phase_->schedule, call_, id_);
@@ -104,6 +117,7 @@ Progress CallRunner::advance() {
     begin_body();
     return Progress::moved;
   }
+  moe_.reset();
   if (!is_set_up(id_.collective.kind)) complete(id_.sequence);
   return Progress::done;
 }
@@ -121,6 +135,7 @@ Progress CallRunner::advance_stage() {
     case Stage::barrier:
     case Stage::steps: return steps_.advance();
     case Stage::parts: return advance_parts();
+    case Stage::moe: return moe_->advance();
     case Stage::alone: run_alone(call_); return Progress::done;
   }
   return advance_kernel();
@@ -140,6 +155,7 @@ Progress CallRunner::advance_kernel() {
 void CallRunner::abandon() {
   steps_.abandon();
   parts_.clear();
+  moe_.reset();
   if (stage_ != Stage::kernel || !std::holds_alternative<TwoShot>(kernel_)) return;
   team_.close_outputs();
   const Deadline patience(kPatienceWithClaims);
@@ -166,6 +182,7 @@ void CallRunner::examine(Deadline& stall) {
   if (id_.sequence > 0) records_.note_wait(id_.sequence, stall.waited());
   // Start-up has no number by which the status page could tell who has completed it.
   if (roster_.is_one_host() && id_.sequence > 0) return examine_host(stall);
+  if (moe_) return moe_->examine(stall);
   if (stage_ != Stage::parts) return steps_.examine(stall);
   for (const TransferCursor& part : parts_) {
     if (!part.done()) part.examine(stall);

@@ -7,6 +7,7 @@
 
 #include "collectives/plan_cache.h"
 #include "runtime/call/shared_buffers.h"
+#include "runtime/host/moe/moe_runner.h"
 #include "runtime/host/one_shot.h"
 #include "runtime/host/pipeline.h"
 #include "runtime/host/step_runner.h"
@@ -26,6 +27,8 @@ class CallRunner {
   const Planner& planner() const { return plans_->planner(); }
 
   void begin(const Call& call, std::span<const Transfer> parts);
+  // The call must last until it has ended.
+  void begin(const moe::Call& call);
   // An exchange inside the last call, or inside start-up. It needs no planner.
   void resume(const Call& call);
   Progress advance();
@@ -43,9 +46,11 @@ class CallRunner {
     barrier,    // across hosts, for a call with a root: some ranks would never hear from others
     steps,
     parts,
+    moe,
     alone,
   };
 
+  void enter(const Collective& collective);
   void complete(uint64_t sequence);
   Progress advance_stage();
   Progress advance_kernel();
@@ -76,6 +81,7 @@ class CallRunner {
   SlicedCall* sliced_ = nullptr;  // kernel_, unless that is a OneShot
   StepRunner steps_;
   std::vector<TransferCursor> parts_;
+  std::unique_ptr<MoeRunner> moe_;
 };
 
 }  // namespace weft::host

@@ -21,21 +21,16 @@ void check_readable(const void* address) {
   }
 }
 
+// `begin` starts it on the runner, once the calls before it have ended.
+template <class Begin>
 class CallInTurn final : public Operation {
  public:
-  enum class Place { next_call, inside_last_call };
-
-  CallInTurn(CallRunner& runner, const Call& call, std::vector<Transfer> parts = {},
-             Place place = Place::next_call)
-      : Operation(Channel::host_calls),
-        runner_(runner),
-        call_(call),
-        parts_(std::move(parts)),
-        place_(place) {}
+  CallInTurn(CallRunner& runner, Begin begin)
+      : Operation(Channel::host_calls), runner_(runner), begin_(std::move(begin)) {}
 
   Progress advance() override {
     if (std::exchange(begun_, true)) return runner_.advance();
-    place_ == Place::next_call ? runner_.begin(call_, parts_) : runner_.resume(call_);
+    begin_(runner_);
     return std::max(runner_.advance(), Progress::moved);  // sleeping peers must hear that it has begun
   }
 
@@ -49,11 +44,14 @@ class CallInTurn final : public Operation {
 
  private:
   CallRunner& runner_;
-  Call call_;
-  std::vector<Transfer> parts_;
-  Place place_;
+  Begin begin_;
   bool begun_ = false;
 };
+
+template <class Begin>
+std::shared_ptr<Operation> in_turn(CallRunner& runner, Begin begin) {
+  return std::make_shared<CallInTurn<Begin>>(runner, std::move(begin));
+}
 
 }  // namespace
 
@@ -66,13 +64,19 @@ Executor::Executor(Health& health, PeerLinks& links, HangDetector& detector, Eng
 
 void Executor::run(const Call& call) {
   check_buffers(call, {});
-  CallInTurn operation(runner_, call);
+  CallInTurn operation(runner_, [&](CallRunner& runner) { runner.begin(call, {}); });
   engine_.run(operation);
 }
 
 std::shared_ptr<Operation> Executor::make_call(const Call& call, std::vector<Transfer> parts) {
   check_buffers(call, parts);
-  return std::make_shared<CallInTurn>(runner_, call, std::move(parts));
+  return in_turn(runner_,
+                 [call, parts = std::move(parts)](CallRunner& runner) { runner.begin(call, parts); });
+}
+
+std::shared_ptr<Operation> Executor::make_call(const moe::Call& call) {
+  call.for_each_buffer([&](const void* address) { seen_.check_once(address, check_readable); });
+  return in_turn(runner_, [call](CallRunner& runner) { runner.begin(call); });
 }
 
 std::shared_ptr<Operation> Executor::make_exchange(std::vector<Transfer> transfers) {
@@ -85,7 +89,7 @@ void Executor::run_set_up(CollectiveKind kind, const std::function<void(SetUp&)>
   const Seconds timeout = health_.timeout();
   if (kind != CollectiveKind::init) run({.collective = {.kind = kind}});
   SetUp set_up(health_.roster(), health_.host(), [&](const Call& call) {
-    CallInTurn operation(runner_, call, {}, CallInTurn::Place::inside_last_call);
+    CallInTurn operation(runner_, [&](CallRunner& runner) { runner.resume(call); });
     operation.set_timeout(timeout);
     engine_.run(operation);
   });

@@ -1,5 +1,5 @@
 # The host kernels need nothing but Highway, so the Arm tests build them alone.
-set(weft_host_kernel_sources one_shot.cc pipeline.cc shared_team.cc simd_copy.cc simd_fold.cc
+set(weft_host_kernel_sources one_shot.cc pipeline.cc shared_team.cc simd/copy.cc simd/fold.cc
     sliced_call.cc two_shot.cc)
 list(TRANSFORM weft_host_kernel_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
 

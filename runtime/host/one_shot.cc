@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/host/prefetch.h"
+#include "runtime/host/simd/prefetch.h"
 
 namespace weft::host {
 

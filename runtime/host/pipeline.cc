@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/host/simd_copy.h"
+#include "runtime/host/simd/copy.h"
 
 namespace weft::host {
 

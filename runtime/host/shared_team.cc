@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/host/prefetch.h"
+#include "runtime/host/simd/prefetch.h"
 
 namespace weft::host {
 

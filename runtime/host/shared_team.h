@@ -9,7 +9,7 @@
 
 #include "runtime/call/call.h"
 #include "runtime/host/ring.h"
-#include "runtime/host/simd_fold.h"
+#include "runtime/host/simd/fold.h"
 #include "runtime/host/workspace.h"
 #include "runtime/progress/progress.h"
 

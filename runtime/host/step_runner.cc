@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/host/simd_fold.h"
+#include "runtime/host/simd/fold.h"
 
 namespace weft::host {
 namespace {

@@ -1,6 +1,6 @@
 #include "runtime/host/two_shot.h"
 
-#include "runtime/host/simd_copy.h"
+#include "runtime/host/simd/copy.h"
 
 namespace weft::host {
 

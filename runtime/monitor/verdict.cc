@@ -107,6 +107,27 @@ Failure silence_verdict(const Roster& roster, int peer, const CallId& call, Seco
   return verdict_on(roster, {Cause::unanswered, {peer}, wait_in(call, waited)});
 }
 
+Failure routing_verdict(const Roster& roster, const moe::Fault& fault, Failure::About about) {
+  const std::string rank = roster[fault.rank].describe();
+  std::string text;
+  if (fault.reason == moe::Fault::bad_id) {
+    text = fmt::format("{} routes its token {} to expert {}, but the ids are from 0 to {}, or -1 for none",
+                       rank, fault.tokens, fault.expert, fault.limit - 1);
+  } else if (fault.reason == moe::Fault::expert_overflows) {
+    text = fmt::format("expert {} on {} would get {} tokens, but expert_capacity is {}. Raise it",
+                       fault.expert, rank, fault.tokens, fault.limit);
+  } else {
+    text = fmt::format(
+        "{} would get {} rows, but the capacity is {}. Its busiest is expert {}, with {} tokens. Raise the "
+        "capacity, or state none",
+        rank, fault.rows, fault.limit, fault.expert, fault.tokens);
+  }
+  return {ErrorCode::routing,
+          fmt::format("in moe_route on {}, {}",
+                      control::describe_communicator(roster.communicator(), roster.name), text),
+          fault.rank, about};
+}
+
 void warn_of_stall(const Health& health, const Failure& verdict) {
   AgentLink* const agent = health.recorder().agent();
   if (agent == nullptr || agent->loss()) warn("{}", verdict.what());

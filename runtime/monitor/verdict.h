@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "collectives/moe/layout.h"
 #include "control/finding.h"
 #include "runtime/call/call_id.h"
 #include "runtime/monitor/health.h"
@@ -37,6 +38,8 @@ Failure departure_verdict(const Health& health, int local_rank, const CallId& ca
 Failure stall_verdict(const Health& health, const CallId& call, std::vector<int> absent, Seconds waited);
 // For a rank on another host that answers no question.
 Failure silence_verdict(const Roster& roster, int peer, const CallId& call, Seconds waited);
+// Every rank finds the same faults in a routing.
+Failure routing_verdict(const Roster& roster, const moe::Fault& fault, Failure::About about);
 
 // Says nothing while there is a coordinator, which warns once for the whole job.
 void warn_of_stall(const Health& health, const Failure& verdict);

@@ -3,15 +3,15 @@ weft_test(threads_test THREADS SOURCES threads_test.cc arguments_test.cc USES we
 
 # Its ranks are forked, so the parent itself must call neither Weft nor CUDA.
 weft_test(runtime_test
-  SOURCES collectives_test.cc failure_test.cc life_cycle_test.cc limits_test.cc scale_out_test.cc
+  SOURCES collectives_test.cc failure_test.cc life_cycle_test.cc limits_test.cc moe_test.cc scale_out_test.cc
           start_up_test.cc timeouts_test.cc transfer_check_test.cc transfers_test.cc
   USES weft_test_job weft_runtime)
 add_dependencies(runtime_test weft_command)
 weft_on_simulated_gpus(runtime_test ${weft_gpu_tests})
 if(WEFT_HAS_CUDA)
   target_sources(runtime_test PRIVATE cuda/buffers_test.cc cuda/deadlines_test.cc cuda/graph_order_test.cc
-                                      cuda/held_streams_test.cc cuda/nccl_test.cc cuda/streams_test.cc
-                                      cuda/trays_test.cc cuda/uneven_test.cc
+                                      cuda/held_streams_test.cc cuda/moe_graph_test.cc cuda/nccl_test.cc
+                                      cuda/streams_test.cc cuda/trays_test.cc cuda/uneven_test.cc
                                       ${PROJECT_SOURCE_DIR}/runtime/cuda/backends/batches.cc)
   add_library(stand_in_imex SHARED cuda/stand_in_imex.cc ../topology/stand_in_nvml.cc)
   weft_expose_folder(stand_in_imex topology)

@@ -115,6 +115,7 @@ void Block::release_if_complete(Barrier& barrier) {
   runnable_.insert(runnable_.end(), barrier.waiting.begin(), barrier.waiting.end());
   barrier.waiting.clear();
   barrier.votes = 0;
+  ++barrier.releases;
 }
 
 int Block::sync(bool is_warp, bool vote) {
@@ -124,6 +125,15 @@ int Block::sync(bool is_warp, bool vote) {
   release_if_complete(barrier);
   suspend(Pause::waits);
   return fiber->votes;
+}
+
+std::span<const uint32_t> Block::share_in_warp(uint32_t word) {
+  const size_t warp = fiber->thread / kWarp;
+  std::vector<uint32_t>& words = words_[warps_[warp].releases % 2];
+  words.resize(warps_.size() * kWarp);
+  words[fiber->thread] = word;
+  sync(true, false);
+  return std::span(words).subspan(warp * kWarp, kWarp);
 }
 
 std::byte* Block::shared_variable(const void* key, size_t bytes) {
@@ -145,6 +155,7 @@ void Block::leave() {
 void yield() { suspend(Pause::yields); }
 int sync_block(bool vote) { return running_block->sync(false, vote); }
 int sync_warp(bool vote) { return running_block->sync(true, vote); }
+std::span<const uint32_t> share_in_warp(uint32_t word) { return running_block->share_in_warp(word); }
 std::byte* shared_variable(const void* key, size_t bytes) {
   return running_block->shared_variable(key, bytes);
 }

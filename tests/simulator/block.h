@@ -21,6 +21,7 @@ class Block {
 
   // For the running thread.
   int sync(bool is_warp, bool vote);
+  std::span<const uint32_t> share_in_warp(uint32_t word);
   std::byte* shared_variable(const void* key, size_t bytes);
   void overlap();
   void leave();
@@ -29,6 +30,7 @@ class Block {
   struct Barrier {
     int members = 0;
     int votes = 0;
+    size_t releases = 0;
     std::vector<Fiber*> waiting;
   };
 
@@ -39,6 +41,7 @@ class Block {
   std::vector<Fiber*> runnable_;
   Barrier all_;
   std::vector<Barrier> warps_;
+  std::array<std::vector<uint32_t>, 2> words_;  // by the parity of a warp's releases, and by thread
   std::vector<std::byte> dynamic_shared_;
   std::map<const void*, std::vector<std::byte>> variables_;
   bool overlaps_ = false;

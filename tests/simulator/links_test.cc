@@ -3,6 +3,7 @@
 
 #include "runtime/api/private.h"
 #include "support/units.h"
+#include "tests/harness/checked_moe.h"
 #include "tests/harness/every_call.h"
 #include "tests/harness/job.h"
 #include "tests/simulator/machine.h"
@@ -71,6 +72,43 @@ TEST_P(Links, TheBusiestCarriesWhatThePlanSaysAndInALongCallTheLeast) {
         if (kernel->zero_copy.blocks > 0) {
           EXPECT_NEAR(busiest_link_in(call, true), least, 0.02 * least);
         }
+      }
+    }
+  });
+}
+
+TEST_P(Links, ATokenCrossesOnceToEachOfItsGpusAndARowOnceBack) {
+  run_job({.ranks = GetParam(), .max_blocks = 2}, [](Rank& rank) {
+    constexpr size_t kRowBytes = 8 * kKiB;
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    const int next = (rank.index() + 1) % rank.size();
+    const auto rows_to_next_in = [&](const std::function<void()>& call) {
+      const auto so_far = [&] {
+        comm.barrier();
+        const uint64_t bytes =
+            simulator::links_of(rank.index())[next].written + simulator::links_of(next)[rank.index()].read;
+        comm.barrier();
+        return static_cast<double>(bytes) / kRowBytes;
+      };
+      const double before = so_far();
+      call();
+      device.finish();
+      return so_far() - before;
+    };
+    for (const int layout : {WEFT_MOE_BY_EXPERT, WEFT_MOE_BY_RANK}) {
+      const MoeLayer staged(device,
+                            {.hidden = kRowBytes / 2, .top_k = 8, .local_experts = 8, .layout = layout});
+      const MoeLayer shared(
+          device,
+          {.hidden = kRowBytes / 2, .top_k = 8, .local_experts = 8, .layout = layout, .shares_rows = true});
+      for (const MoeLayer* const layer : {&staged, &shared}) {
+        // The rest is headers, flags and places.
+        EXPECT_LT(rows_to_next_in([&] { layer->route(device.stream()); }), 0.5);
+        EXPECT_NEAR(rows_to_next_in([&] { layer->dispatch(device.stream()); }),
+                    static_cast<double>(layer->traffic(rank.index(), next).second), 0.5);
+        EXPECT_NEAR(rows_to_next_in([&] { layer->combine(device.stream()); }),
+                    static_cast<double>(layer->traffic(next, rank.index()).first), 0.5);
       }
     }
   });

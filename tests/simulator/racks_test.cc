@@ -7,6 +7,7 @@
 #include "runtime/api/private.h"
 #include "support/units.h"
 #include "tests/harness/every_call.h"
+#include "tests/harness/moe_loss.h"
 #include "tests/runtime/cuda/paths.h"
 #include "tools/bench/measure.h"
 
@@ -83,6 +84,21 @@ TEST(Racks, TwoRunTheKernelsInsideEachAndNcclBetweenThemAndGoOnAfterALoss) {
     check_the_tree(device);
   };
   lose_a_tray(36, false, check_all, check_the_tree);
+}
+
+TEST(Racks, OneRunsExpertsAndGoesOnAfterALossInMidDispatch) {
+  JobShape shape{.ranks = 72, .timeout_seconds = 600, .max_blocks = 1};
+  for (int rank = 0; rank < shape.ranks; ++rank) shape.hosts.push_back(rank / 4);
+  lose_a_rank_in_mid_dispatch(on_trays(shape), WEFT_MEMORY_CUDA, 3);
+}
+
+TEST(Racks, OneAndTwoHostsOfEightDoTheSame) {
+  for (const int ranks : {8, 16}) {
+    JobShape shape{
+        .ranks = ranks, .timeout_seconds = 600, .max_blocks = 1, .environment = {"STAND_IN_NVML=hgx"}};
+    for (int rank = 0; rank < ranks; ++rank) shape.hosts.push_back(rank / 8);
+    lose_a_rank_in_mid_dispatch(shape, WEFT_MEMORY_CUDA, 6);
+  }
 }
 
 // No agent tells the others, and nobody is left on its host.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "tests/simulator/memory.h"
 
@@ -34,6 +35,8 @@ void yield();
 // These wait for all the threads that have not ended, and return how many of them have given a true vote.
 int sync_block(bool vote);
 int sync_warp(bool vote);
+// Waits for the warp too, and gives the word of each of its lanes. They last until this thread's next wait.
+std::span<const uint32_t> share_in_warp(uint32_t word);
 // `key` stands for a variable.
 std::byte* shared_variable(const void* key, size_t bytes);
 void await_previous_kernel();

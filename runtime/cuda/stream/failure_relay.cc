@@ -20,6 +20,8 @@ StopReason reason_of(auto& report) {
   return static_cast<StopReason>(std::atomic_ref(report.reason).load(std::memory_order_acquire));
 }
 
+bool has_fault(moe::Fault& fault) { return reason_of(fault) != StopReason::none; }
+
 CallId call_of(const HostWords::Report& report) {
   return {report.sequence, report.collective, Channel::cuda_calls};
 }
@@ -52,6 +54,15 @@ void FailureRelay::expect_phases() {
   has_phases_ = true;
   hold_.expect_phases();
   tell_kernels();
+}
+
+moe::Fault* FailureRelay::routing_fault() {
+  if (health_.roster().size() == 1 && !lone_fault_) {
+    const OutsideCaptures outside;
+    lone_fault_ = allocate_pinned(sizeof(moe::Fault));
+    routing_fault_ = new (lone_fault_.get()) moe::Fault{};
+  }
+  return routing_fault_;
 }
 
 // At least a round, since a kernel may begin to wait just before its clock moves.
@@ -103,7 +114,7 @@ void FailureRelay::take_pulse() {
 
 bool FailureRelay::a_kernel_failed() const {
   return reason_of(words_.failure) != StopReason::none ||
-         reason_of(words_.transfer_failure) != StopReason::none;
+         reason_of(words_.transfer_failure) != StopReason::none || has_fault(*routing_fault_);
 }
 
 void FailureRelay::relay() {
@@ -159,6 +170,8 @@ void FailureRelay::warn_of_late_peer() {
 }
 
 Failure FailureRelay::verdict() const {
+  if (has_fault(*routing_fault_))
+    return routing_verdict(health_.roster(), *routing_fault_, Failure::About::cuda_call);
   const StopReason reason = reason_of(words_.failure);
   const bool is_of_a_transfer = reason_of(words_.transfer_failure) != StopReason::none &&
                                 (reason == StopReason::none || reason == StopReason::dispute);

@@ -7,6 +7,7 @@
 #include "runtime/cuda/stream/stream_hold.h"
 #include "runtime/monitor/liveness_check.h"
 #include "runtime/monitor/verdict.h"
+#include "transport/memory/cuda_calls.h"
 
 namespace weft::cuda {
 
@@ -24,6 +25,8 @@ class FailureRelay {
   void defer_to_check_of_parts() { parts_are_checked_ = true; }
 
   StreamHold& hold() { return hold_; }
+  // Where a kernel reports it. For the thread that makes the calls, with their device current.
+  moe::Fault* routing_fault();
   // For the kernels of a call that is made now.
   uint64_t kernel_timeout_ns() const;
 
@@ -55,6 +58,8 @@ class FailureRelay {
   Health& health_;
   LivenessCheck& liveness_;
   HostWords& words_;
+  PinnedMemory lone_fault_;  // a single rank's words are not pinned
+  std::atomic<moe::Fault*> routing_fault_ = &words_.routing_fault;
   std::vector<int> domain_;  // its ranks
   std::vector<bool> was_awaited_;
   bool spans_hosts_ = false;

@@ -1,6 +1,7 @@
 // One rank of a short job that takes every kernel through each of its ways, for compute-sanitizer. It forks
 // nothing, so it runs under `weft run`.
 #include "support/units.h"
+#include "tests/harness/checked_moe.h"
 #include "tests/harness/every_call.h"
 #include "tools/bench/measure.h"
 
@@ -36,6 +37,12 @@ TEST(AsARank, EveryKernelMatchesTheReference) {
   const Device device(alone, WEFT_MEMORY_CUDA);
   CallChecker(device, kBytes)
       .check({1001, 0, CollectiveKind::all_reduce, DataType::float16, ReduceOp::scaled_sum}, {});
+
+  for (Communicator* const comm : {&world, &alone}) {
+    const Device experts(*comm, WEFT_MEMORY_CUDA);
+    MoeLayer(experts, {.cast = WEFT_MOE_FP8, .alignment = 4}).run();
+    MoeLayer(experts, {.hidden = 99, .layout = WEFT_MOE_BY_RANK, .shares_rows = true}).run();
+  }
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include "runtime/host/simd/fold.h"
+
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
@@ -8,8 +10,7 @@
 #include <functional>
 #include <random>
 
-#include "runtime/host/simd_copy.h"
-#include "runtime/host/simd_fold.h"
+#include "runtime/host/simd/copy.h"
 #include "tools/bench/reference.h"
 
 namespace weft::host {

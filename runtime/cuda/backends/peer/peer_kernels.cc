@@ -2,9 +2,11 @@
 #include "collectives/gpu_kernel_plan.h"
 #include "runtime/cuda/backends/local_step.h"
 #include "runtime/cuda/backends/peer/device_team.h"
+#include "runtime/cuda/backends/peer/domain_kernels.h"
 #include "runtime/cuda/backends/peer/kernel_arguments.h"
 #include "runtime/cuda/backends/peer/peer_pipes.h"
 #include "runtime/cuda/kernels/launch.h"
+#include "support/checksum.h"
 
 namespace weft::cuda {
 namespace {
@@ -36,7 +38,7 @@ GpuRoom room_on_this_gpu(const BackendStart& start) {
           static_cast<int>(std::ranges::count(start.gpus, mine.uuid, &GpuInfo::uuid))};
 }
 
-class PeerKernels final : public Backend {
+class PeerKernels final : public DomainKernels {
  public:
   explicit PeerKernels(const BackendStart& start)
       : buffers_(start.context.buffers),
@@ -75,7 +77,52 @@ class PeerKernels final : public Backend {
     pipes_->exchange(view(on), piped, on);
   }
 
+  void run(RouteArguments arguments, int max_blocks, const StreamCall& on) override {
+    arguments.team = view(on);
+    launch_call(route_kernel(), capped(std::min(team_->ranks(), max_blocks_), max_blocks), kCudaBlockThreads,
+                arguments, on);
+  }
+
+  void run(DispatchArguments arguments, int max_blocks, const StreamCall& on) override {
+    arguments.team = view(on);
+    arguments.plan = moe::plan_staging(arguments.dispatch.record_bytes, team_->ranks(), max_blocks_);
+    if (arguments.routing.shape.layout == moe::Layout::by_rank && team_->ranks() <= kMaxPushedRanks)
+      arguments.shared_buffers = locate_rows(arguments);
+    const int blocks = arguments.shared_buffers != 0 ? max_blocks_ : arguments.plan.blocks;
+    launch_call(dispatch_kernel(), capped(blocks, max_blocks), kDispatchThreads, arguments, on);
+  }
+
+  void run(CombineArguments arguments, int max_blocks, const StreamCall& on) override {
+    const moe::Combine& combine = arguments.combine;
+    const int width = arguments.tokens.width;
+    arguments.team = view(on);
+    arguments.plan =
+        moe::plan_staging(cell_offset(width, combine.row_bytes(), width), team_->ranks(), max_blocks_);
+    // A peer would find out only in its kernel that it cannot read these as vectors.
+    if (is_aligned(combine.rows, sizeof(uint4)) || combine.row_bytes() % sizeof(uint4) != 0) {
+      arguments.shared =
+          buffers_.locate({combine.rows, size_t{combine.row_bytes()} * arguments.rows}, MemoryKind::gpu);
+    }
+    const int blocks = arguments.shared.buffer != 0 ? max_blocks_ : arguments.plan.blocks;
+    launch_call(combine_kernel(combine.type), capped(blocks, max_blocks), kCombineThreads, arguments, on);
+  }
+
  private:
+  static int capped(int blocks, int cap) { return cap > 0 ? std::min(blocks, cap) : blocks; }
+
+  // Returns `shared_buffers`.
+  uint32_t locate_rows(DispatchArguments& arguments) const {
+    Checksum numbers;
+    for (int index = moe::Dispatch::kValues; index < arguments.dispatch.field_count; ++index) {
+      const moe::Field& field = arguments.dispatch.fields[index];
+      const BufferPlacement& rows = arguments.shared[index] =
+          buffers_.locate({field.out, field.out_pitch * arguments.routing.rows}, MemoryKind::gpu);
+      if (rows.buffer == 0 || !is_aligned(field.out, sizeof(uint4))) return 0;
+      numbers.add(rows.buffer);
+    }
+    return static_cast<uint32_t>(numbers.top_bits(32)) | 1;
+  }
+
   TeamView view(const StreamCall& on) const { return team_->view(on.timeout_ns, max_blocks_); }
 
   void prepare_launches(const DomainModel& domain) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "collectives/kernel_limits.h"
+#include "collectives/moe/layout.h"
 #include "runtime/call/call.h"
 #include "runtime/cuda/kernels/primitives/pipe.h"
 
@@ -55,7 +56,16 @@ struct Workspace {
 inline constexpr unsigned long long kFailedBit = 1ULL << 63;
 
 // A dispute is over the count of a part, and has a TransferReport too.
-enum class StopReason : uint32_t { none, mismatch, dispute, timeout, peer_gone, peer_failed, aborted };
+enum class StopReason : uint32_t {
+  none,
+  mismatch,
+  dispute,
+  timeout,
+  peer_gone,
+  peer_failed,
+  aborted,
+  routing
+};
 
 // As a kernel's timeout: the one in HostWords, which reaches a graph after its capture.
 inline constexpr uint64_t kPresentTimeout = 0;
@@ -107,6 +117,7 @@ struct HostWords {
     uint64_t sent_label;  // after a mismatch
     uint64_t timeout_ns;
   } transfer_failure;
+  moe::Fault routing_fault;
   int32_t unreachable;      // by the probe
   ReplayCounts replays[2];  // each count above its mark's label
 };

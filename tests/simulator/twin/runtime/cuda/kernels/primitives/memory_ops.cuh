@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstring>
 
@@ -54,6 +55,18 @@ inline bool __syncthreads_or(bool vote) { return simulator::sync_block(vote) > 0
 inline bool __syncthreads_and(bool vote) { return simulator::sync_block(!vote) == 0; }
 inline void __syncwarp() { simulator::sync_warp(false); }
 inline bool __all_sync(unsigned /*every_lane*/, bool vote) { return simulator::sync_warp(!vote) == 0; }
+inline unsigned __ballot_sync(unsigned /*every_lane*/, bool vote) {
+  const std::span<const uint32_t> votes = simulator::share_in_warp(vote);
+  unsigned mask = 0;
+  for (size_t lane = 0; lane < votes.size(); ++lane) mask |= votes[lane] << lane;
+  return mask;
+}
+template <class T>
+T __shfl_sync(unsigned /*every_lane*/, T value, int lane) {
+  return std::bit_cast<T>(simulator::share_in_warp(std::bit_cast<uint32_t>(value))[lane]);
+}
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline int __ffs(unsigned bits) { return bits == 0 ? 0 : std::countr_zero(bits) + 1; }
 inline void __nanosleep(unsigned /*nanoseconds*/) { simulator::yield(); }
 
 inline uint64_t nanoseconds() {
@@ -137,6 +150,7 @@ T atomicExch(T* word, std::type_identity_t<T> value) {
 }
 // For shared memory.
 inline void atomicMin(int* word, int value) { *word = std::min(*word, value); }
+inline void atomicOr_block(unsigned* word, unsigned value) { *word |= value; }
 
 enum class CachePolicy : uint64_t {};
 inline CachePolicy evict_first() { return {}; }

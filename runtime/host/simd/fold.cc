@@ -1,17 +1,17 @@
-#include "runtime/host/simd_fold.h"
+#include "runtime/host/simd/fold.h"
 
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/host/float_environment.h"
+#include "runtime/host/simd/float_environment.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/host/simd_fold.cc"
+#define HWY_TARGET_INCLUDE "runtime/host/simd/fold.cc"
 #include <hwy/foreach_target.h>  // includes this file once for each target
 #include <hwy/highway.h>
-#include "runtime/host/simd_lanes-inl.h"
-#include "runtime/host/simd_lines-inl.h"
+#include "runtime/host/simd/lanes-inl.h"
+#include "runtime/host/simd/lines-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();

@@ -12,7 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/host/prefetch.h"
+#include "runtime/host/simd/prefetch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::host::HWY_NAMESPACE {

@@ -1,4 +1,4 @@
-#include "runtime/host/simd_copy.h"
+#include "runtime/host/simd/copy.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,10 +6,10 @@
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/host/simd_copy.cc"
+#define HWY_TARGET_INCLUDE "runtime/host/simd/copy.cc"
 #include <hwy/foreach_target.h>  // includes this file once for each target
 #include <hwy/highway.h>
-#include "runtime/host/simd_lines-inl.h"
+#include "runtime/host/simd/lines-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
