@@ -20,14 +20,14 @@ weft_expose_folder(weft_tune tools)
 target_link_libraries(weft_tune PUBLIC weft_collectives)
 
 add_library(weft_subcommands OBJECT
-  bench/algorithms.cc bench/command.cc bench/options.cc bench/page.cc bench/pairs.cc bench/rank_threads.cc
-  bench/report.cc
+  bench/algorithms.cc bench/command.cc bench/moe.cc bench/options.cc bench/page.cc bench/pairs.cc
+  bench/rank_threads.cc bench/report.cc
   check/command.cc check/job.cc
   plan/command.cc plan/job.cc plan/report.cc plan/text.cc
   status/command.cc status/json.cc status/text.cc
   topo/live.cc topo/topo.cc
   tune/command.cc tune/report.cc tune/table_file.cc
-  main.cc info.cc output_file.cc run.cc)
+  main.cc info.cc moe_options.cc output_file.cc run.cc)
 # Their short names would meet those of the other subcommands.
 set_source_files_properties(bench/algorithms.cc bench/page.cc bench/pairs.cc check/command.cc check/job.cc output_file.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

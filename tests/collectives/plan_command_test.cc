@@ -29,6 +29,22 @@ json report(const std::string& words, const std::vector<std::string>& environmen
   return json::parse(outcome.out);
 }
 
+// With all 16 experts chosen, the counts are certain.
+TEST(PlanCommand, AnExpertLayersTokenCrossesTheNetworkOnceForEachDomain) {
+  const std::string layer =
+      "plan moe --preset dgx-h100 --hosts 2 --tokens 10 --hidden 512 --experts 16 --top-k ";
+  const json calls = report(layer + "16")["calls"];
+  ASSERT_EQ(calls.size(), 3);
+  EXPECT_EQ(calls[1]["network_bytes"], 10 * kKiB);
+  EXPECT_EQ(calls[1]["domain_bytes"], 10 * kKiB * 14);
+  EXPECT_EQ(calls[2]["network_bytes"], 10 * kKiB * 8);
+  EXPECT_GT(calls[2]["predicted_us"], calls[1]["predicted_us"]);
+  EXPECT_EQ(report(layer + "1")["calls"][1]["network_bytes"], 5 * kKiB);
+  EXPECT_EQ(report(layer + "1 --capacity")["calls"][1]["network_bytes"], 10 * kKiB);
+  EXPECT_THAT(run_weft(layer + "17").err, HasSubstr("more than the 16 experts"));
+  EXPECT_THAT(run_weft(layer + "2").out, HasSubstr("top-2 of 16 experts"));
+}
+
 TEST(PlanCommand, ListsCandidatesWithPhasesAndBytesPerTier) {
   const json plan = report("plan all-reduce --bytes 1G --preset dgx-h100 --ranks 32");
   EXPECT_EQ(plan["hosts"], 4);

@@ -39,6 +39,19 @@ nlohmann::json results_of(const Outcome& outcome) {
   return nlohmann::json::parse(outcome.out)["results"];
 }
 
+TEST(Bench, AnExpertLayerIsTimedAndChecked) {
+  for (const char* manner : {"--layout=expert", "--layout=rank", "--fp8", "--capacity"}) {
+    const nlohmann::json results = results_of(
+        bench_on_four({"moe", "--tokens", "1,40", "--hidden", "200", "-n", "2", manner, "--format", "json"}));
+    ASSERT_EQ(results.size(), 2) << manner;
+    EXPECT_EQ(results[1]["tokens"], 40);
+    EXPECT_EQ(results[1]["wrong"], 0) << manner;
+    EXPECT_GT(results[1]["layer_us"], 0);
+  }
+  EXPECT_THAT(run({kWeft, "bench", "moe", "-b", "8"}).err, HasSubstr("--minbytes is not for moe"));
+  EXPECT_THAT(run({kWeft, "bench", "barrier", "--fp8"}).err, HasSubstr("--fp8 is only for moe"));
+}
+
 TEST(Bench, ExchangesAreCheckedAndHaveTheBusBandwidthOfNcclTests) {
   for (const auto& [name, factor] :
        {std::pair{"send-recv", 1.0}, {"all-to-all", 0.75}, {"all-to-all-v", 0.75}}) {

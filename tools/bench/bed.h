@@ -55,6 +55,11 @@ class Bed {
   // Returns a function that makes `calls` calls, and appends this rank's samples, in microseconds a call.
   using Round = std::function<void(std::vector<double>& samples)>;
   virtual Round make_round(const Contender& contender, const Workload& workload, int calls) = 0;
+  // For calls that have buffers of their own.
+  virtual Round make_round(std::function<void(void* stream)> call, int calls) = 0;
+  virtual void* stream() const = 0;
+  // Between the host's memory and the bed's, after what is on the stream.
+  virtual void copy(void* to, const void* from, size_t bytes) const = 0;
 
   // Makes one call on fresh inputs and a spoiled output.
   virtual size_t count_wrong(const Contender& contender, const Workload& workload) = 0;

@@ -12,7 +12,9 @@
 #include "support/error.h"
 #include "support/log.h"
 #include "support/text.h"
+#include "support/units.h"
 #include "tools/bench/algorithms.h"
+#include "tools/bench/moe.h"
 #include "tools/bench/nccl.h"
 #include "tools/bench/options.h"
 #include "tools/bench/page.h"
@@ -134,6 +136,20 @@ class ThroughCommunicator final : public AllGatherBootstrap {
   Communicator& comm_;
 };
 
+std::unique_ptr<bench::Bed> make_bed(const BenchOptions& options, Communicator& comm) {
+  return options.device == "cuda" ? bench::make_cuda_bed(comm, options.graph_launches > 0)
+                                  : bench::make_host_bed(comm);
+}
+
+bool run_moe_rank(const BenchOptions& options, Communicator& comm) {
+  constexpr size_t kTypicalBytes = 64 * kMiB;
+  MoeOptions moe = options.moe;
+  moe.has_capacity |= options.graph_launches > 0;
+  const std::vector<moe::Layer> layers = moe.layers(options.type, comm.size());
+  return bench::bench_moe(comm, *make_bed(options, comm), layers, kBufferKinds.at(options.buffers),
+                          method_for(options, kTypicalBytes, 1), kFormats.at(options.format));
+}
+
 // Returns whether every result was right.
 bool run_rank(const BenchOptions& options, const std::vector<Collective>& variants,
               const std::vector<size_t>& sizes, Communicator& comm) {
@@ -143,9 +159,7 @@ bool run_rank(const BenchOptions& options, const std::vector<Collective>& varian
     fail(ErrorCode::invalid_argument, "-r {} is not one of the {} ranks", options.root, comm.size());
   const std::vector<Collective> calls = calls_of(variants, sizes, comm.size());
 
-  const std::unique_ptr<bench::Bed> bed = options.device == "cuda"
-                                              ? bench::make_cuda_bed(comm, options.graph_launches > 0)
-                                              : bench::make_host_bed(comm);
+  const std::unique_ptr<bench::Bed> bed = make_bed(options, comm);
   const bench::Contender weft = bench::weft_contender("weft", comm, *bed, sizes.back(),
                                                       kBufferKinds.at(options.buffers), options.in_place);
   const Field field{comm, *bed, bench::planner_of(comm, bed->memory()), weft,
@@ -206,14 +220,15 @@ void check_device(const BenchOptions& options) {
 }
 
 int run_bench(BenchOptions options) {
+  const bool is_moe = options.collective == kMoeName;
   const std::vector<size_t> sizes = sizes_of(options);
-  const std::vector<Collective> variants = variants_of(options);
+  const std::vector<Collective> variants = is_moe ? std::vector<Collective>() : variants_of(options);
   Communicator processes;
   if (options.device.empty()) options.device = options.gpus ? device_for_gpus_option(processes) : "cpu";
   check_device(options);
   std::atomic<bool> all_right = true;
   bench::run_rank_threads(processes, options.gpus.value_or(1), [&](Communicator& comm) {
-    if (!run_rank(options, variants, sizes, comm)) all_right = false;
+    if (!(is_moe ? run_moe_rank(options, comm) : run_rank(options, variants, sizes, comm))) all_right = false;
   });
   return all_right ? kExitSuccess : kExitFailure;
 }
@@ -267,7 +282,15 @@ Action define_bench(CLI::App& command) {
       ->check(CLI::IsMember({"nccl"}));
   command.add_option("--html", options->html, "Write a page with the findings and charts")->type_name("FILE");
   command.add_option("--format", options->format, "How to print")->check(CLI::IsMember(kFormats));
-  return [options] { return run_bench(*options); };
+  options->moe.add_to(command);
+  return [options, &command] {
+    const bool is_moe = options->collective == kMoeName;
+    MoeOptions::check(command, is_moe,
+                      {"--minbytes", "--maxbytes", "--stepfactor", "--stepbytes", "--op", "--root",
+                       "--in-place", "--algorithm", "--compare", "--html"});
+    if (is_moe && command.count("--datatype") == 0) options->type.clear();
+    return run_bench(*options);
+  };
 }
 
 }  // namespace weft::tools

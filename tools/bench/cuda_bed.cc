@@ -51,14 +51,21 @@ class CudaBed final : public Bed {
         round_up(std::max<size_t>({workload.input_bytes(), workload.output_bytes(), 1}), 4 * kKiB);
     const size_t places = std::min<size_t>(contender.capacity / stride, calls);
     upload(workload, contender.in.get(), places * stride);
-    const std::function<void()> launch = launcher([&, calls, stride, places] {
-      for (int call = 0; call < calls; ++call) {
-        const auto [in, out] = contender.buffers(workload, call % places * stride);
-        contender.call(workload, in, out, stream_.get());
-      }
+    return round_of(calls, [&, stride, places](int call) {
+      const auto [in, out] = contender.buffers(workload, call % places * stride);
+      contender.call(workload, in, out, stream_.get());
     });
-    return
-        [this, launch, calls](std::vector<double>& samples) { samples.push_back(time_us(launch) / calls); };
+  }
+
+  Round make_round(std::function<void(void*)> call, int calls) override {
+    return round_of(calls, [this, call = std::move(call)](int) { call(stream_.get()); });
+  }
+
+  void* stream() const override { return stream_.get(); }
+
+  void copy(void* to, const void* from, size_t bytes) const override {
+    cuda::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()), "cudaMemcpy");
+    cuda::check(cudaStreamSynchronize(stream_.get()), "cudaMemcpy");
   }
 
   size_t count_wrong(const Contender& contender, const Workload& workload) override {
@@ -80,9 +87,12 @@ class CudaBed final : public Bed {
     return std::span(host_copy_).first(bytes);
   }
 
-  void copy(void* to, const void* from, size_t bytes) const {
-    cuda::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()), "cudaMemcpy");
-    cuda::check(cudaStreamSynchronize(stream_.get()), "cudaMemcpy");
+  Round round_of(int calls, const std::function<void(int)>& make_call) {
+    const std::function<void()> launch = launcher([=] {
+      for (int call = 0; call < calls; ++call) make_call(call);
+    });
+    return
+        [this, launch, calls](std::vector<double>& samples) { samples.push_back(time_us(launch) / calls); };
   }
 
   void upload(const Workload& workload, std::byte* to, size_t bytes) {

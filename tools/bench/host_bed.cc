@@ -33,6 +33,15 @@ class HostBed final : public Bed {
     };
   }
 
+  Round make_round(std::function<void(void*)> call, int calls) override {
+    return [this, call = std::move(call), calls](std::vector<double>& samples) {
+      for (int count = 0; count < calls; ++count) samples.push_back(time_us([&] { call(WEFT_HOST); }));
+    };
+  }
+
+  void* stream() const override { return WEFT_HOST; }
+  void copy(void* to, const void* from, size_t bytes) const override { std::memcpy(to, from, bytes); }
+
   size_t count_wrong(const Contender& contender, const Workload& workload) override {
     std::byte* const out = contender.buffers(workload).out;
     std::memset(out, kSpoiledByte, workload.output_bytes());
@@ -44,12 +53,17 @@ class HostBed final : public Bed {
   static constexpr size_t kAlignment = 4096;
 
   double time_one(const Contender& contender, const Workload& workload) {
-    const auto [in, out] = contender.buffers(workload);
-    workload.fill({in, workload.input_bytes()});
+    const Contender::Buffers buffers = contender.buffers(workload);
+    workload.fill({buffers.in, workload.input_bytes()});
+    return time_us([&] { contender.call(workload, buffers.in, buffers.out, WEFT_HOST); });
+  }
+
+  template <class Call>
+  double time_us(const Call& call) {
     comm_.barrier();
     comm_.barrier();  // the first may have had sleepers to wake
     const Clock::time_point start = Clock::now();
-    contender.call(workload, in, out, WEFT_HOST);
+    call();
     return Seconds(Clock::now() - start).count() * 1e6;
   }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collectives/collective.h"
+#include "tools/moe_options.h"
 
 namespace weft::tools {
 
@@ -31,6 +32,7 @@ struct BenchOptions {
   std::string rival;
   std::string format = "text";
   std::optional<std::string> html;
+  MoeOptions moe;
 };
 
 // Of the whole buffer, rising.

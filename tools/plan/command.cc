@@ -24,6 +24,7 @@ struct PlanOptions {
   bool simulate = false;
   std::string format = "text";
   JobOptions job;
+  MoeOptions moe;
 };
 
 // Without its count.
@@ -49,6 +50,16 @@ size_t count_for(Collective call, size_t bytes, int ranks) {
   return 1;
 }
 
+void print(const PlanOptions& options, const nlohmann::ordered_json& report) {
+  fmt::print("{}", options.format == "json" ? report.dump(2) + '\n' : report_as_text(report));
+}
+
+int plan_moe(const PlanOptions& options) {
+  if (const std::optional<Planner> planner = make_planner(options.job))
+    print(options, report_moe(*planner, options.moe.layers(options.type, planner->job().ranks())));
+  return kExitSuccess;
+}
+
 int run_plan(const PlanOptions& options) {
   Collective call = call_of(options);
   const size_t bytes = options.bytes ? parse_bytes(*options.bytes) : 0;
@@ -63,7 +74,7 @@ int run_plan(const PlanOptions& options) {
   const std::string& forced = planner->job().options.algorithm;
   if (!sweeps && !forced.empty() && report["chosen"] != forced)
     warn("'{}' is not a candidate for this call, so it holds only for phases that can use it", forced);
-  fmt::print("{}", options.format == "json" ? report.dump(2) + '\n' : report_as_text(report));
+  print(options, report);
   return kExitSuccess;
 }
 
@@ -108,7 +119,8 @@ void add_job_options(CLI::App& command, JobOptions& job) {
 Action define_plan(CLI::App& command) {
   const auto options = std::make_shared<PlanOptions>();
   command.option_defaults()->always_capture_default();
-  command.add_option("collective", options->collective, kCollectiveChoices)->required();
+  command.add_option("collective", options->collective, std::string(kCollectiveChoices) + "; or moe")
+      ->required();
   CLI::Option* const bytes =
       command.add_option("--bytes", options->bytes, "Size of the whole buffer; without it, a sweep of sizes")
           ->type_name("SIZE");
@@ -119,7 +131,13 @@ Action define_plan(CLI::App& command) {
       ->needs(bytes);
   command.add_option("--format", options->format, "How to print")->check(CLI::IsMember({"text", "json"}));
   command.footer("Without --from or --preset it plans for this host or, under a launcher, the job's hosts.");
-  return [options] { return run_plan(*options); };
+  options->moe.add_to(command);
+  return [options, &command] {
+    const bool is_moe = options->collective == kMoeName;
+    MoeOptions::check(command, is_moe, {"--bytes", "--op", "--algorithm", "--simulate"});
+    if (is_moe && command.count("--datatype") == 0) options->type.clear();
+    return is_moe ? plan_moe(*options) : run_plan(*options);
+  };
 }
 
 }  // namespace weft::tools

@@ -176,4 +176,23 @@ Json report_sweep(const Planner& planner, const Collective& call) {
   return report;
 }
 
+Json report_moe(const Planner& planner, std::span<const moe::Layer> layers) {
+  Json report = describe_job(planner, {.type = layers.front().type});
+  report["collective"] = kMoeName;
+  report["layer"] = describe_layer(layers.front());
+  for (const moe::Layer& layer : layers) {
+    const moe::LayerCost cost = moe::predict(planner.job(), layer);
+    for (const auto& [name, call] :
+         {std::pair("route", cost.route), {"dispatch", cost.dispatch}, {"combine", cost.combine}}) {
+      report["calls"].push_back({{"tokens", layer.tokens},
+                                 {"call", name},
+                                 {"predicted_us", call.us},
+                                 {"memory_bytes", std::llround(call.memory_bytes)},
+                                 {"domain_bytes", std::llround(call.domain_bytes)},
+                                 {"network_bytes", std::llround(call.network_bytes)}});
+    }
+  }
+  return report;
+}
+
 }  // namespace weft::tools

@@ -23,7 +23,9 @@ std::string time_of(const Json& json) {
 
 std::string heading(const Json& report) {
   std::string text = text_of(report["collective"]);
-  if (report["collective"] != "barrier") {
+  if (report.contains("layer")) {
+    text += fmt::format(" ({})", text_of(report["layer"]));
+  } else if (report["collective"] != "barrier") {
     if (report.contains("bytes")) text += " of " + bytes_of(report["bytes"]);
     text += fmt::format(" ({}{})", text_of(report["type"]),
                         report["op"] == "none" ? "" : ", " + text_of(report["op"]));
@@ -44,6 +46,17 @@ std::string heading(const Json& report) {
     text += '\n';
   }
   return text + "\nAll times are predictions, not measurements.\n\n";
+}
+
+std::string moe_table(const Json& report) {
+  constexpr std::string_view kRow = "{:>8}  {:<10}{:>12}{:>14}{:>16}{:>14}\n";
+  std::string text = fmt::format(kRow, "tokens", "call", "predicted", "memory", "in the domain", "network");
+  for (const Json& call : report["calls"]) {
+    text += fmt::format(kRow, text_of(call["tokens"]), text_of(call["call"]), time_of(call["predicted_us"]),
+                        bytes_of(call["memory_bytes"]), bytes_of(call["domain_bytes"]),
+                        bytes_of(call["network_bytes"]));
+  }
+  return text + "\nThe bytes are those of one rank, if every token picks its experts at random.\n";
 }
 
 std::string phase_line(const Json& phase) {
@@ -132,6 +145,7 @@ std::string sweep_text(const Json& report) {
 }  // namespace
 
 std::string report_as_text(const Json& report) {
+  if (report.contains("layer")) return heading(report) + moe_table(report);
   return heading(report) + (report.contains("sweep") ? sweep_text(report) : candidates_text(report));
 }
 
