@@ -13,6 +13,7 @@ from functools import partial
 import torch
 import torch.distributed as dist
 from torch_collectives import compare_all_reduce, compare_all_to_all, compare_zero_copy
+from torch_experts import compare_experts
 from torch_overlap import measure_overlap
 from torch_timing import Groups, say
 from torch_training import compare_ddp, compare_fsdp
@@ -35,6 +36,7 @@ def main() -> None:
         "fsdp": partial(beside_peer, compare_fsdp),
         "all-to-all": partial(beside_peer, compare_all_to_all),
         "zero-copy": partial(beside_peer, compare_zero_copy),
+        "experts": partial(beside_peer, compare_experts),
         "overlap": measure_overlap,
     }
     parser = argparse.ArgumentParser(

@@ -80,6 +80,12 @@ class Backend final : public c10d::Backend {
   Result recvAnysource(Tensors& tensors, int tag) override;
   Result barrier(const c10d::BarrierOptions& options) override;
 
+  // A call of Weft's own, which PyTorch has no name for.
+  Result run_own(const char* title, bool async, c10::function_ref<void(Call&)> describe) {
+    TORCH_CHECK_VALUE(!batch_, title, " cannot be coalesced");
+    return run(c10d::OpType::UNKNOWN, title, {async, {}}, describe);
+  }
+
  private:
   // What the options of all operations have in common.
   struct Manner {

@@ -2,11 +2,11 @@
 #include <pybind11/chrono.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <torch/csrc/utils/pybind.h>
 
 #include "backend.h"
+#include "moe.h"
 #include "without_gil.h"
-
-PYBIND11_DECLARE_HOLDER_TYPE(T, c10::intrusive_ptr<T>, true)
 
 namespace weft::pytorch {
 namespace {
@@ -39,6 +39,15 @@ c10::intrusive_ptr<Backend> make_backend(const c10d::DistributedBackendOptions& 
 
 PoolId id_of(const py::object& pool) { return pool.attr("id").cast<PoolId>(); }
 
+template <class... Arguments>
+auto moe_method(const char* title, void (*add)(Call&, const Routing&, Arguments...)) {
+  return [=](Backend& backend, bool async, const decltype(Routing::options)& options,
+             const decltype(Routing::tensors)& tensors, Arguments... arguments) {
+    const WithoutGil unlocked;
+    return backend.run_own(title, async, [&](Call& call) { add(call, {options, tensors}, arguments...); });
+  };
+}
+
 void bind(py::module_& module) {
   // PyTorch 2.11's split_group, and so its DeviceMesh, makes a deep copy of the parent's `options`.
   py::class_<Options, c10d::Backend::Options, c10::intrusive_ptr<Options>>(module, "Options")
@@ -56,6 +65,9 @@ void bind(py::module_& module) {
           "deregister_mem_pool",
           [](Backend& backend, const py::object& pool) { backend.deregister_mem_pool(id_of(pool)); },
           py::arg("pool"))
+      .def("_moe_route", moe_method("weft:moe_route", &add_route))
+      .def("_moe_dispatch", moe_method("weft:moe_dispatch", &add_dispatch))
+      .def("_moe_combine", moe_method("weft:moe_combine", &add_combine))
       // For the tests: a staged call gives the same bits.
       .def("_count_shared_segments", &Backend::count_shared_segments)
       // new_group calls it on the ranks that stay out, which have no part in creating a Weft group.

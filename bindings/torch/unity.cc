@@ -8,6 +8,7 @@
 #include "group.cc"
 #include "host_work.cc"
 #include "module.cc"
+#include "moe.cc"
 #include "operations.cc"
 #include "shared_pools.cc"
 #include "store_bootstrap.cc"

@@ -24,8 +24,9 @@ class Block(nn.Module):
         self.attention_norm = nn.LayerNorm(WIDTH)
         self.query, self.key, self.value, self.mix = (nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(4))
         self.feed_norm = nn.LayerNorm(WIDTH)
-        self.up = nn.Linear(WIDTH, 4 * WIDTH, bias=False)
-        self.down = nn.Linear(4 * WIDTH, WIDTH, bias=False)
+        self.feed: nn.Module = nn.Sequential(
+            nn.Linear(WIDTH, 4 * WIDTH, bias=False), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH, bias=False)
+        )
 
     def forward(self, stream: Tensor) -> Tensor:
         normed = self.attention_norm(stream)
@@ -36,7 +37,7 @@ class Block(nn.Module):
         )
         heard = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         stream = stream + self.mix(heard.transpose(1, 2).flatten(2))
-        return stream + self.down(functional.gelu(self.up(self.feed_norm(stream))))
+        return stream + self.feed(self.feed_norm(stream))
 
 
 class Embedding(nn.Module):

@@ -13,8 +13,8 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 def divide(model: nn.Module, mesh: DeviceMesh) -> None:
     for block in blocks_of(model):
-        columns = {name: ColwiseParallel() for name in ("query", "key", "value", "up")}
-        rows = {name: RowwiseParallel() for name in ("mix", "down")}
+        columns = {name: ColwiseParallel() for name in ("query", "key", "value", "feed.0")}
+        rows = {name: RowwiseParallel() for name in ("mix", "feed.2")}
         parallelize_module(block, mesh, columns | rows)
 
 

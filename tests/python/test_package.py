@@ -289,6 +289,31 @@ def test_the_example():
     assert weft_run(3, ROOT / "examples/fit_a_line.py").stdout.strip().endswith("y = 3.00x + 1.00")
 
 
+@as_job(2)
+def test_tokens_go_to_their_experts_and_back():
+    comm = weft.Communicator()
+    x = np.arange(9, dtype=np.float32).reshape(3, 3) + 100 * comm.rank
+    routing = comm.moe_route(np.array([[3, 0], [1, -1], [0, 1]]), 4)
+    assert routing.counts.tolist() == [[4, 4], [0, 2]][comm.rank]
+    rows = np.empty((routing.rows, 3), np.float32)
+    comm.moe_dispatch(x, rows, routing, async_op=True).wait()
+    assert rows[:, 0].tolist() == [[0, 6, 100, 106, 3, 6, 103, 106], [0, 100]][comm.rank]
+    out = np.empty_like(x)
+    comm.moe_combine(rows, out, routing, weights=np.array([[1, 2], [4, 8], [16, 32]], np.float32))
+    assert_array_equal(out, x * [[3], [4], [48]])
+
+    bits, scales = np.empty(rows.shape, np.uint8), np.empty((routing.rows, 1), np.float32)
+    comm.moe_dispatch(x, bits, routing, fp8=True, out_scales=scales)
+    assert_array_equal(scales, rows[:, 2:] / np.float32(448))
+    with pytest.raises(weft.InvalidArgumentError, match="out has 3 elements"):
+        comm.moe_dispatch(x, rows[:1], routing)
+    with pytest.raises(weft.InvalidArgumentError, match="weights must hold float32"):
+        comm.moe_combine(rows, out, routing, weights=np.ones((3, 2)))
+    with pytest.raises(weft.RoutingError, match="token 0 to expert 4") as caught:
+        comm.moe_route(np.array([[3 + comm.rank]], np.int32), 4)
+    assert caught.value.culprit == 1
+
+
 @pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
 @as_job(2)
 def test_cuda_arrays():

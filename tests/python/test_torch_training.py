@@ -30,6 +30,7 @@ def losses_of(place, example, backend, kind):
         "ddp",
         "pipeline",
         "mesh",
+        "experts",
         *(pytest.param(name, marks=pytest.mark.slow) for name in ("fsdp", "tensor_parallel")),
     ],
 )
@@ -38,9 +39,10 @@ def test_examples_learn_as_with_the_usual_backend(ranks, example, kind):
     assert ours[-1] < 0.7 * ours[0]
     if (example, kind) == ("mesh", "cuda"):
         ranks.close()  # DTensor's caches would hand the names of the split groups to the next mesh
-    # All of them train one model on the same batches.
+    # All but the mixture train one model, and all on the same batches.
+    alone = example if example == "experts" else "ddp"
     assert ours == pytest.approx(
-        ranks.run(1, losses_of, example="ddp", backend="weft", kind=kind)[0], rel=1e-4
+        ranks.run(1, losses_of, example=alone, backend="weft", kind=kind)[0], rel=1e-4
     )
     if kind == "cuda" and torch.cuda.device_count() < 4 and "NCCL_MULTI_RANK_GPU_ENABLE" not in os.environ:
         pytest.skip("NCCL needs a GPU a rank, or NCCL_MULTI_RANK_GPU_ENABLE")

@@ -154,24 +154,6 @@ void Handle::release_finished_requests() {
   std::erase_if(pending_, [](const auto& request) { return request->is_over(); });
 }
 
-template <class Call>
-Handle::Outcome Handle::issue(std::vector<Array>& arrays, Stream stream, bool async, const Call& call) {
-  for (const Array& array : arrays) array.expect_device_of(arrays.front());
-  const bool on_host = arrays.empty() ? !stream : arrays.front().device() == Array::kHost;
-  if (on_host && stream) refuse("a stream was given, but the arrays are in host memory");
-  if (!on_host && async) refuse("a CUDA call only enqueues its work, so it takes no async_op");
-
-  const std::shared_ptr<weft_comm> comm = share();
-  weft_request* request = nullptr;
-  void* const place = !on_host ? reinterpret_cast<void*>(stream.value_or(0))
-                      : async  ? weft_async(&request)
-                               : WEFT_HOST;
-  Wait::on(comm.get(), [&] { return call(comm.get(), place); });
-  release_finished_requests();
-  if (!async) return nullptr;
-  return pending_.emplace_back(std::make_shared<Request>(comm, request, std::move(arrays)));
-}
-
 Handle::Outcome Handle::collective(weft_collective kind, nb::handle given_in, nb::handle given_out,
                                    weft_op op, std::optional<double> scale, int root, Stream stream,
                                    bool async) {

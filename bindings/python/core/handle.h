@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <tuple>
 #include <vector>
 
 #include "array.h"
+#include "wait.h"
 
 namespace weft::python {
 
@@ -41,6 +43,8 @@ class Handle {
   using Counts = std::vector<size_t>;
   using Stream = std::optional<uintptr_t>;
   using Transfers = std::vector<std::pair<int, nb::object>>;
+  // Its options, its rows, its places, counts and offsets, and its sizes.
+  using Routing = std::tuple<std::array<int, 7>, size_t, std::array<nb::handle, 3>, nb::handle>;
 
   explicit Handle(weft_comm* comm);
   Handle(const Handle&) = delete;
@@ -61,6 +65,14 @@ class Handle {
                        bool async);
   Outcome exchange(const Transfers& sends, const Transfers& receives, Stream stream, bool async);
 
+  void moe_route(const Routing& routing, nb::handle expert_ids, Stream stream);
+  // The arrays are the tokens and the rows, and then the scales of each.
+  Outcome moe_dispatch(const Routing& routing, const std::array<nb::handle, 4>& given, size_t hidden,
+                       int cast, int max_blocks, Stream stream, bool async);
+  // The arrays are the rows, the tokens and the weights.
+  Outcome moe_combine(const Routing& routing, const std::array<nb::handle, 3>& given, size_t hidden,
+                      int max_blocks, Stream stream, bool async);
+
  private:
   template <class Call>
   Outcome issue(std::vector<Array>& arrays, Stream stream, bool async, const Call& call);
@@ -76,5 +88,23 @@ class Handle {
   std::vector<std::shared_ptr<Request>> pending_;
   size_t sweep_credit_ = 0;
 };
+
+template <class Call>
+Handle::Outcome Handle::issue(std::vector<Array>& arrays, Stream stream, bool async, const Call& call) {
+  for (const Array& array : arrays) array.expect_device_of(arrays.front());
+  const bool on_host = arrays.empty() ? !stream : arrays.front().device() == Array::kHost;
+  if (on_host && stream) refuse("a stream was given, but the arrays are in host memory");
+  if (!on_host && async) refuse("a CUDA call only enqueues its work, so it takes no async_op");
+
+  const std::shared_ptr<weft_comm> comm = share();
+  weft_request* request = nullptr;
+  void* const place = !on_host ? reinterpret_cast<void*>(stream.value_or(0))
+                      : async  ? weft_async(&request)
+                               : WEFT_HOST;
+  Wait::on(comm.get(), [&] { return call(comm.get(), place); });
+  release_finished_requests();
+  if (!async) return nullptr;
+  return pending_.emplace_back(std::make_shared<Request>(comm, request, std::move(arrays)));
+}
 
 }  // namespace weft::python

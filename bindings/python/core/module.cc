@@ -1,8 +1,10 @@
 // weft._core. Its types are in weft/_core.pyi, and weft.Communicator is its public face.
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
@@ -115,7 +117,10 @@ void bind(nb::module_& module) {
       .def("collective", &collective, any, any, any, any, any, any, any, any)
       .def("all_gather_v", &Handle::all_gather_v, any, any, any, any, any)
       .def("all_to_all_v", &Handle::all_to_all_v, any, any, any, any, any, any)
-      .def("exchange", &Handle::exchange);
+      .def("exchange", &Handle::exchange)
+      .def("moe_route", &Handle::moe_route, any, any, any)
+      .def("moe_dispatch", &Handle::moe_dispatch, any, any, any, any, any, any, any)
+      .def("moe_combine", &Handle::moe_combine, any, any, any, any, any, any);
   module.def("init", &init);
   module.def("version", &weft_version);
 }

@@ -17,7 +17,9 @@ from weft._errors import (
     MismatchError,
     PeerLostError,
     PeerTimeoutError,
+    RoutingError,
 )
+from weft._moe import Routing
 
 __version__ = _version()
 
@@ -35,6 +37,8 @@ __all__ = [
     "PeerTimeoutError",
     "Plan",
     "Request",
+    "Routing",
+    "RoutingError",
     "Stream",
     "Survivors",
     "plan",

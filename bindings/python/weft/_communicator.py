@@ -3,12 +3,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypeVar, get_args
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 from weft import _core
 from weft._arrays import Array, Memory, Stream, export
 from weft._errors import InvalidArgumentError, OnFailure, hold_streams_for
+from weft._moe import Fp8, Layout, Routing, cast_for, empty_beside, options_for
 
 # Both in the order of weft.h.
 Op: TypeAlias = Literal["sum", "prod", "max", "min", "avg", "band", "bor", "bxor"]
@@ -253,6 +254,74 @@ class Communicator:
         pairs = [(peer, array) for (peer, _), array in zip(transfers, arrays, strict=True)]
         return Request(self._handle.exchange(pairs[: len(sends)], pairs[len(sends) :], handle, async_op))
 
+    def moe_route(
+        self,
+        expert_ids: Any,
+        num_experts: int,
+        *,
+        layout: Layout = "expert",
+        alignment: int = 1,
+        capacity: int | None = None,
+        expert_capacity: int | None = None,
+        max_tokens: int | None = None,
+        stream: Stream | None = None,
+    ) -> Routing:
+        """Give each token its rows at its experts' ranks. `expert_ids` is [tokens, k], and -1 means none."""
+        shape = tuple(getattr(expert_ids, "shape", ()))
+        options = options_for(
+            shape, num_experts, self.size, layout, alignment, capacity, expert_capacity, max_tokens
+        )
+        local_experts = num_experts // self.size
+        routing = Routing(
+            options.stated_rows(self.size),
+            empty_beside(expert_ids, shape, "int64"),
+            empty_beside(expert_ids, (local_experts,), "int32"),
+            empty_beside(expert_ids, (local_experts + 1,), "int32"),
+            options,
+            memoryview(bytearray(8 * (1 + 4 * self.size))).cast("q"),
+        )
+        exported, (ids,), handle = routing._export((expert_ids,), stream)
+        self._handle.moe_route(exported, ids, handle)
+        return replace(routing, rows=routing.rows or routing._sizes[0])
+
+    def moe_dispatch(
+        self,
+        array: Any,
+        out: Array,
+        routing: Routing,
+        *,
+        fp8: Fp8 = False,
+        scales: Array | None = None,
+        out_scales: Array | None = None,
+        max_blocks: int | None = None,
+        stream: Stream | None = None,
+        async_op: bool = False,
+    ) -> Request:
+        """Copy each token of `array`, [tokens, hidden], to its rows in `out`, [routing.rows, hidden]."""
+        exported, arrays, handle = routing._export((array, out, scales, out_scales), stream)
+        return Request(
+            self._handle.moe_dispatch(
+                exported, arrays, _width(array), cast_for(fp8), max_blocks or 0, handle, async_op
+            )
+        )
+
+    def moe_combine(
+        self,
+        array: Any,
+        out: Array,
+        routing: Routing,
+        *,
+        weights: Array | None = None,
+        max_blocks: int | None = None,
+        stream: Stream | None = None,
+        async_op: bool = False,
+    ) -> Request:
+        """Give each token of `out` the weighted sum of its rows in the ranks' arrays."""
+        exported, arrays, handle = routing._export((array, out, weights), stream)
+        return Request(
+            self._handle.moe_combine(exported, arrays, _width(array), max_blocks or 0, handle, async_op)
+        )
+
     def plan(self, collective: Collective, array: Array, *, op: Op = "sum") -> Plan:
         """What that call would run, with `array` as its input. Local."""
         (source,), _ = export((array,), None)
@@ -326,6 +395,13 @@ def _sizes(counts: Iterable[int]) -> list[int]:
     if min(sizes, default=0) < 0:
         raise InvalidArgumentError(f"a size cannot be {min(sizes)}")
     return sizes
+
+
+def _width(array: Any) -> int:
+    shape = tuple(getattr(array, "shape", ()))
+    if len(shape) != 2:
+        raise InvalidArgumentError(f"the array has the shape {shape}, but must have two dimensions")
+    return int(shape[1])
 
 
 def _interruptibly(call: Callable[[], _T]) -> _T:

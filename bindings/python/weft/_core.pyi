@@ -1,6 +1,9 @@
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from weft._arrays import Memory
+
+_Routing: TypeAlias = tuple[Sequence[int], int, Sequence[object], memoryview]
 
 class Request:
     def done(self) -> bool: ...
@@ -48,6 +51,28 @@ class Handle:
         self,
         sends: Sequence[tuple[int, object]],
         receives: Sequence[tuple[int, object]],
+        stream: int | None,
+        async_op: bool,
+        /,
+    ) -> Request | None: ...
+    def moe_route(self, routing: _Routing, expert_ids: object, stream: int | None, /) -> None: ...
+    def moe_dispatch(
+        self,
+        routing: _Routing,
+        arrays: Sequence[object],
+        hidden: int,
+        cast: int,
+        max_blocks: int,
+        stream: int | None,
+        async_op: bool,
+        /,
+    ) -> Request | None: ...
+    def moe_combine(
+        self,
+        routing: _Routing,
+        arrays: Sequence[object],
+        hidden: int,
+        max_blocks: int,
         stream: int | None,
         async_op: bool,
         /,

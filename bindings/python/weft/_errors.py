@@ -31,8 +31,19 @@ class AbortedError(Error):
     """This rank has aborted the communicator, or has closed it with the receive pending."""
 
 
+class RoutingError(Error):
+    """An expert's id is out of range, or its rows do not fit."""
+
+
 # By weft_status.
-_CLASSES = {1: InvalidArgumentError, 5: MismatchError, 6: PeerTimeoutError, 7: PeerLostError, 8: AbortedError}
+_CLASSES = {
+    1: InvalidArgumentError,
+    5: MismatchError,
+    6: PeerTimeoutError,
+    7: PeerLostError,
+    8: AbortedError,
+    11: RoutingError,
+}
 
 
 def hold_streams_for(on_failure: OnFailure | None) -> int:

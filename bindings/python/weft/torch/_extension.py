@@ -110,10 +110,11 @@ def _compile(compiler: list[str], target: Path) -> None:
     print(f"weft: compiling the backend for PyTorch {torch.__version__}, once", file=sys.stderr, flush=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         code, output = Path(scratch) / "unity.o", Path(scratch) / target.name
-        # No run path: the process has loaded all three libraries by then, so the build can be moved.
+        # No run path: the process has loaded all these libraries by then, so the build can be moved.
         libraries = [
             PREFIX / "lib" / "libweft.so.0",
             _TORCH / "lib" / "libtorch_cpu.so",
+            _TORCH / "lib" / "libtorch_python.so",
             _TORCH / "lib" / "libc10.so",
         ]
         commands: list[list[str | Path]] = [
