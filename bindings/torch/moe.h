@@ -16,12 +16,12 @@ struct Routing {
   std::array<at::Tensor, 5> tensors;
 };
 
-void add_route(Call& call, const Routing& routing, const at::Tensor& expert_ids, int max_blocks);
+void add_route(Call& call, const Routing& given, const at::Tensor& expert_ids, int max_blocks);
 // The first of each list is the values. Then come the scales, for 8-bit floats, and the extras. With a cast,
 // only the rows have scales.
-void add_dispatch(Call& call, const Routing& routing, const Tensors& tokens, const Tensors& rows, int cast,
+void add_dispatch(Call& call, const Routing& given, const Tensors& tokens, const Tensors& rows, int cast,
                   int max_blocks);
-void add_combine(Call& call, const Routing& routing, const at::Tensor& rows, const MaybeTensor& weights,
+void add_combine(Call& call, const Routing& given, const at::Tensor& rows, const MaybeTensor& weights,
                  const at::Tensor& tokens, int max_blocks);
 
 }  // namespace weft::pytorch

@@ -164,6 +164,7 @@ struct MoeLayer::State {
 
   std::vector<float> put_output(Bytes& bytes, int64_t place) const {
     std::vector<float> values;
+    values.reserve(shape.hidden);
     for (size_t at = 0; at < shape.hidden; ++at)
       values.push_back(put_as(bytes, sum_type(), number(hash(seed, Salt::output, place, at))));
     return values;

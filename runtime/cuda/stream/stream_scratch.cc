@@ -1,5 +1,8 @@
 #include "runtime/cuda/stream/stream_scratch.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "support/units.h"
 
 namespace weft::cuda {
