@@ -34,6 +34,20 @@ struct Shape {
   WEFT_HOST_DEVICE int stated_rows() const {
     return expert_capacity > 0 ? local_experts * expert_capacity : capacity;
   }
+  // The rows that an expert with that many tokens takes up.
+  WEFT_HOST_DEVICE int64_t rows_for(int tokens) const {
+    const unsigned multiple = alignment;
+    return layout == Layout::by_rank ? 0
+           : expert_capacity > 0     ? expert_capacity
+           : multiple == 1           ? tokens
+                                     : (tokens + multiple - 1) / multiple * multiple;
+  }
+  WEFT_HOST_DEVICE int limit() const {
+    return expert_capacity > 0 ? expert_capacity : capacity > 0 ? capacity : INT_MAX;
+  }
+  WEFT_HOST_DEVICE bool has_room(int busiest_expert, int64_t rows) const {
+    return (expert_capacity > 0 ? busiest_expert : rows) <= limit();
+  }
 };
 
 // Of weft_moe_routing.sizes.
@@ -76,32 +90,26 @@ struct Fault {
 WEFT_HOST_DEVICE Fault lay_out(const Shape shape, int destination, const int* __restrict__ totals,
                                int* __restrict__ offsets) {
   const int experts = shape.local_experts;
-  const unsigned alignment = shape.alignment;
   int64_t rows = 0;
   int most = 0;
   for (int expert = 0; expert < experts; ++expert) {
     const int total = totals[expert];
     most = total > most ? total : most;
     offsets[expert] = static_cast<int>(rows);
-    rows += shape.layout == Layout::by_rank ? 0
-            : shape.expert_capacity > 0     ? shape.expert_capacity
-            : alignment == 1                ? total
-                                            : (total + alignment - 1) / alignment * alignment;
+    rows += shape.rows_for(total);
   }
   if (shape.layout == Layout::by_rank) rows = totals[experts];
   offsets[experts] = static_cast<int>(rows);
 
-  const bool is_by_expert = shape.expert_capacity > 0;
-  const int limit = is_by_expert ? shape.expert_capacity : shape.capacity > 0 ? shape.capacity : INT_MAX;
-  if ((is_by_expert ? most : rows) <= limit) return {};
+  if (shape.has_room(most, rows)) return {};
   int busiest = 0;
   while (totals[busiest] != most) ++busiest;
-  return {is_by_expert ? Fault::expert_overflows : Fault::rank_overflows,
+  return {shape.expert_capacity > 0 ? Fault::expert_overflows : Fault::rank_overflows,
           destination,
           int64_t{destination} * experts + busiest,
           most,
           rows,
-          limit};
+          shape.limit()};
 }
 
 // How many ranks below `rank` have one of a token's experts. That is its place's index, in the layout by

@@ -91,8 +91,9 @@ template <class Read>
 weft_status run_moe(const char* function, weft_comm* handle, void* stream, const Read& read) noexcept {
   return make_call(function, handle, stream, [&](runtime::Communicator& comm, weft_request** request) {
     const moe::Call call = read(comm.size());
-    if (!is_on_host(stream)) return comm.on_device(stream).enqueue(call, stream);
-    submit(comm.engine(), comm.on_host().make_call(call), request);
+    if (is_on_host(stream)) return submit(comm.engine(), comm.on_host().make_call(call), request);
+    comm.start_watching();
+    comm.on_device(stream).enqueue(call, stream);
   });
 }
 

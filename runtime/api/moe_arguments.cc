@@ -66,8 +66,7 @@ moe::Shape read_shape(const weft_moe_routing& given, int ranks) {
   return shape;
 }
 
-moe::Routing read_routing(const weft_moe_routing* pointer, int ranks, bool is_written, Arrays& arrays) {
-  const auto given = read_struct(pointer, "weft_moe_routing");
+moe::Routing read_routing(const weft_moe_routing& given, int ranks, bool is_written, Arrays& arrays) {
   moe::Routing routing{.shape = read_shape(given, ranks)};
   const moe::Shape& shape = routing.shape;
   routing.tokens = in_range("the number of tokens", given.tokens, 0,
@@ -89,6 +88,14 @@ moe::Routing read_routing(const weft_moe_routing* pointer, int ranks, bool is_wr
     in_range("a number in `sizes`, which weft_moe_route fills,", given.sizes[index], 0, INT_MAX);
   if (!is_written) routing.rows = static_cast<int>(given.sizes[0]);
   return routing;
+}
+
+moe::Call start_call(const weft_moe_routing* routing, std::optional<int> max_blocks, int ranks,
+                     Arrays& arrays) {
+  const auto given = read_struct(routing, "weft_moe_routing");
+  // Only a routing has no arguments of its own, and writes the arrays.
+  return {.routing = read_routing(given, ranks, !max_blocks, arrays),
+          .max_blocks = in_range("max_blocks", max_blocks.value_or(given.max_blocks), 0, INT_MAX)};
 }
 
 Checksum checksum_of(const moe::Shape& shape) {
@@ -122,8 +129,7 @@ moe::Call read_moe_route(const weft_moe_routing* routing, const void* ids, weft_
     fail(ErrorCode::invalid_argument, "the ids of experts must be int32 or int64");
   const auto type = static_cast<DataType>(id_type);
   Arrays arrays;
-  moe::Call call{.routing = read_routing(routing, ranks, true, arrays)};
-  call.max_blocks = in_range("max_blocks", read_struct(routing, "weft_moe_routing").max_blocks, 0, INT_MAX);
+  moe::Call call = start_call(routing, std::nullopt, ranks, arrays);
   const moe::Shape& shape = call.routing.shape;
   ids = arrays.take("expert_ids", ids, size_of(type) * call.routing.tokens * shape.top_k, type, false);
   call.step = moe::Route{static_cast<const std::byte*>(ids), static_cast<int>(size_of(type))};
@@ -135,8 +141,7 @@ moe::Call read_moe_route(const weft_moe_routing* routing, const void* ids, weft_
 moe::Call read_moe_dispatch(const weft_moe_routing* routing, const weft_moe_dispatch_args* args, int ranks) {
   const auto given = read_struct(args, "weft_moe_dispatch_args");
   Arrays arrays;
-  moe::Call call{.routing = read_routing(routing, ranks, false, arrays),
-                 .max_blocks = in_range("max_blocks", given.max_blocks, 0, INT_MAX)};
+  moe::Call call = start_call(routing, given.max_blocks, ranks, arrays);
   const moe::Shape& shape = call.routing.shape;
   const size_t hidden = in_range("the hidden size", given.hidden, 1, kMaxTokenBytes);
   Dispatch& dispatch = call.step.emplace<Dispatch>();
@@ -181,8 +186,7 @@ moe::Call read_moe_dispatch(const weft_moe_routing* routing, const weft_moe_disp
 moe::Call read_moe_combine(const weft_moe_routing* routing, const weft_moe_combine_args* args, int ranks) {
   const auto given = read_struct(args, "weft_moe_combine_args");
   Arrays arrays;
-  moe::Call call{.routing = read_routing(routing, ranks, false, arrays),
-                 .max_blocks = in_range("max_blocks", given.max_blocks, 0, INT_MAX)};
+  moe::Call call = start_call(routing, given.max_blocks, ranks, arrays);
   const moe::Shape& shape = call.routing.shape;
   const DataType type = read_type(given.dtype, true);
   const uint32_t hidden = in_range("the hidden size", given.hidden, 1, kMaxTokenBytes);

@@ -34,11 +34,7 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
       })) {
   job_.host.set_wait_hook([this] { health_.throw_if_failed(); });
   run_set_up(CollectiveKind::init, [&](const SetUp& set_up) {
-    if (size() > 1) {
-      watch_.emplace(
-          Watchdog::Subject{[this] { watch(); }, [this] { inherited_ = true; }, [this] { exiting(); }});
-      suspensions_.emplace();
-    }
+    if (size() > 1) start_watching();
     const Topology topology = gather_topology(set_up, this_host(!job_.roster.is_one_host()));
     const Tiers tiers(topology, MemoryKind::host, placement_of(job_.roster));
     planning_.emplace(set_up, options_.settings, job_.shared_cores, job_.has_tuning_table);
@@ -204,6 +200,14 @@ void Communicator::abort() {
   if (device != nullptr) device->relay_failures();  // an earlier failure stays the first
   health_.leave(Presence::aborted, "called weft_abort");
   if (device != nullptr) device->relay_failures();
+}
+
+void Communicator::start_watching() {
+  std::call_once(is_watched_, [this] {
+    watch_.emplace(
+        Watchdog::Subject{[this] { watch(); }, [this] { inherited_ = true; }, [this] { exiting(); }});
+    suspensions_.emplace();
+  });
 }
 
 void Communicator::watch() {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 
 #include "runtime/bootstrap/planning.h"
 #include "runtime/comm/join.h"
@@ -66,6 +67,8 @@ class Communicator {
   Failure give_up(const Failure& failure);
   void throw_if_failed();
   void abort();
+  // A single rank needs the watchdog only for a kernel that can fail without peers.
+  void start_watching();
 
  private:
   // Makes a member. If that throws, the peers hear why.
@@ -92,6 +95,7 @@ class Communicator {
   std::unique_ptr<DeviceExecutor> owned_device_;
   std::atomic<DeviceExecutor*> device_ = nullptr;  // the same, for other threads
   bool inherited_ = false;
+  std::once_flag is_watched_;
   std::optional<Watchdog::Watch> watch_;
 };
 

@@ -79,10 +79,10 @@ void MoeCalls::enqueue(const moe::Call& call, const StreamCall& on) {
 
 void MoeCalls::run(const moe::Call& call, const moe::Route& route, const StreamCall& on) {
   const moe::Routing& routing = call.routing;
-  const RouteArguments arguments{.signature = call.signature,
+  const RouteArguments arguments{.team = {.host = &monitor_.relay().pinned_words(), .rank = rank_},
+                                 .signature = call.signature,
                                  .routing = routing,
-                                 .route = route,
-                                 .fault = monitor_.relay().routing_fault()};
+                                 .route = route};
   if (!is_one_kernel()) {
     route_between_domains(call, arguments, on);
   } else if (domains_.ranks() == 1) {
@@ -101,7 +101,6 @@ void MoeCalls::route_between_domains(const moe::Call& call, RouteArguments argum
   const int ranks = domains_.ranks();
   const int blocks = local_blocks(call, ranks);
   const size_t words = size_t{1} * ranks * moe::tally_words(routing.shape);
-  arguments.team = {.host = &monitor_.host_words(), .rank = rank_};
   arguments.has_failed = monitor_.transfer_failed();
   arguments.own_tallies = scratch_.take<int32_t>(words);
   launch(local_route_kernel(), blocks, arguments, on.stream);
@@ -226,7 +225,6 @@ moe::Routing MoeCalls::sort_by_domain(const moe::Routing& routing, Item item, co
       .routing = sorted,
       .route = {reinterpret_cast<const std::byte*>(routing.places), sizeof(moe::Place)},
       .domains = domains_of_ranks(),
-      .fault = monitor_.relay().routing_fault(),
       .has_failed = monitor_.transfer_failed()};
   launch(local_route_kernel(), 1, arguments, on.stream);
   return sorted;

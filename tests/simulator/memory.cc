@@ -177,7 +177,11 @@ std::byte* locate(const void* address, size_t bytes) {
   if (address_space.granules == nullptr || begin - address_space.first >= kAddressSpace)
     return reinterpret_cast<std::byte*>(begin);
   const Mapping* const mapping = find_mapping(address);
-  if (mapping == nullptr || begin + bytes > mapping->end || mapping->granted.none()) return nullptr;
+  if (mapping == nullptr || mapping->granted.none()) return nullptr;
+  // A range may go on into a mapping that adjoins.
+  if (begin + bytes > mapping->end &&
+      !locate(reinterpret_cast<void*>(mapping->end), begin + bytes - mapping->end))
+    return nullptr;
   return reinterpret_cast<std::byte*>(begin + mapping->shift);
 }
 

@@ -3,7 +3,7 @@
 namespace weft::cuda {
 namespace {
 
-// A single rank runs no kernel that waits, and must take no memory from CUDA.
+// A single rank runs no kernel that waits, and takes no memory from CUDA until it must.
 bool has_peers(const DeviceContext& context) { return context.health.roster().size() > 1; }
 
 std::shared_ptr<HostWords> make_host_words(bool is_pinned) {
@@ -21,8 +21,7 @@ CallMonitor::CallMonitor(const DeviceContext& context, int device)
                         ? copy_to_device(std::as_bytes(std::span<const DeviceWords>({DeviceWords{}})))
                         : nullptr),
       order_(has_peers(context) ? StreamOrder::kCallsInFlight : 1),
-      relay_(context.health, context.detector.liveness(), *host_words_,
-             has_peers(context) ? context.failure_handler : FailureHandler{}),
+      relay_(context.health, context.detector.liveness(), *host_words_, context.failure_handler),
       replays_(*host_words_, device_words()) {
   if (recorder_.agent() != nullptr) tracker_.emplace(context.health, order_, relay_, replays_, device);
 }

@@ -56,13 +56,14 @@ void FailureRelay::expect_phases() {
   tell_kernels();
 }
 
-moe::Fault* FailureRelay::routing_fault() {
-  if (health_.roster().size() == 1 && !lone_fault_) {
+HostWords& FailureRelay::pinned_words() {
+  if (health_.roster().size() == 1 && !lone_words_) {
     const OutsideCaptures outside;
-    lone_fault_ = allocate_pinned(sizeof(moe::Fault));
-    routing_fault_ = new (lone_fault_.get()) moe::Fault{};
+    lone_words_ = allocate_pinned(sizeof(HostWords));
+    pinned_ = new (lone_words_.get()) HostWords{};
+    hold_.move_to(*pinned_);
   }
-  return routing_fault_;
+  return *pinned_;
 }
 
 // At least a round, since a kernel may begin to wait just before its clock moves.
@@ -114,7 +115,7 @@ void FailureRelay::take_pulse() {
 
 bool FailureRelay::a_kernel_failed() const {
   return reason_of(words_.failure) != StopReason::none ||
-         reason_of(words_.transfer_failure) != StopReason::none || has_fault(*routing_fault_);
+         reason_of(words_.transfer_failure) != StopReason::none || has_fault(pinned_.load()->routing_fault);
 }
 
 void FailureRelay::relay() {
@@ -170,8 +171,8 @@ void FailureRelay::warn_of_late_peer() {
 }
 
 Failure FailureRelay::verdict() const {
-  if (has_fault(*routing_fault_))
-    return routing_verdict(health_.roster(), *routing_fault_, Failure::About::cuda_call);
+  if (has_fault(pinned_.load()->routing_fault))
+    return routing_verdict(health_.roster(), pinned_.load()->routing_fault, Failure::About::cuda_call);
   const StopReason reason = reason_of(words_.failure);
   const bool is_of_a_transfer = reason_of(words_.transfer_failure) != StopReason::none &&
                                 (reason == StopReason::none || reason == StopReason::dispute);

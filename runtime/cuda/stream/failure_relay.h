@@ -25,8 +25,9 @@ class FailureRelay {
   void defer_to_check_of_parts() { parts_are_checked_ = true; }
 
   StreamHold& hold() { return hold_; }
-  // Where a kernel reports it. For the thread that makes the calls, with their device current.
-  moe::Fault* routing_fault();
+  // For a kernel that can fail without peers, as a routing can. For the thread that makes the calls, with
+  // their device current.
+  HostWords& pinned_words();
   // For the kernels of a call that is made now.
   uint64_t kernel_timeout_ns() const;
 
@@ -58,8 +59,8 @@ class FailureRelay {
   Health& health_;
   LivenessCheck& liveness_;
   HostWords& words_;
-  PinnedMemory lone_fault_;  // a single rank's words are not pinned
-  std::atomic<moe::Fault*> routing_fault_ = &words_.routing_fault;
+  PinnedMemory lone_words_;  // a single rank's `words_` are not pinned
+  std::atomic<HostWords*> pinned_ = &words_;
   std::vector<int> domain_;  // its ranks
   std::vector<bool> was_awaited_;
   bool spans_hosts_ = false;

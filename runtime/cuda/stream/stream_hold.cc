@@ -14,13 +14,18 @@ constexpr Seconds kAbortIsNoticed{1};
 }  // namespace
 
 StreamHold::StreamHold(Health& health, HostWords& words, FailureHandler handler)
-    : health_(health), words_(words), handler_(handler) {
-  words_.release = !lasts();
+    : health_(health), words_(&words), handler_(handler) {
+  words.release = !lasts();
+}
+
+void StreamHold::move_to(HostWords& words) {
+  words.release = release();
+  words_ = &words;
 }
 
 void StreamHold::expect_phases() {
   has_phases_ = true;
-  words_.release = 0;
+  release() = 0;
 }
 
 void StreamHold::watch() {
@@ -33,7 +38,7 @@ void StreamHold::watch() {
       note_failed_call();
   }
   if (!peers_know_->expired()) return;
-  if (!lasts()) return std::atomic_ref(words_.release).store(1);
+  if (!lasts()) return release().store(1);
   if (call_failed_ && !handled_) call_handler();
 }
 

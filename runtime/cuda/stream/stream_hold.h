@@ -16,12 +16,14 @@ class StreamHold {
   StreamHold(Health& health, HostWords& words, FailureHandler handler);
   // What follows a failed kernel may then carry its output to ranks that know of no failure.
   void expect_phases();
+  // Before any kernel has been given the words.
+  void move_to(HostWords& words);
 
   // The watchdog's round. It calls the handler.
   void watch();
 
   // The rest is for any thread.
-  bool is_released() const { return std::atomic_ref(words_.release).load() != 0; }
+  bool is_released() const { return release().load() != 0; }
   // Whether the stream stays held after a failure, until this rank aborts.
   bool lasts() const { return handler_.call != nullptr && !is_waived(); }
   void waive() { waived_ = true; }
@@ -32,10 +34,11 @@ class StreamHold {
 
  private:
   bool is_waived() const { return waived_ || health_.presence() != Presence::present; }
+  std::atomic_ref<uint32_t> release() const { return std::atomic_ref(words_.load()->release); }
   void call_handler();
 
   Health& health_;
-  HostWords& words_;
+  std::atomic<HostWords*> words_;
   FailureHandler handler_;
   bool has_phases_ = false;
   std::atomic<bool> waived_ = false;

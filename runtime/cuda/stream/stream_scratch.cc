@@ -3,22 +3,30 @@
 #include <algorithm>
 #include <utility>
 
+#include "support/error.h"
 #include "support/units.h"
 
 namespace weft::cuda {
 
+void StreamScratch::grow_to(size_t bytes) {
+  const OutsideCaptures outside;
+  int device = 0;
+  size_t free = 0;
+  size_t total = 0;
+  check(cudaGetDevice(&device), "cudaGetDevice");
+  check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+  if (!range_) range_.emplace(device, round_up(total, kGiB));
+  // With room to spare, so that counts which vary a little do not add a mapping each.
+  const PhysicalMemory more = PhysicalMemory::create(device, bytes + bytes / 8 - mapped_, false);
+  start_ = range_->map(mapped_, more) - mapped_;
+  mapped_ += more.bytes();
+}
+
 std::byte* StreamScratch::take_bytes(size_t bytes) {
   constexpr size_t kAlignment = 256;
-  bytes = round_up(std::max<size_t>(bytes, 1), kAlignment);
-  for (; block_ < blocks_.size() && used_ + bytes > blocks_[block_].bytes; ++block_) used_ = 0;
-  if (block_ == blocks_.size()) {
-    // With room to spare, so that counts which vary a little do not add a block each.
-    const size_t size =
-        round_up(std::max(bytes + bytes / 4, blocks_.empty() ? 0 : blocks_.back().bytes), 2 * kMiB);
-    const OutsideCaptures outside;
-    blocks_.push_back({allocate_on_device(size), size});
-  }
-  return blocks_[block_].memory.get() + std::exchange(used_, used_ + bytes);
+  const size_t end = used_ + round_up(std::max<size_t>(bytes, 1), kAlignment);
+  if (end > mapped_) grow_to(end);
+  return start_ + std::exchange(used_, end);
 }
 
 }  // namespace weft::cuda

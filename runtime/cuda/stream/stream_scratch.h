@@ -1,17 +1,15 @@
 // GPU memory for the calls of one order, each of which has it all to itself.
 #pragma once
 
-#include <vector>
-
-#include "transport/memory/cuda_calls.h"
+#include "transport/memory/virtual_memory.h"
 
 namespace weft::cuda {
 
-// It grows on demand, also during a capture. Nothing is freed before it is, since a graph may still use any
-// of it.
+// It grows in place, also during a capture. So no part is ever outgrown: a graph might still use that, and
+// freeing it would wait for every stream.
 class StreamScratch {
  public:
-  void start_call() { block_ = used_ = 0; }
+  void start_call() { used_ = 0; }
 
   template <class T>
   T* take(size_t count) {
@@ -19,16 +17,13 @@ class StreamScratch {
   }
 
  private:
-  struct Block {
-    DeviceMemory memory;
-    size_t bytes;
-  };
-
   std::byte* take_bytes(size_t bytes);
+  void grow_to(size_t bytes);
 
-  std::vector<Block> blocks_;
-  size_t block_ = 0;
-  size_t used_ = 0;  // of that block
+  std::optional<AddressRange> range_;
+  std::byte* start_ = nullptr;
+  size_t mapped_ = 0;
+  size_t used_ = 0;
 };
 
 }  // namespace weft::cuda

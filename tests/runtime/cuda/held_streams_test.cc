@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "tests/harness/checked_moe.h"
 #include "tests/runtime/cuda/graph.h"
 #include "tests/runtime/cuda/paths.h"
 
@@ -93,6 +94,16 @@ TEST_P(HeldStreams, BehindAReplay) {
 TEST_P(HeldStreams, BehindAReceive) {
   for (const bool replays : {false, true})
     lose_a_rank(2, replays, [](Holder& holder) { holder.pass(1 - holder.comm.rank()); });
+}
+
+TEST_F(OnGpu, ASingleRanksStreamIsHeldBehindABadRouting) {
+  run_job({.ranks = 1}, [](Rank& rank) {
+    Holder holder(rank);
+    const MoeLayer layer(holder.device, {.room = MoeCase::Room::capacity});
+    layer.set_id(5, 1, 99);
+    layer.route(holder.device.stream());
+    holder.expect_hold("to expert 99");
+  });
 }
 
 TEST_P(HeldStreams, AMismatchReachesTheHandlerEvenIfNcclHasCompletedIt) {

@@ -67,7 +67,22 @@ TEST_F(OnGpu, ADispatchAndACombineKeepToTheirCapOfBlocks) {
   });
 }
 
-// A single rank's stream is never held, so its sums must not pass for right.
+TEST_F(OnGpu, AGraphBetweenDomainsOutlivesTheGrowthOfTheScratchMemory) {
+  run_job({.max_blocks = 2, .hosts = {0, 1}, .environment = {"WEFT_NCCL=0"}}, [](Rank& rank) {
+    Communicator comm = rank.connect();
+    const Device device(comm, WEFT_MEMORY_CUDA);
+    MoeLayer small(device, {.room = MoeCase::Room::capacity});
+    small.route(device.stream());
+    const Graph graph(device.stream(), [&] { small.combine(device.stream()); });
+    for (const size_t hidden : {30'000, 70'000})
+      MoeLayer(device, {.hidden = hidden, .dtype = WEFT_FLOAT32}).run();
+    graph.launch();
+    device.finish();
+    small.check_sums();
+  });
+}
+
+// Without a handler the stream goes on, so the sums must not pass for right.
 TEST_F(OnGpu, AFailedRoutingMakesTheSumsNan) {
   run_job({.ranks = 1}, [](Rank& rank) {
     Communicator comm = rank.connect();

@@ -14,13 +14,12 @@ inline constexpr int kDispatchThreads = 384;
 inline constexpr int kCombineThreads = 512;
 
 struct RouteArguments {
-  TeamView team;  // a local step has only `rank`, in the job, and `host` unless the rank is alone
+  TeamView team;  // a local step has only `rank`, in the job, and `host`
   Collective signature;
   moe::Routing routing;
   moe::Route route;
   // If set, the ids are places, and each stands for its rank's entry in this list.
   const int32_t* domains;
-  moe::Fault* fault;  // in pinned memory
 
   // A local step either writes this rank's tallies, or lays the rows out by all ranks'. With neither it has
   // no peers.

@@ -2,6 +2,7 @@
 // other ranks' counts, and numbers the tokens. So blocks need nothing of each other.
 #include "runtime/cuda/kernels/moe/moe_kernels.h"
 #include "runtime/cuda/kernels/primitives/headers.cuh"
+#include "runtime/cuda/kernels/primitives/warp.cuh"
 
 namespace weft::cuda {
 namespace {
@@ -19,7 +20,7 @@ class Router {
         shape_(routing_.shape),
         destination_(destination),
         bins_(shape_.bins()),
-        warps_(min(int{kCudaBlockThreads / kWarp}, kCounters / bins_)) {}
+        warps_(min(min(int{kCudaBlockThreads / kWarp}, kCounters / bins_), routing_.tokens / kWarp + 1)) {}
 
   __device__ void count() const {
     __syncthreads();
@@ -65,11 +66,15 @@ class Router {
       }
     }
     __syncthreads();
-    if (const int source = all.bad_source; threadIdx.x == 0) {
-      all.fault = source == INT_MAX ? moe::lay_out(shape_, destination_, all.totals, all.offsets)
-                                    : moe::Fault::of(shape_, source,
-                                                     {word_of(source, bins_), word_of(source, bins_ + 1),
-                                                      word_of(source, bins_ + 2)});
+    if (threadIdx.x < kWarp) {
+      const bool fits = add_up_offsets();
+      if (const int source = all.bad_source; threadIdx.x == 0) {
+        all.fault = source != INT_MAX ? moe::Fault::of(shape_, source,
+                                                       {word_of(source, bins_), word_of(source, bins_ + 1),
+                                                        word_of(source, bins_ + 2)})
+                    : fits            ? moe::Fault{}
+                                      : overflow(shape_, destination_);
+      }
     }
     __syncthreads();
     const bool is_sound = all.fault.reason == moe::Fault::none;
@@ -107,6 +112,38 @@ class Router {
     moe::Fault fault;
   };
   __device__ static Shared& shared() { return block_shared<Shared>(); }
+
+  // moe::lay_out() by a warp, in which each lane has a run of experts. False if the rows do not fit.
+  __device__ bool add_up_offsets() const {
+    Shared& all = shared();
+    const int lane = threadIdx.x;
+    const int run = (shape_.local_experts + kWarp - 1) / kWarp;
+    const int end = min(shape_.local_experts, (lane + 1) * run);
+    int64_t own = 0;
+    int most = 0;
+#pragma unroll 1
+    for (int expert = lane * run; expert < end; ++expert) {
+      own += shape_.rows_for(all.totals[expert]);
+      most = max(most, all.totals[expert]);
+    }
+    int64_t rows = own;
+#pragma unroll
+    for (int distance = 1; distance < kWarp; distance *= 2) {
+      const int64_t below = from_lane(rows, max(lane - distance, 0));
+      rows += lane >= distance ? below : 0;
+    }
+    int64_t offset = rows - own;
+#pragma unroll 1
+    for (int expert = lane * run; expert < end; offset += shape_.rows_for(all.totals[expert++]))
+      all.offsets[expert] = static_cast<int>(offset);
+    if (shape_.layout == moe::Layout::by_rank) rows = all.totals[shape_.local_experts];
+    if (lane == kWarp - 1) all.offsets[shape_.local_experts] = static_cast<int>(rows);
+    return __all_sync(kAllLanes, shape_.has_room(most, rows));
+  }
+
+  __device__ __noinline__ static moe::Fault overflow(const moe::Shape& shape, int destination) {
+    return moe::lay_out(shape, destination, shared().totals, shared().offsets);
+  }
 
   __device__ int64_t id_at(int entry) const {
     const moe::Route& route = arguments_.route;
@@ -218,10 +255,67 @@ __device__ int load_word(const int32_t* word) {
   return load_data<int>(reinterpret_cast<const std::byte*>(word), evict_normal());
 }
 
+// All ranks' tallies for one destination. If there is a thread for each two words, they are pushed as
+// packets, which need no fence and no round trip. Longer ones are read from their ranks' staging.
+class Tallies {
+ public:
+  __device__ Tallies(const CallBlock& block, const moe::Shape& shape, int destination)
+      : team_(block.team()),
+        words_(moe::tally_words(shape)),
+        packets_((words_ + 1) / 2),
+        destination_(destination),
+        peer_(threadIdx.x / packets_) {}
+
+  // This may come before the headers have met.
+  __device__ void push(const CallBlock& block, const Router& router) const {
+    if (!are_pushed() || peer_ >= team_.ranks) return;
+    const int word = 2 * (threadIdx.x - peer_ * packets_);
+    const Lanes<int, 2> pair{router.own_word(word), word + 1 < words_ ? router.own_word(word + 1) : 0};
+    send_packet(inbox(block, peer_) + team_.rank * packets_ + word / 2, bits_as<uint64_t>(pair),
+                block.flag());
+  }
+
+  __device__ bool gather(CallBlock& block, const Router& router, int planned, int step) const {
+    if (!are_pushed()) {
+      router.write_tally(staged(team_.rank));
+      __syncthreads();
+      if (threadIdx.x < kWarp) block.barrier(planned).arrive(step), block.await_peers(planned, step);
+    } else if (peer_ < team_.ranks) {
+      const Packet* const slot = inbox(block, team_.rank) + threadIdx.x;
+      pushed()[threadIdx.x] = bits_as<Lanes<int, 2>>(block.receive(slot, load_packet(slot), peer_));
+    }
+    return block.sync();
+  }
+
+  __device__ int operator()(int source, int word) const {
+    return are_pushed() ? pushed()[source * packets_ + word / 2].at[word % 2]
+                        : load_word(staged(source) + word);
+  }
+
+ private:
+  static_assert(kMaxCudaRanks * kCudaBlockThreads <= 2 * kPacketsPerShot);
+
+  __device__ static Lanes<int, 2>* pushed() {
+    return block_shared<Lanes<Lanes<int, 2>, kCudaBlockThreads>>().at;
+  }
+  __device__ bool are_pushed() const { return team_.ranks * packets_ <= kCudaBlockThreads; }
+  __device__ Packet* inbox(const CallBlock& block, int receiver) const {
+    return team_.workspace(receiver).packets[block.parity()][0] + destination_ * kCudaBlockThreads;
+  }
+  __device__ int32_t* staged(int source) const {
+    return reinterpret_cast<int32_t*>(team_.workspace(source).staging) + destination_ * words_;
+  }
+
+  const TeamView& team_;
+  int words_;
+  int packets_;
+  int destination_;
+  int peer_;
+};
+
 __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     route(const RouteArguments __grid_constant__ arguments) {
   const TeamView& team = arguments.team;
-  const int words = moe::tally_words(arguments.routing.shape);
   const int blocks = min(team.ranks, team.most_blocks);
   CallBlock block(team, arguments.signature);
   const HeaderExchange headers(block, {.signature = arguments.signature});
@@ -231,20 +325,16 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     bool has_met = false;
     for (int planned = blockIdx.x; planned < blocks && !block.failed(); planned += gridDim.x) {
       for (int destination = planned, step = 1; destination < team.ranks; destination += blocks, ++step) {
-        const auto tally_of = [&](int source) {
-          return reinterpret_cast<int32_t*>(team.workspace(source).staging) + destination * words;
-        };
         const Router router(arguments, destination);
+        const Tallies tallies(block, arguments.routing.shape, destination);
         router.count();
+        tallies.push(block, router);
         if (!has_met && !(has_met = headers.meet(block, [] { return true; }))) break;
-        router.write_tally(tally_of(team.rank));
-        __syncthreads();
-        if (threadIdx.x < kWarp) block.barrier(planned).arrive(step), block.await_peers(planned, step);
-        if (!block.sync()) break;
+        if (!tallies.gather(block, router, planned, step)) break;
         if (gridDim.x == blocks && destination + blocks >= team.ranks) let_next_kernel_start();
-        if (!router.lay_out([&](int source, int word) { return load_word(tally_of(source) + word); })) {
+        if (!router.lay_out(tallies)) {
           if (threadIdx.x == 0 && block.stop({StopReason::routing}))
-            publish(*arguments.fault, Router::fault());
+            publish(team.host->routing_fault, Router::fault());
           block.note_failure();
           break;
         }
@@ -278,8 +368,8 @@ __global__ void __launch_bounds__(kCudaBlockThreads)
     SpoilPlaces{arguments.routing, false}(threadIdx.x, blockDim.x);
     if (threadIdx.x != 0 || (arguments.has_failed != nullptr && atomicExch(arguments.has_failed, 1) != 0))
       continue;
-    publish(*arguments.fault, Router::fault());
-    if (arguments.team.host != nullptr) hold_stream(*arguments.team.host);
+    publish(arguments.team.host->routing_fault, Router::fault());
+    hold_stream(*arguments.team.host);
   }
 }
 

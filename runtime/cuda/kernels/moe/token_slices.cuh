@@ -4,17 +4,14 @@
 
 #include "runtime/cuda/kernels/moe/moe_kernels.h"
 #include "runtime/cuda/kernels/primitives/block_copy.cuh"
-#include "runtime/cuda/kernels/primitives/fold.cuh"
 #include "runtime/cuda/kernels/primitives/headers.cuh"
 #include "runtime/cuda/kernels/primitives/steps.cuh"
+#include "runtime/cuda/kernels/primitives/warp.cuh"
 
 namespace weft::cuda {
 
-inline constexpr unsigned kAllLanes = ~0U;
-
 __device__ inline int worker_warps() { return blockDim.x / kWarp - 1; }
 
-__device__ inline int lane() { return threadIdx.x % kWarp; }
 // The first warp comes last, since it writes the masks.
 __device__ inline int worker_turn() { return worker_warps() - 1 - threadIdx.x / kWarp; }
 
@@ -75,14 +72,6 @@ __device__ __forceinline__ void for_all_pieces(int tokens, int pieces, const Vis
     if (token >= tokens) return;
     visit(token, piece);
   }
-}
-
-template <class T>
-__device__ __forceinline__ T from_lane(T value, int owner) {
-  auto words = bits_as<Lanes<uint32_t, sizeof(T) / 4>>(value);
-#pragma unroll
-  for (uint32_t& word : words.at) word = __shfl_sync(kAllLanes, word, owner);
-  return bits_as<T>(words);
 }
 
 // For a whole warp: calls `visit(index, rank, row)` for each of `places` for which `rank_at(place)` is not
