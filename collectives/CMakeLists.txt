@@ -1,7 +1,7 @@
 weft_module(collectives
   SOURCES
-    candidates.cc collective.cc gpu_candidates.cc gpu_kernel_plan.cc job_model.cc kernel_plan.cc planner.cc
-    transfer_plan.cc tuning_table.cc
+    candidates.cc collective.cc gpu_candidates.cc gpu_kernel_plan.cc job_model.cc kernel_plan.cc norm_plan.cc
+    planner.cc transfer_plan.cc tuning_table.cc
     cost/hops.cc cost/nccl_model.cc cost/rounds_cost.cc cost/schedule_cost.cc
     moe/plan.cc
     patterns/butterfly.cc patterns/all_pairs.cc patterns/dissemination.cc patterns/lanes.cc patterns/parts.cc

@@ -71,6 +71,7 @@ inline constexpr std::string_view kNcclRoundsName = "nccl-fold";
 inline constexpr std::string_view kNcclRailsName = "rail-nccl";
 inline constexpr std::string_view kUcxRailsName = "rail-ucx";
 inline constexpr std::string_view kStagedName = "staged";
+inline constexpr std::string_view kStagedRoundsName = "staged-fold";
 inline constexpr std::string_view kStagedRailsName = "rail-staged";
 
 // "ring", "leader-ring", "rail-ring"

@@ -35,6 +35,7 @@ std::string_view name_of(CollectiveKind kind) {
     case CollectiveKind::moe_route: return "moe_route";
     case CollectiveKind::moe_dispatch: return "moe_dispatch";
     case CollectiveKind::moe_combine: return "moe_combine";
+    case CollectiveKind::signal: return "a kernel's wait";
     case CollectiveKind::init: return "init";
     case CollectiveKind::split: return "split";
     case CollectiveKind::prepare: return "prepare";
@@ -42,8 +43,13 @@ std::string_view name_of(CollectiveKind kind) {
     case CollectiveKind::alloc_cuda: return "alloc(cuda)";
     case CollectiveKind::register_buffer: return "register";
     case CollectiveKind::deregister_buffer: return "deregister";
+    case CollectiveKind::device_team: return "get_device_team";
   }
   return "an unknown call";
+}
+
+std::string_view name_of(Wire wire) {
+  return wire == Wire::int8 ? "int8" : wire == Wire::bfloat16 ? "bfloat16" : "plain";
 }
 
 std::string describe(const Collective& collective) {
@@ -58,8 +64,16 @@ std::string describe(const Collective& collective) {
     return fmt::format("{}, checksum of top-k, capacity and the other options={:08x})", text,
                        static_cast<uint32_t>(collective.root));
   }
+  if (collective.kind == CollectiveKind::signal) return fmt::format("{}(slot={})", text, collective.count);
+  if (const int hidden = collective.norm_hidden(); hidden > 0) {
+    return fmt::format("all_reduce_rms_norm(tokens={}, hidden={}, {})", collective.count / hidden, hidden,
+                       name_of(collective.type));
+  }
   text += fmt::format("(count={}, {}", collective.count, name_of(collective.type));
   if (reduces(collective.kind)) text += fmt::format(", {}", name_of(collective.op));
+  if (collective.precision.widens) text += ", into float32";
+  if (collective.precision.wire != Wire::plain)
+    text += fmt::format(", wire={}", name_of(collective.precision.wire));
   if (has_root(collective.kind)) text += fmt::format(", root={}", collective.root);
   if (collective.kind == CollectiveKind::all_gather_v)
     text += fmt::format(", checksum of counts={:08x}", static_cast<uint32_t>(collective.root));

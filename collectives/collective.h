@@ -53,6 +53,7 @@ enum class CollectiveKind : uint8_t {
   moe_route,
   moe_dispatch,
   moe_combine,
+  signal,  // that a kernel of the program waits for; the count is its slot
   // Set-up calls move no data, but they too must match on every rank.
   init = 128,
   split,
@@ -61,6 +62,7 @@ enum class CollectiveKind : uint8_t {
   alloc_cuda,
   register_buffer,
   deregister_buffer,
+  device_team,
 };
 inline constexpr int kCollectiveKindCount = 9;  // of those that are planned
 
@@ -99,14 +101,29 @@ constexpr bool has_part_per_rank(CollectiveKind kind) {
   return input_has_parts(kind) || output_has_parts(kind);
 }
 
+// How values cross the network. The numbers are those of weft/fused.h.
+enum class Wire : uint8_t { plain, bfloat16, int8 };
+
+struct Precision {
+  Wire wire : 6;
+  bool widens : 1;    // the output is float32, and the type is narrower
+  bool is_exact : 1;  // the call is planned as in reproducible mode
+
+  friend constexpr bool operator==(Precision, Precision) = default;
+};
+
 struct Collective {
   uint64_t count = 0;  // per rank where has_part_per_rank
-  int32_t root = 0;    // in an all_gather_v, a checksum of all the counts; where is_moe, of the options
+  // In an all_gather_v, a checksum of all the counts; where is_moe, of the options. See also norm_hidden().
+  int32_t root = 0;
   CollectiveKind kind = CollectiveKind::barrier;
   DataType type = DataType::uint8;
   ReduceOp op = ReduceOp::sum;
-  uint8_t reserved = 0;
+  Precision precision{};
 
+  // The length of the rows, if an RMSNorm follows the sum.
+  constexpr int norm_hidden() const { return kind == CollectiveKind::all_reduce ? root : 0; }
+  constexpr DataType output_type() const { return precision.widens ? DataType::float32 : type; }
   constexpr size_t bytes() const { return count * size_of(type); }
   constexpr bool has_input(int rank) const { return kind != CollectiveKind::scatter || rank == root; }
   constexpr bool has_output(int rank) const {
@@ -114,7 +131,9 @@ struct Collective {
   }
   // At the ranks that have that buffer.
   constexpr size_t input_bytes(int ranks) const { return bytes() * (input_has_parts(kind) ? ranks : 1); }
-  constexpr size_t output_bytes(int ranks) const { return bytes() * (output_has_parts(kind) ? ranks : 1); }
+  constexpr size_t output_bytes(int ranks) const {
+    return count * size_of(output_type()) * (output_has_parts(kind) ? ranks : 1);
+  }
   // The longer buffer: the size that benchmarks quote.
   constexpr size_t whole_bytes(int ranks) const { return bytes() * (has_part_per_rank(kind) ? ranks : 1); }
 
@@ -130,6 +149,7 @@ static_assert(sizeof(Collective) == 16);
 std::string_view name_of(DataType type);
 std::string_view name_of(ReduceOp op);
 std::string_view name_of(CollectiveKind kind);
+std::string_view name_of(Wire wire);
 
 // "all_reduce(count=1024, float32, sum)"
 std::string describe(const Collective& collective);

@@ -16,9 +16,12 @@ constexpr double kOverlapEfficiency = 0.75;
 bool nccl_can_serve(const JobModel& job, const Collective& collective) {
   if (!reduces(collective.kind)) return true;
   const bool is_fp8 = is_floating(collective.type) && size_of(collective.type) == 1;
-  if (is_bitwise(collective.op) || (is_fp8 && job.nccl_job.compute_capability < 90)) return false;
+  if (is_bitwise(collective.op) || collective.precision.widens ||
+      (is_fp8 && job.nccl_job.compute_capability < 90))
+    return false;
   // Nor are NCCL's NaNs and signed zeros the contract's, so it is left with integers.
-  return !job.options.reproducible || (!is_floating(collective.type) && collective.op <= ReduceOp::min);
+  return !job.is_reproducible(collective) ||
+         (!is_floating(collective.type) && collective.op <= ReduceOp::min);
 }
 
 bool has_rails(const JobModel& job) {
@@ -95,6 +98,7 @@ Phase placed(Phase phase, const Location& from, const Location& to, int repeats 
 Collective recast(Collective collective, CollectiveKind kind, size_t count) {
   collective.kind = kind;
   collective.count = count;
+  collective.root = 0;  // a part has no norm
   if (!reduces(kind)) collective.op = ReduceOp::sum;
   return collective;
 }
@@ -110,7 +114,7 @@ Collective after_kernels(Collective collective) {
 bool can_fold_twice(const JobModel& job, const Collective& collective) {
   const bool averages = collective.op == ReduceOp::average;
   if (averages && !is_floating(collective.type)) return false;
-  if (!job.options.reproducible || !collective.depends_on_order()) return true;
+  if (!job.is_reproducible(collective) || !collective.depends_on_order()) return true;
   return !averages && !is_narrow_float(collective.type) &&
          job.domains.subtree_size() == job.domains.sizes().max;
 }
@@ -191,18 +195,24 @@ void offer_ucx_rails(const JobModel& job, const Collective& collective, PlanSink
     sink.offer(kUcxRailsName, ucx_phase(job, Scope::rail, collective));
 }
 
+// NCCL moves the bytes, or else Weft's links do.
 void offer_rounds(const JobModel& job, const Collective& collective, PlanSink& sink) {
+  const Wire wire = job.wire_for(collective);
+  const Grouping& groups = job.options.nccl ? job.nvlink_domains : job.hosts;
   BestPlan best({});
   for (const Spread spread : {Spread::rails, Spread::flat}) {
-    const ScheduleRequest request{Pattern::all_pairs, spread, collective.depends_on_order(), true};
-    const std::optional<Schedule> schedule = make_schedule(request, collective, job.nvlink_domains,
-                                                           {.scratch_bytes = job.options.gpu_scratch_bytes});
+    const ScheduleRequest request{Pattern::all_pairs, spread,
+                                  collective.depends_on_order() && wire == Wire::plain, true, wire};
+    const std::optional<Schedule> schedule =
+        make_schedule(request, collective, groups, {.scratch_bytes = job.options.gpu_scratch_bytes});
     if (!schedule) continue;
-    const double time = predict_rounds_us(*schedule, collective, job.nvlink_domains, job.nccl_job,
-                                          job.gpu_memory_gbyte_per_s);
-    best.offer(
-        kNcclRoundsName,
-        {.backend = BackendKind::nccl, .collective = collective, .schedule = schedule, .predicted_us = time});
+    const double time =
+        predict_rounds_us(*schedule, collective, groups, job.nccl_job, job.gpu_memory_gbyte_per_s);
+    best.offer(job.options.nccl ? kNcclRoundsName : kStagedRoundsName,
+               {.backend = job.options.nccl ? BackendKind::nccl : BackendKind::links,
+                .collective = collective,
+                .schedule = schedule,
+                .predicted_us = time});
   }
   if (best.plan().size > 0) sink.offer(best.plan());
 }
@@ -256,6 +266,9 @@ void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink
     return;
   }
 
+  // Only in rounds do Weft's kernels convert the values.
+  if (job.wire_for(collective) != Wire::plain || (collective.precision.widens && collective.count > 0))
+    return offer_rounds(job, collective, sink);
   if (nccl_serves) sink.offer(kNcclName, nccl_phase(job, Scope::job, collective));
   if (nccl_serves && needs.rails) offer_rails(job, collective, kNcclRailsName, nccl_phase, sink);
   // The others are for what NCCL cannot do. No timings from NVLink or RDMA stand behind their predictions.

@@ -6,6 +6,7 @@
 
 #include "collectives/cost/constants.h"
 #include "collectives/kernel_limits.h"
+#include "collectives/norm_plan.h"
 #include "support/units.h"
 
 namespace weft {
@@ -15,7 +16,6 @@ using enum CollectiveKind;
 
 // Fitted on an H100.
 constexpr size_t kLeastSlice = 4 * kKiB;
-constexpr size_t kStep = 7680 * kKiB;  // that a GPU stages at a time: still in L2 two steps later
 constexpr size_t kZeroCopyFrom = 128 * kKiB;
 constexpr size_t kLeastZeroCopySlice = 8 * kKiB;
 // A zero-copy fold reads each byte once, so its slices only bound how long it goes on writing to a peer that
@@ -59,11 +59,11 @@ Slices cut(size_t part_bytes, size_t longest, int most_blocks) {
   return {std::min(most_blocks, count), count, static_cast<uint32_t>(bytes)};
 }
 
-size_t longest_slice(const DomainModel& domain, CollectiveKind kind, int blocks) {
-  const int cells = cells_of(kind, domain.ranks);
+size_t longest_slice(const DomainModel& domain, const Collective& collective, int blocks) {
+  const int cells = cells_of(collective, domain.ranks);
   const size_t room = kCudaStagingBytes / (kCudaSlots * blocks * cells);
-  const size_t wanted = kStep / (domain.ranks_per_gpu * blocks * std::min(cells, domain.ranks));
-  const size_t sweep = reduces(kind) ? kCudaWorkerThreads * 16 : kWarpBytes;
+  const size_t wanted = kCudaStepBytes / (domain.ranks_per_gpu * blocks * std::min(cells, domain.ranks));
+  const size_t sweep = reduces(collective.kind) ? kCudaWorkerThreads * 16 : kWarpBytes;
   const size_t bytes = std::min(room, std::max<size_t>((wanted + sweep / 2) / sweep, 1) * sweep);
   return bytes / kCudaShareGranule * kCudaShareGranule;
 }
@@ -72,7 +72,7 @@ size_t longest_slice(const DomainModel& domain, CollectiveKind kind, int blocks)
 // kernels' size.
 bool can_skip_staging(const Collective& collective) {
   const ReduceOp op = collective.op;
-  return (!has_root(collective.kind) || collective.kind == gather) &&
+  return !collective.precision.widens && (!has_root(collective.kind) || collective.kind == gather) &&
          (op == ReduceOp::sum || op == ReduceOp::average || op == ReduceOp::scaled_sum);
 }
 
@@ -81,7 +81,7 @@ Slices zero_copy_slices(const DomainModel& domain, const Collective& collective,
   const size_t part = part_bytes_of(collective, domain.ranks);
   const int blocks = std::min(
       blocks_for(part, reduces(collective.kind) ? kLeastZeroCopySlice : kLeastSlice, domain), most_blocks);
-  return cut(part, reduces(collective.kind) ? kZeroCopySlice : longest_slice(domain, collective.kind, blocks),
+  return cut(part, reduces(collective.kind) ? kZeroCopySlice : longest_slice(domain, collective, blocks),
              blocks);
 }
 
@@ -91,10 +91,11 @@ std::optional<KernelPlan> plan_pipeline(const DomainModel& domain, const Collect
   if (collective.count == 0) return std::nullopt;
   const CollectiveKind kind = collective.kind;
   const size_t part = part_bytes_of(collective, domain.ranks);
-  const size_t least_staging = kCudaSlots * cells_of(kind, domain.ranks) * kCudaShareGranule;  // of a block
+  const size_t least_staging =
+      kCudaSlots * cells_of(collective, domain.ranks) * kCudaShareGranule;  // of a block
   const int most =
       std::min(blocks_for(part, kLeastSlice, domain), static_cast<int>(kCudaStagingBytes / least_staging));
-  const Slices staged = cut(part, longest_slice(domain, kind, most), most);
+  const Slices staged = cut(part, longest_slice(domain, collective, most), most);
 
   const double link_bytes = least_link_bytes(collective, domain.ranks);
   const auto in_flight =
@@ -125,7 +126,8 @@ std::optional<KernelPlan> plan_packets(Kernel kernel, const DomainModel& domain,
                                        const Collective& collective) {
   const int ranks = domain.ranks;
   const int shots = kernel == Kernel::two_shot_packet ? 2 : 1;
-  if (shots == 2 && collective.kind != all_reduce) return std::nullopt;
+  if ((shots == 2 && collective.kind != all_reduce) || (collective.precision.widens && collective.count > 0))
+    return std::nullopt;
   const size_t words = divide_up(collective.bytes(), kCudaPacketPayload * (shots == 2 ? ranks : 1));
   if (words > kCudaPacketBytes / kCudaPacketPayload / ranks) return std::nullopt;
   if (words > 0 && ranks > kCudaBlockThreads) return std::nullopt;  // a block needs a thread for each peer
@@ -151,8 +153,12 @@ std::optional<KernelPlan> plan_packets(Kernel kernel, const DomainModel& domain,
 
 std::optional<KernelPlan> plan_gpu_kernel(Kernel kernel, const DomainModel& domain,
                                           const Collective& collective) {
-  return kernel == Kernel::pipeline ? plan_pipeline(domain, collective)
-                                    : plan_packets(kernel, domain, collective);
+  const std::optional<KernelPlan> plan = kernel == Kernel::pipeline
+                                             ? plan_pipeline(domain, collective)
+                                             : plan_packets(kernel, domain, collective);
+  if (!plan || collective.norm_hidden() == 0 || collective.count == 0) return plan;
+  const std::optional<KernelPlan> fused = fuse_norm(*plan, domain, collective);
+  return fused || kernel != Kernel::pipeline ? fused : plan;
 }
 
 KernelPlan plan_meeting(int ranks) { return {.tile_shift = tile_shift_for(0, ranks)}; }
@@ -172,7 +178,7 @@ int uneven_blocks(const DomainModel& domain) {
 uint32_t uneven_slot_bytes(const DomainModel& domain) {
   const int blocks = uneven_blocks(domain);
   const size_t room = kCudaStagingBytes / kCudaSlots / blocks - 2 * kCudaUnevenGranule * domain.ranks;
-  const size_t wanted = std::max(kStep / (domain.ranks_per_gpu * blocks), kWarpBytes);
+  const size_t wanted = std::max(kCudaStepBytes / (domain.ranks_per_gpu * blocks), kWarpBytes);
   return static_cast<uint32_t>(std::min(room, wanted) / kCudaUnevenGranule * kCudaUnevenGranule);
 }
 

@@ -18,11 +18,16 @@ int tile_shift_for(size_t words, int ranks);
 constexpr int owners_of(CollectiveKind kind, int ranks) {
   return kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce ? ranks - 1 : ranks;
 }
+// The bytes of the output for each of the input.
+constexpr int widening_of(const Collective& collective) {
+  return static_cast<int>(size_of(collective.output_type()) / size_of(collective.type));
+}
 // The slices that a slot of a pipeline's staging holds.
-constexpr int cells_of(CollectiveKind kind, int ranks) {
+constexpr int cells_of(const Collective& collective, int ranks) {
   using enum CollectiveKind;
+  const CollectiveKind kind = collective.kind;
   if (kind == all_gather || kind == broadcast || kind == scatter) return 1;
-  return kind == all_reduce || kind == reduce ? ranks + 1 : ranks;
+  return kind == all_reduce || kind == reduce ? ranks + widening_of(collective) : ranks;
 }
 
 // Whether calls that are short enough for packets can also skip them. Each type takes a kernel.

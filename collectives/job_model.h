@@ -16,6 +16,14 @@ struct JobModel {
   int ranks() const { return hosts.ranks(); }
   bool is_one_host() const { return hosts.groups() == 1; }
   bool is_one_domain() const { return domains.groups() == 1; }
+  // A sum that may be rounded for the wire is not also rounded between hops.
+  bool is_reproducible(const Collective& collective) const {
+    return options.reproducible || collective.precision.is_exact || collective.precision.wire != Wire::plain;
+  }
+  // Its shares, and so its rounding, would depend on the topology.
+  Wire wire_for(const Collective& collective) const {
+    return options.reproducible || collective.count == 0 ? Wire::plain : collective.precision.wire;
+  }
   int ranks_in(Scope scope) const {
     return scope == Scope::job ? ranks() : scope == Scope::domain ? domains.sizes().max : domains.groups();
   }

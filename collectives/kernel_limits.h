@@ -21,6 +21,8 @@ inline constexpr int kCudaSlots = 4;      // of staging, for each block
 inline constexpr size_t kCudaPacketPayload = 8;
 inline constexpr size_t kCudaPacketBytes = size_t{2} << 20;  // payload that a rank receives in one shot
 inline constexpr size_t kCudaStagingBytes = size_t{24} << 20;
+inline constexpr size_t kCudaStepBytes = size_t{7680}
+                                         << 10;  // that a GPU stages at a time: still in L2 two steps later
 inline constexpr size_t kCudaPipeBytes = size_t{8} << 20;      // for sends, to all peers together
 inline constexpr size_t kCudaLongSendBytes = size_t{8} << 20;  // more, for the long sends of one launch
 inline constexpr int kMaxPipeLanes = 32;

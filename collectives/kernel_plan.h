@@ -57,6 +57,9 @@ struct KernelPlan {
   Slices staged;          // of a pipeline
   Slices zero_copy;       // if all ranks' buffers turn out to be shared; without blocks, that is not tried
   double link_bytes = 0;  // that the busiest GPU sends or receives, without the headers
+  // Of a kernel that includes the call's norm, and otherwise 0:
+  int norm_warps = 0;  // of a block
+  int norm_run = 0;    // the pieces of a warp, with packets; the rows of a slice, in a pipeline
 };
 
 // Empty if the kernel cannot serve this call.

@@ -62,8 +62,9 @@ struct Phase {
   int repeats = 1;
   // Without it, the kernels' phase is a single rank's copy.
   std::optional<KernelPlan> kernel;
-  // On a GPU, a schedule that has no chunks is made of rounds: NCCL or GPUDirect moves the bytes, and Weft's
-  // kernel folds them. Without a schedule, NCCL runs its own collective, and GPUDirect deals out the parts.
+  // On a GPU, a schedule that has no chunks is made of rounds: NCCL, GPUDirect or the proxy moves the bytes,
+  // and Weft's kernel folds them. Without a schedule, NCCL runs its own collective, and GPUDirect deals out
+  // the parts.
   std::optional<Schedule> schedule;
   std::optional<Chunks> chunks;
   double predicted_us = 0;  // of all repeats

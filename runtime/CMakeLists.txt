@@ -18,11 +18,11 @@ weft_module(runtime
     host/call_runner.cc host/exchange.cc host/executor.cc host/landings.cc host/step_runner.cc
     host/transfer_cursor.cc
     host/moe/combine.cc host/moe/dispatch.cc host/moe/moe_runner.cc host/moe/record_stream.cc host/moe/route.cc
-    host/simd/rows.cc
+    host/simd/norm.cc host/simd/rows.cc host/simd/wire.cc
     ${weft_host_kernel_sources}
   USES weft_headers weft_collectives weft_control weft_transport PkgConfig::highway)
 target_compile_definitions(weft_runtime PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(host/simd/copy.cc host/simd/fold.cc host/simd/rows.cc
+set_source_files_properties(host/simd/copy.cc host/simd/fold.cc host/simd/rows.cc host/simd/wire.cc
                             PROPERTIES COMPILE_DEFINITIONS "${weft_highway_targets}")
 
 # conda-forge has pmix.pc in one package, and the headers in another.
@@ -37,8 +37,8 @@ else()
 endif()
 
 # What only libweft has, but for the kernels. The tests link it a second time, for their simulated GPU machine.
-add_library(weft_api OBJECT api/calls.cc api/life_cycle.cc api/moe_arguments.cc api/transfers.cc
-                            comm/communicator.cc comm/shrink.cc comm/split.cc)
+add_library(weft_api OBJECT api/calls.cc api/fused_arguments.cc api/life_cycle.cc api/moe_arguments.cc
+                            api/transfers.cc comm/communicator.cc comm/shrink.cc comm/split.cc)
 target_link_libraries(weft_api PUBLIC weft_runtime)
 
 add_library(weft SHARED)
@@ -49,7 +49,7 @@ if(WEFT_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cc cuda/backends/*.cc cuda/backends/peer/*.cc cuda/stream/*.cc)
   list(FILTER cuda_sources EXCLUDE REGEX without_cuda)
   target_sources(weft_api PRIVATE ${cuda_sources})
-  file(GLOB kernels CONFIGURE_DEPENDS cuda/kernels/*.cu cuda/kernels/moe/*.cu)
+  file(GLOB kernels CONFIGURE_DEPENDS cuda/kernels/*.cu cuda/kernels/*/*.cu)
   target_sources(weft PRIVATE ${kernels})
   set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 else()

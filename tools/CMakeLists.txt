@@ -20,7 +20,8 @@ weft_expose_folder(weft_tune tools)
 target_link_libraries(weft_tune PUBLIC weft_collectives)
 
 add_library(weft_subcommands OBJECT
-  bench/algorithms.cc bench/command.cc bench/moe.cc bench/options.cc bench/page.cc bench/pairs.cc
+  bench/algorithms.cc bench/command.cc bench/layer.cc bench/moe.cc bench/norm.cc bench/options.cc
+  bench/page.cc bench/pairs.cc
   bench/rank_threads.cc bench/report.cc
   check/command.cc check/job.cc
   plan/command.cc plan/job.cc plan/report.cc plan/text.cc

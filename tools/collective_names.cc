@@ -4,7 +4,9 @@
 #include <cctype>
 #include <map>
 
+#include "collectives/wire.h"
 #include "support/error.h"
+#include "support/text.h"
 #include "tools/bench/traffic.h"
 
 namespace weft::tools {
@@ -79,6 +81,19 @@ DataType parse_type(std::string_view name) {
 
 std::vector<ReduceOp> parse_operators(std::string_view name) {
   return parse<ReduceOp>(name, "an operator", kReduceOpCount, {{"mulsum", ReduceOp::scaled_sum}});
+}
+
+Collective with_wire(Collective call, std::string_view name) {
+  for (const Wire wire : {Wire::plain, Wire::bfloat16, Wire::int8}) {
+    if (name != name_of(wire)) continue;
+    if (wire != Wire::plain && !can_convert(call))
+      fail(ErrorCode::invalid_argument,
+           "--wire is for all-reduce and reduce-scatter, with sums or averages of float32 or a narrower "
+           "float");
+    call.precision.wire = wire;
+    return call;
+  }
+  fail(ErrorCode::invalid_argument, "--wire takes plain, bfloat16 or int8, and not '{}'", printable(name));
 }
 
 }  // namespace weft::tools

@@ -15,7 +15,7 @@ inline constexpr const char* kCollectiveChoices =
 
 inline constexpr const char* kBenchmarkChoices =
     "all-reduce, all-gather, reduce-scatter, broadcast, reduce, gather, scatter, all-to-all, all-to-all-v, "
-    "send-recv, barrier or moe";
+    "send-recv, barrier, moe or all-reduce-norm";
 
 // "all-reduce"
 std::string command_name(CollectiveKind kind);
@@ -27,5 +27,7 @@ DataType parse_type(std::string_view name);
 // "all" gives every one.
 std::vector<DataType> parse_types(std::string_view name);
 std::vector<ReduceOp> parse_operators(std::string_view name);
+// Throws if the call cannot have that wire format.
+Collective with_wire(Collective call, std::string_view name);
 
 }  // namespace weft::tools

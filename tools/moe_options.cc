@@ -10,7 +10,7 @@
 namespace weft::tools {
 namespace {
 
-constexpr const char* kMoeGroup = "Options of moe";
+constexpr const char* kMoeGroup = "Options of layers";
 constexpr int kUsualExperts = 256;
 
 }  // namespace
@@ -31,19 +31,29 @@ void MoeOptions::add_to(CLI::App& command) {
   command.add_flag("--capacity", has_capacity, "State a capacity, as a CUDA graph needs")->group(kMoeGroup);
 }
 
-void MoeOptions::check(const CLI::App& command, bool is_moe, std::initializer_list<const char*> not_for_moe) {
+void MoeOptions::check(const CLI::App& command, const std::string& collective,
+                       std::initializer_list<const char*> not_for_layers) {
   for (const CLI::Option* const option : command.get_options()) {
-    const bool is_refused =
-        is_moe ? std::ranges::count(not_for_moe, option->get_name()) > 0 : option->get_group() == kMoeGroup;
-    if (is_refused && option->count() > 0)
-      fail(ErrorCode::invalid_argument, "{} is {} for moe", option->get_name(), is_moe ? "not" : "only");
+    if (option->count() == 0) continue;
+    const std::string name = option->get_name();
+    const bool is_for_norm =
+        collective == kNormName && (name == "--tokens" || name == "--hidden" || name == "--fp8");
+    if (option->get_group() == kMoeGroup && collective != kMoeName && !is_for_norm)
+      fail(ErrorCode::invalid_argument, "{} is only for moe", name);
+    if (is_layer(collective) && std::ranges::count(not_for_layers, name) > 0)
+      fail(ErrorCode::invalid_argument, "{} is not for {}", name, collective);
   }
 }
 
-std::vector<moe::Layer> MoeOptions::layers(const std::string& type_name, int ranks) const {
-  const DataType type = type_name.empty() ? DataType::bfloat16 : parse_type(type_name);
+DataType MoeOptions::row_type(const std::string& name) {
+  const DataType type = name.empty() ? DataType::bfloat16 : parse_type(name);
   if (type != DataType::bfloat16 && type != DataType::float16 && type != DataType::float32)
-    fail(ErrorCode::invalid_argument, "moe takes -d bfloat16, float16 or float32; for 8 bits, add --fp8");
+    fail(ErrorCode::invalid_argument, "a layer takes -d bfloat16, float16 or float32; for 8 bits, add --fp8");
+  return type;
+}
+
+std::vector<moe::Layer> MoeOptions::layers(const std::string& type_name, int ranks) const {
+  const DataType type = row_type(type_name);
   const int all = experts > 0 ? experts : static_cast<int>(round_up(kUsualExperts, ranks));
   if (all % ranks != 0 || all / ranks > moe::kMaxLocalExperts) {
     fail(ErrorCode::invalid_argument, "--experts must be a multiple of the {} ranks, with up to {} on each",

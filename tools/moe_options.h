@@ -1,4 +1,4 @@
-// The options that describe an expert layer to `weft bench moe` and `weft plan moe`.
+// The options that describe a layer to `weft bench` and `weft plan`. A norm has some of those of experts.
 #pragma once
 
 #include <string>
@@ -13,13 +13,20 @@ class App;
 namespace weft::tools {
 
 inline constexpr const char* kMoeName = "moe";
+inline constexpr const char* kNormName = "all-reduce-norm";
 
 struct MoeOptions {
   void add_to(CLI::App& command);
   // Throws if the command line has an option that its collective would ignore. Of the command's other
-  // options, `moe` takes all but those in `not_for_moe`.
-  static void check(const CLI::App& command, bool is_moe, std::initializer_list<const char*> not_for_moe);
-  // One for each number of tokens. An empty `type` is bfloat16.
+  // options, a layer takes all but those in `not_for_layers`.
+  static void check(const CLI::App& command, const std::string& collective,
+                    std::initializer_list<const char*> not_for_layers);
+  static bool is_layer(const std::string& collective) {
+    return collective == kMoeName || collective == kNormName;
+  }
+  // An empty name is bfloat16.
+  static DataType row_type(const std::string& name);
+  // One for each number of tokens.
   std::vector<moe::Layer> layers(const std::string& type, int ranks) const;
 
   std::vector<int> tokens{128, 4096};

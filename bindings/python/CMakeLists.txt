@@ -2,7 +2,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS core/array.cc core/handle.cc core/module.cc core/moe.cc)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS core/array.cc core/fused.cc core/handle.cc core/module.cc core/moe.cc)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_core PRIVATE weft)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)

@@ -44,6 +44,7 @@ class Backend final : public c10d::Backend {
   void register_mem_pool(PoolId pool, bool symmetric);
   void deregister_mem_pool(PoolId pool) { pools_->remove(pool); }
   size_t count_shared_segments() { return pools_->count_shared(); }
+  Group& group() { return *group_; }
 
   bool supportsCoalescing() const override { return true; }
   void startCoalescing() override;

@@ -12,6 +12,7 @@
 namespace weft::pytorch {
 
 using Tensors = std::vector<at::Tensor>;
+using MaybeTensor = std::optional<at::Tensor>;
 
 // What one PyTorch operation, or a coalesced batch of them, asks of Weft: calls of the C API, which host and
 // CUDA works then issue each in their own way, and the copies around them.

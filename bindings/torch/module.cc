@@ -5,6 +5,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "backend.h"
+#include "fused.h"
 #include "moe.h"
 #include "without_gil.h"
 
@@ -48,6 +49,14 @@ auto moe_method(const char* title, void (*add)(Call&, const Routing&, Arguments.
   };
 }
 
+template <class... Arguments>
+auto own_method(const char* title, void (*add)(Call&, Arguments...)) {
+  return [=](Backend& backend, bool async, Arguments... arguments) {
+    const WithoutGil unlocked;
+    return backend.run_own(title, async, [&](Call& call) { add(call, arguments...); });
+  };
+}
+
 void bind(py::module_& module) {
   // PyTorch 2.11's split_group, and so its DeviceMesh, makes a deep copy of the parent's `options`.
   py::class_<Options, c10d::Backend::Options, c10::intrusive_ptr<Options>>(module, "Options")
@@ -65,6 +74,14 @@ void bind(py::module_& module) {
           "deregister_mem_pool",
           [](Backend& backend, const py::object& pool) { backend.deregister_mem_pool(id_of(pool)); },
           py::arg("pool"))
+      .def("_reduce", own_method("weft:reduce_in_format", &add_reduction))
+      .def("_all_reduce_rms_norm", own_method("weft:all_reduce_rms_norm", &add_norm))
+      .def("_allocate_with_peers",
+           [](Backend& backend, int64_t bytes, c10::Device device) {
+             const WithoutGil unlocked;
+             backend.eagerConnectSingleDevice(device);
+             return allocate_with_peers(backend.group(), bytes, device);
+           })
       .def("_moe_route", moe_method("weft:moe_route", &add_route))
       .def("_moe_dispatch", moe_method("weft:moe_dispatch", &add_dispatch))
       .def("_moe_combine", moe_method("weft:moe_combine", &add_combine))

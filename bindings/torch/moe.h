@@ -7,8 +7,6 @@
 
 namespace weft::pytorch {
 
-using MaybeTensor = std::optional<at::Tensor>;
-
 struct Routing {
   // In the order of weft_moe_routing, from top_k to max_tokens.
   std::array<int, 7> options;

@@ -5,6 +5,7 @@
 #include "cuda_allocator.cc"
 #include "cuda_work.cc"
 #include "elements.cc"
+#include "fused.cc"
 #include "group.cc"
 #include "host_work.cc"
 #include "module.cc"

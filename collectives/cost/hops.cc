@@ -39,7 +39,7 @@ class HopLister {
     if (route_.kind == CollectiveKind::reduce) {
       inside(lane_, false, 0, lanes_ - 1, lanes_ - 1);
     } else {
-      inside(lane_, false, members_ - 1, lanes_ > 1 ? busy : 0, all - (broadcasts ? lanes_ - 1 : 0));
+      inside(lane_, route_.widens, members_ - 1, lanes_ > 1 ? busy : 0, all - (broadcasts ? lanes_ - 1 : 0));
     }
   }
 
@@ -59,6 +59,10 @@ class HopLister {
   void between(double count, bool wide, Hop hop) {
     const double cut = pieces(count, schedule_.cross_piece);
     hop.bytes = bytes(count / cut, wide);
+    if (schedule_.wire != Wire::plain) {
+      const size_t block = Operand{.wire = schedule_.wire}.bytes(Int8Block::kValues, route_.type);
+      hop.bytes = count / cut * static_cast<double>(block) / Int8Block::kValues;
+    }
     hop.sends *= cut;
     hop.receives *= cut;
     hop.messages *= cut * lanes_;
@@ -79,7 +83,7 @@ class HopLister {
         const double most = std::min(shares_, others_);
         between(share, route_.crosses_wide(),
                 {.sends = most, .receives = others_, .messages = shares_ * others_});
-        return between(share, false,
+        return between(share, route_.widens,
                        {.sends = to_all ? others_ : 0,
                         .receives = most,
                         .messages = to_all ? shares_ * others_ : most,

@@ -110,7 +110,7 @@ class Simulator {
 
     const bool local = is_local(rank, operand.peer);
     const LinkCosts& costs = local ? links_.local : links_.remote;
-    const size_t bytes = self.step->count * operand.element_bytes(collective_.type);
+    const size_t bytes = operand.bytes(self.step->count, collective_.type);
     const double done =
         work_for(costs.message_us + transfer_time_us(static_cast<double>(bytes), costs.cpu_gbyte_per_s));
     ++self.operands_done;

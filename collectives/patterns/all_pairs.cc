@@ -16,24 +16,33 @@ void for_other_groups(const Seat& seat, int direction, const Visit& visit) {
     visit((seat.group + groups + direction * distance) % groups);
 }
 
-void send_to_those_in_need(const Seat& seat, const Operand& source, bool wide, size_t count,
+void send_to_those_in_need(const Seat& seat, const Operand& source, bool wide, Range range,
                            StepWriter& steps) {
   steps.from(source);
   for_other_groups(seat, 1, [&](int group) {
-    if (needs_result(seat, group)) steps.to(seat.rail(group, wide));
+    if (needs_result(seat, group)) steps.to(seat.on_wire(seat.rail(group, wide), range));
   });
-  steps.write(count);
+  steps.write(range.count);
+}
+
+// What the other groups get.
+Operand shared_result(const Seat& seat, size_t slice, Range range) {
+  return seat.schedule.wire == Wire::plain ? seat.result(slice, range) : seat.packed_result(slice, range);
 }
 
 void fold_all(const Seat& seat, size_t slice, Range range, StepWriter& steps) {
   for (int group = 0; group < seat.groups.groups(); ++group)
-    steps.from(group == seat.group ? seat.contribution(slice, range) : seat.rail(group, seat.crosses_wide()));
-  steps.to(seat.result(slice, range)).write(range.count, true);
+    steps.from(group == seat.group ? seat.contribution(slice, range)
+                                   : seat.on_wire(seat.rail(group, seat.crosses_wide()), range));
+  const Operand shared = shared_result(seat, slice, range);
+  steps.to(shared).write(range.count, true);
+  // The owner must have the bits that the others unpack.
+  if (shared.is_packed()) steps.copy(shared, seat.result(slice, range), range.count);
 }
 
 void send_everything(const Seat& seat, const Turn& turn, StepWriter& steps) {
   const Range range = seat.lane_range(turn.slice, seat.lane);
-  send_to_those_in_need(seat, seat.contribution(turn.slice, range), seat.crosses_wide(), range.count, steps);
+  send_to_those_in_need(seat, seat.contribution(turn.slice, range), seat.crosses_wide(), range, steps);
 }
 
 void fold_everything(const Seat& seat, const Turn& turn, StepWriter& steps) {
@@ -48,11 +57,12 @@ Range share_of(const Seat& seat, const Turn& turn, int group) {
 void send_shares(const Seat& seat, const Turn& turn, StepWriter& steps) {
   if (turn.exchange == 1) {
     const Range own = share_of(seat, turn, seat.group);
-    return send_to_those_in_need(seat, seat.result(turn.slice, own), false, own.count, steps);
+    return send_to_those_in_need(seat, shared_result(seat, turn.slice, own), seat.widens, own, steps);
   }
   for_other_groups(seat, 1, [&](int group) {
     const Range share = share_of(seat, turn, group);
-    steps.copy(seat.contribution(turn.slice, share), seat.rail(group, seat.crosses_wide()), share.count);
+    steps.copy(seat.contribution(turn.slice, share),
+               seat.on_wire(seat.rail(group, seat.crosses_wide()), share), share.count);
   });
 }
 
@@ -61,7 +71,8 @@ void receive_shares(const Seat& seat, const Turn& turn, StepWriter& steps) {
   if (!needs_result(seat, seat.group)) return;
   for_other_groups(seat, -1, [&](int group) {
     const Range share = share_of(seat, turn, group);
-    steps.copy(seat.rail(group), seat.result(turn.slice, share), share.count);
+    steps.copy(seat.on_wire(seat.rail(group, seat.widens), share), seat.result(turn.slice, share),
+               share.count);
   });
 }
 

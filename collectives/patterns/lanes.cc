@@ -59,7 +59,7 @@ void hand_out_lane(const Seat& seat, const Turn& turn, StepWriter& steps) {
   steps.from(seat.result(turn.slice, range));
   for (int place = 0; place < seat.members; ++place) {
     if (place != seat.place && needs_result(seat, seat.member(place)))
-      steps.to(Seat::link(seat.member(place)));
+      steps.to(Seat::link(seat.member(place), seat.widens));
   }
   steps.write(range.count);
 }
@@ -67,7 +67,7 @@ void hand_out_lane(const Seat& seat, const Turn& turn, StepWriter& steps) {
 void collect_lanes(const Seat& seat, const Turn& turn, StepWriter& steps) {
   if (!needs_result(seat, seat.rank)) return;
   for_other_lanes(seat, turn, [&](int carrier, Range range) {
-    steps.copy(Seat::link(carrier), seat.output(range), range.count);
+    steps.copy(Seat::link(carrier, seat.widens), seat.output(range), range.count);
   });
 }
 

@@ -72,16 +72,18 @@ void send_sums(const Seat& seat, const Turn& turn, StepWriter& steps) {
   const Range range = slice_of_part(seat, turn);
   for (int index = 1; index < seat.turns(seat.members); ++index) {
     const int owner = client(seat, seat.place, index, 1);
-    if (owner >= 0)
-      steps.copy(sum_for(seat, turn, index, range), Seat::link(owner, seat.crosses_wide()), range.count);
+    if (owner < 0) continue;
+    steps.copy(sum_for(seat, turn, index, range),
+               seat.on_wire(Seat::link(owner, seat.crosses_wide()), seat.in_part(owner, range)), range.count);
   }
 }
 
 void fold_sums(const Seat& seat, const Turn& turn, StepWriter& steps) {
   const Range range = slice_of_part(seat, turn);
   for (int group = 0; group < seat.groups.groups(); ++group) {
-    steps.from(group == seat.group ? sum_for(seat, turn, 0, range)
-                                   : Seat::link(stand_in(seat, group), seat.crosses_wide()));
+    steps.from(group == seat.group
+                   ? sum_for(seat, turn, 0, range)
+                   : seat.on_wire(Seat::link(stand_in(seat, group), seat.crosses_wide()), range));
   }
   steps.to(seat.output(range)).write(range.count, true);
 }

@@ -11,7 +11,8 @@ Route::Route(const Schedule& plan, const Collective& collective, const Grouping&
       type(collective.type),
       op(collective.op),
       count(collective.count),
-      root(has_root(kind) ? collective.root : 0) {}
+      root(has_root(kind) ? collective.root : 0),
+      widens(collective.precision.widens && count > 0) {}
 
 std::array<const Stage*, 3> Route::stages() const {
   const bool alone = groups.sizes().max == 1;
@@ -88,6 +89,20 @@ Operand Seat::slot(size_t slice, size_t element) const {
 
 Operand Seat::sum(size_t slice, Range range) const {
   return sums_in_scratch() ? slot(slice, range.first - lane_range(slice, lane).first) : output(range);
+}
+
+Operand Seat::on_wire(Operand message, Range range) const {
+  if (schedule.wire == Wire::plain) return message;
+  message.wide = false;
+  message.wire = schedule.wire;
+  message.element = range.first;
+  return message;
+}
+
+Operand Seat::packed_result(size_t slice, Range range) const {
+  Operand end = slot(slice, 0);
+  end.offset += schedule.slot_bytes - schedule.share * kMostPackedBytes;
+  return on_wire(end, range);
 }
 
 Operand Seat::result(size_t slice, Range range) const {

@@ -24,6 +24,8 @@ struct Range {
 };
 
 struct Route {
+  static constexpr size_t kMostPackedBytes = 2;  // of a value, in any wire format
+
   Route(const Schedule& plan, const Collective& collective, const Grouping& grouping);
 
   // Inside the groups, between them, and inside again. The first and the last may be null.
@@ -37,6 +39,7 @@ struct Route {
   bool crosses_from_input() const;
   // Whether the first messages between groups are fp32.
   bool crosses_wide() const;
+  bool shares_wide_results() const { return widens && kind == CollectiveKind::all_reduce; }
   // Otherwise partial sums lie in the output, where the result will replace them.
   bool sums_in_scratch() const {
     return !crosses_from_input() && (schedule.wide || kind != CollectiveKind::all_reduce);
@@ -54,6 +57,7 @@ struct Route {
   ReduceOp op;
   size_t count;
   int root;
+  bool widens;
 };
 
 // One rank's part in a route.
@@ -77,7 +81,7 @@ struct Seat : Route {
     return {.place = Place::input, .raw = reduces(kind), .offset = range.first * size_of(type)};
   }
   Operand output(Range range) const {
-    return {.place = Place::output, .offset = range.first * size_of(type)};
+    return {.place = Place::output, .wide = widens, .offset = range.first * width(widens)};
   }
   // The slice's slot, from its `element` on.
   Operand slot(size_t slice, size_t element) const;
@@ -93,6 +97,10 @@ struct Seat : Route {
   Operand result(size_t slice, Range range) const;
   // The link to the carrier of this rank's lane in another group.
   Operand rail(int to_group, bool wide = false) const { return link(carrier(to_group, lane), wide); }
+  // The same message, in the schedule's wire format if it has one. `range` is of the input.
+  Operand on_wire(Operand message, Range range) const;
+  // Where the owner of a share keeps its result in that format.
+  Operand packed_result(size_t slice, Range range) const;
 
   int rank;
   int group;

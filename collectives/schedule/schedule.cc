@@ -15,6 +15,10 @@ constexpr size_t kGranule = 16;
 constexpr size_t kCheapWideCount = 256;
 constexpr size_t kUnlimited = std::numeric_limits<size_t>::max() >> 24;
 
+size_t granule_of(const Schedule& schedule) {
+  return schedule.wire == Wire::plain ? kGranule : Int8Block::kValues;
+}
+
 bool serves(Pattern pattern, Spread spread, CollectiveKind kind) {
   using enum Pattern;
   const auto among = [&](auto... patterns) { return ((pattern == patterns) || ...); };
@@ -44,11 +48,13 @@ size_t fit_to_links(Schedule& schedule, const Route& route, const Grouping& host
   size_t cross_bytes = limits.remote_message_bytes;
   if (hosts.groups() == 1) cross_bytes = limits.local_message_bytes;
   if (groups > hosts.groups()) cross_bytes = std::min(cross_bytes, limits.local_message_bytes);
-  const auto piece = [&](size_t bytes, bool wide) {
-    return schedule.in_rounds ? kUnlimited : bytes / route.width(wide) / kGranule * kGranule;
+  const auto piece = [&](size_t bytes, bool wide, Wire wire) {
+    const Operand message{.wide = wide || route.shares_wide_results(), .wire = wire};
+    const size_t granule = granule_of(schedule);
+    return schedule.in_rounds ? kUnlimited : bytes / message.bytes(granule, route.type) * granule;
   };
-  schedule.local_piece = piece(limits.local_message_bytes, route.leaves_are_wide());
-  schedule.cross_piece = piece(cross_bytes, route.crosses_wide());
+  schedule.local_piece = piece(limits.local_message_bytes, route.leaves_are_wide(), Wire::plain);
+  schedule.cross_piece = piece(cross_bytes, route.crosses_wide(), schedule.wire);
   schedule.lookahead = schedule.in_rounds ? 0 : limits.depth / 2;
 
   if (has_part_per_rank(route.kind)) return schedule.cross_piece;
@@ -81,6 +87,8 @@ ScratchNeed scratch_need(const Route& route) {
   ScratchNeed need;
   if (route.sums_in_scratch()) need.in_slot += held * route.width(schedule.wide);
   if (route.kind == CollectiveKind::reduce) need.in_slot += held * route.width(false);
+  const bool packs = schedule.wire != Wire::plain;
+  if (packs && !scatters) need.in_slot += Route::kMostPackedBytes;
   if (schedule.in_rounds) {
     // What is received waits there for its fold, and what must be scaled before it is sent.
     // A smaller group's ranks take more turns, with fewer leaves each: less than twice as many in all.
@@ -88,6 +96,7 @@ ScratchNeed scratch_need(const Route& route) {
     const size_t leaves = members == 1 ? groups : turns * members;
     need.spare = leaves * route.width(route.leaves_are_wide()) * (route.op == ReduceOp::scaled_sum ? 2 : 1);
     if (members > 1) need.spare += groups * route.width(schedule.wide);
+    if (packs) need.spare += (turns + groups) * Route::kMostPackedBytes;
   }
   return need;
 }
@@ -99,14 +108,14 @@ bool cut_into_slices(Schedule& schedule, const Route& route, size_t largest, con
   const bool widens = schedule.wide && !schedule.in_rounds;
   const size_t fixed = widens ? std::max(limits.local_message_bytes, limits.remote_message_bytes) : 0;
   if (fixed > limits.scratch_bytes) return false;
+  const size_t granule = granule_of(schedule);
   const auto fitting = [&](int slots) {
     const size_t each = need.in_slot * slots + need.spare;
-    return std::min(largest, each == 0 ? largest : (limits.scratch_bytes - fixed) / each) / kGranule *
-           kGranule;
+    return std::min(largest, each == 0 ? largest : (limits.scratch_bytes - fixed) / each) / granule * granule;
   };
 
   const size_t wanted =
-      round_up(divide_up(route.count, size_t{1} * schedule.lanes * schedule.shares), kGranule);
+      round_up(divide_up(route.count, size_t{1} * schedule.lanes * schedule.shares), granule);
   schedule.share = wanted;
   schedule.slots = 1;
   if (wanted > fitting(1)) {
@@ -122,7 +131,7 @@ bool cut_into_slices(Schedule& schedule, const Route& route, size_t largest, con
                                         : 1 + schedule.delay * (folds_throughout ? exchanges : exchanges / 2);
     const size_t most = fitting(schedule.slots);
     if (most == 0) return false;
-    schedule.share = round_up(divide_up(wanted, divide_up(wanted, most)), kGranule);
+    schedule.share = round_up(divide_up(wanted, divide_up(wanted, most)), granule);
     schedule.slices = divide_up(route.count, schedule.lane_count() * schedule.lanes);
   }
   schedule.slot_bytes = need.in_slot * schedule.share;
@@ -137,6 +146,8 @@ std::optional<Schedule> make_schedule(const ScheduleRequest& request, const Coll
   const CollectiveKind kind = collective.count == 0 ? CollectiveKind::barrier : collective.kind;
   if (hosts.ranks() == 1 || !serves(request.pattern, request.spread, kind)) return std::nullopt;
   if (request.in_rounds && (request.pattern != Pattern::all_pairs || !reduces(kind))) return std::nullopt;
+  const bool converts = reduces(kind) && (collective.precision.widens || request.wire != Wire::plain);
+  if (converts && request.pattern != Pattern::all_pairs) return std::nullopt;
 
   Schedule schedule{request};
   schedule.exact = request.exact && reduces(kind);
@@ -152,8 +163,8 @@ std::optional<Schedule> make_schedule(const ScheduleRequest& request, const Coll
   const bool wide_is_cheap = collective.count <= kCheapWideCount && collective.depends_on_order();
   // An average that fits the type must not overflow on the way. bf16 has the range of fp32.
   const bool needs_range = collective.op == ReduceOp::average && collective.type != DataType::bfloat16;
-  schedule.wide =
-      reduces(kind) && is_narrow_float(collective.type) && (schedule.exact || wide_is_cheap || needs_range);
+  schedule.wide = reduces(kind) && is_narrow_float(collective.type) &&
+                  (schedule.exact || converts || wide_is_cheap || needs_range);
 
   const Route route(schedule, collective, groups);
   size_t largest = fit_to_links(schedule, route, hosts, limits);

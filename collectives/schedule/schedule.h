@@ -47,6 +47,8 @@ struct ScheduleRequest {
   // For messages that travel by NCCL. Steps come in rounds: folds, a group of sends and then receives that
   // are all under way at once, and more folds. Only the limit on scratch applies. For all-pairs reductions.
   bool in_rounds = false;
+  // Of the messages between groups, in the all-pairs pattern. It rounds each value at most twice.
+  Wire wire = Wire::plain;
 };
 
 struct Schedule : ScheduleRequest {

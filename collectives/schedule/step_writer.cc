@@ -82,18 +82,19 @@ void StepWriter::add_copy(Part part, Operand source, Operand destination, size_t
   transfers_left_ += part == Part::send || part == Part::receive;
 }
 
-Operand StepWriter::spare(size_t count, bool wide) {
-  const Operand room{.place = Place::scratch, .wide = wide, .offset = spare_start_ + spare_used_};
-  spare_used_ += round_up(count * room.element_bytes(collective_.type), 16);
+Operand StepWriter::spare(size_t count, Operand room) {
+  room.place = Place::scratch;
+  room.offset = spare_start_ + spare_used_;
+  spare_used_ += round_up(room.bytes(count, collective_.type), 16);
   return room;
 }
 
 // Only the rank's own contribution can be narrower than the others.
 void StepWriter::widen_sources(const Record& record) {
-  if (!std::ranges::any_of(step_of(record).sources, &Operand::wide)) return;
+  if (step_of(record).has_wire() || !std::ranges::any_of(step_of(record).sources, &Operand::wide)) return;
   for (size_t index = record.first; index < record.first + record.sources; ++index) {
     if (operands_[index].wide) continue;
-    const Operand widened = spare(record.count, true);
+    const Operand widened = spare(record.count, {.wide = true});
     add_copy(Part::after, operands_[index], widened, record.count);
     operands_[index] = widened;
   }
@@ -107,7 +108,7 @@ void StepWriter::split_for_round(const Record& record) {
   const Operand destination = operands_[first_destination];
   if (destination.is_link()) {
     if (!is_copy) {
-      const Operand scaled = spare(record.count, destination.wide);
+      const Operand scaled = spare(record.count, destination);
       add_copy(Part::before, source, scaled, record.count);
       source = scaled;
     }
@@ -118,7 +119,7 @@ void StepWriter::split_for_round(const Record& record) {
   } else {
     for (size_t index = record.first; index < first_destination; ++index) {
       if (!operands_[index].is_link()) continue;
-      const Operand received = spare(record.count, operands_[index].wide);
+      const Operand received = spare(record.count, operands_[index]);
       add_copy(Part::receive, operands_[index], received, record.count);
       operands_[index] = received;
     }

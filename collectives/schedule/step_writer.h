@@ -42,7 +42,8 @@ class StepWriter {
 
   Step step_of(const Record& record) const;
   void add_copy(Part part, Operand source, Operand destination, size_t count);
-  Operand spare(size_t count, bool wide);
+  // In the format of `room`.
+  Operand spare(size_t count, Operand room);
   void widen_sources(const Record& record);
   void split_for_round(const Record& record);
 

@@ -111,13 +111,17 @@ MemoryKind read_memory(weft_memory memory) {
   fail(kInvalid, "{} is neither WEFT_MEMORY_HOST nor WEFT_MEMORY_CUDA", static_cast<int>(memory));
 }
 
+DataType read_type(weft_dtype dtype) {
+  if (dtype < 0 || dtype >= kDataTypeCount) fail(kInvalid, "{} is not a weft_dtype", static_cast<int>(dtype));
+  return static_cast<DataType>(dtype);
+}
+
 Call read_call(CollectiveKind kind, size_t count, weft_dtype dtype, weft_op op, int root, int ranks) {
   Call call{.collective = {.kind = kind}};
   if (kind == CollectiveKind::barrier) return call;
 
   Collective& collective = call.collective;
-  if (dtype < 0 || dtype >= kDataTypeCount) fail(kInvalid, "{} is not a weft_dtype", static_cast<int>(dtype));
-  collective.type = static_cast<DataType>(dtype);
+  collective.type = read_type(dtype);
   collective.count = count;
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, size_of(collective.type) * (has_part_per_rank(kind) ? ranks : 1),
@@ -142,7 +146,7 @@ void attach_buffers(Call& call, const void* in, void* out, int rank, int ranks) 
   if (collective.has_input(rank))
     call.in = reinterpret_cast<const std::byte*>(check_buffer("input", in, in_bytes, collective.type));
   if (collective.has_output(rank))
-    call.out = reinterpret_cast<std::byte*>(check_buffer("output", out, out_bytes, collective.type));
+    call.out = reinterpret_cast<std::byte*>(check_buffer("output", out, out_bytes, collective.output_type()));
   const auto from = reinterpret_cast<uintptr_t>(call.in);
   const auto to = reinterpret_cast<uintptr_t>(call.out);
   if (from == 0 || to == 0 || from >= to + out_bytes || to >= from + in_bytes) return;
@@ -150,6 +154,8 @@ void attach_buffers(Call& call, const void* in, void* out, int rank, int ranks) 
   if (collective.kind == CollectiveKind::all_to_all)
     fail(kInvalid, "the input at {} and the output at {} overlap; an all-to-all cannot run in place", in,
          out);
+  if (collective.precision.widens)
+    fail(kInvalid, "the input at {} and the wider output at {} overlap", in, out);
   const size_t my_part = rank * collective.bytes();
   if (from + (in_bytes > out_bytes ? my_part : 0) != to + (out_bytes > in_bytes ? my_part : 0)) {
     fail(kInvalid, "the input at {} and the output at {} overlap. In place, {}", in, out,

@@ -27,6 +27,7 @@ void write_info(std::span<const std::byte> current, size_t first_size, const cha
 Settings settings_for(const weft_options& options, Settings settings);
 
 MemoryKind read_memory(weft_memory memory);
+DataType read_type(weft_dtype dtype);
 
 // A call without its buffers. `op` and `root` are ignored by the kinds that have none.
 Call read_call(CollectiveKind kind, size_t count, weft_dtype dtype, weft_op op, int root, int ranks);

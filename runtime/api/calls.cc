@@ -3,6 +3,7 @@
 
 #include "runtime/api/arguments.h"
 #include "runtime/api/boundary.h"
+#include "runtime/api/fused_arguments.h"
 #include "runtime/api/moe_arguments.h"
 #include "runtime/api/nvtx_range.h"
 #include "runtime/api/transfers.h"
@@ -67,14 +68,25 @@ weft_status make_call(const char* function, weft_comm* handle, void* stream, con
   });
 }
 
+void run_planned(runtime::Communicator& comm, const Call& call, weft_request** request, void* stream) {
+  if (stream == WEFT_HOST) return comm.on_host().run(call);
+  if (request == nullptr) return comm.on_device(stream).enqueue(call, {}, stream);
+  submit(comm.engine(), comm.on_host().make_call(call, {}), request);
+}
+
 weft_status run(const char* function, weft_comm* handle, CollectiveKind kind, const void* in, void* out,
                 size_t count, weft_dtype dtype, weft_op op, int root, void* stream) noexcept {
   return make_call(function, handle, stream, [&](runtime::Communicator& comm, weft_request** request) {
     Call call = read_call(kind, count, dtype, op, root, comm.size());
     attach_buffers(call, in, out, comm.rank(), comm.size());
-    if (stream == WEFT_HOST) return comm.on_host().run(call);
-    if (request == nullptr) return comm.on_device(stream).enqueue(call, {}, stream);
-    submit(comm.engine(), comm.on_host().make_call(call, {}), request);
+    run_planned(comm, call, request, stream);
+  });
+}
+
+weft_status run(const char* function, weft_comm* handle, CollectiveKind kind, const weft_reduce_args* args,
+                void* stream) noexcept {
+  return make_call(function, handle, stream, [&](runtime::Communicator& comm, weft_request** request) {
+    run_planned(comm, read_reduction(kind, args, comm.rank(), comm.size()), request, stream);
   });
 }
 
@@ -194,6 +206,22 @@ weft_status weft_recv(weft_comm* comm, void* buffer, size_t count, weft_dtype dt
 
 weft_status weft_exchange(weft_comm* comm, const weft_transfer* transfers, size_t count, void* stream) {
   return exchange(__func__, comm, transfers, count, stream);
+}
+
+weft_status weft_all_reduce_ex(weft_comm* comm, const weft_reduce_args* args, void* stream) {
+  return run(__func__, comm, all_reduce, args, stream);
+}
+
+weft_status weft_reduce_scatter_ex(weft_comm* comm, const weft_reduce_args* args, void* stream) {
+  return run(__func__, comm, reduce_scatter, args, stream);
+}
+
+weft_status weft_all_reduce_rms_norm(weft_comm* comm, const weft_rms_norm_args* args, void* stream) {
+  return make_call(__func__, comm, stream, [&](runtime::Communicator& usable, weft_request** request) {
+    const NormCall call = read_norm(args);
+    if (!is_on_host(stream)) return usable.on_device(stream).enqueue(call, stream);
+    submit(usable.engine(), usable.on_host().make_call(call), request);
+  });
 }
 
 weft_status weft_moe_route(weft_comm* comm, const weft_moe_routing* routing, const void* expert_ids,

@@ -191,6 +191,32 @@ weft_status weft_deregister(weft_comm* comm, void* buffer) {
   return guarded(__func__, [&] { usable(comm).deregister_buffer(static_cast<std::byte*>(buffer)); });
 }
 
+weft_status weft_get_device_team(weft_comm* comm, weft_device_team* team) {
+  return guarded(__func__, [&] {
+    constexpr size_t kFirstSize = offsetof(weft_device_team, watch) + sizeof(void*);
+    const auto write = [&](const weft_device_team& current) {
+      write_info(std::as_bytes(std::span(&current, 1)), kFirstSize, "weft_device_team", team);
+    };
+    write({});  // a bad argument is refused before the peers are met
+    write(usable(comm).device_team());
+  });
+}
+
+weft_status weft_get_peer_buffer(weft_comm* comm, const void* address, weft_peer_buffer* buffer) {
+  return guarded(__func__, [&] {
+    constexpr size_t kFirstSize = offsetof(weft_peer_buffer, offset) + sizeof(size_t);
+    const auto [window, offset] = usable(comm).buffers().window_at(static_cast<const std::byte*>(address));
+    const std::vector<std::byte*>& parts = window->parts();
+    const weft_peer_buffer current{
+        .rank = static_cast<int>(std::ranges::find(parts, window->mine()) - parts.begin()),
+        .size = static_cast<int>(parts.size()),
+        .parts = reinterpret_cast<void* const*>(parts.data()),
+        .device_parts = reinterpret_cast<void* const*>(window->list()),
+        .offset = offset};
+    write_info(std::as_bytes(std::span(&current, 1)), kFirstSize, "weft_peer_buffer", buffer);
+  });
+}
+
 weft_status weft_comm_error(weft_comm* comm) {
   return guarded(__func__, [&] { usable(comm).throw_if_failed(); });
 }

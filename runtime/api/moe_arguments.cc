@@ -1,7 +1,7 @@
 #include "runtime/api/moe_arguments.h"
 
 #include "collectives/kernel_limits.h"
-#include "runtime/api/arguments.h"
+#include "runtime/api/arrays.h"
 #include "support/checksum.h"
 #include "support/error.h"
 #include "support/units.h"
@@ -10,39 +10,7 @@ namespace weft {
 namespace {
 
 using moe::Dispatch;
-
-int in_range(const char* name, auto value, int64_t least, int64_t most) {
-  if (std::cmp_less(value, least) || std::cmp_greater(value, most))
-    fail(ErrorCode::invalid_argument, "{} is {}, but must be from {} to {}", name, value, least, most);
-  return static_cast<int>(value);
-}
-
-// An empty array becomes null. What a call writes must lie apart from all else that it uses.
-class Arrays {
- public:
-  template <class T>
-  T* take(const char* role, T* array, size_t bytes, DataType type, bool is_written) {
-    if (bytes == 0) return nullptr;
-    const uintptr_t begin = check_buffer(role, array, bytes, type);
-    for (const Range& other : std::span(ranges_).first(count_)) {
-      if ((is_written || other.is_written) && begin < other.end && other.begin < begin + bytes)
-        fail(ErrorCode::invalid_argument, "the {} buffer overlaps the {} buffer", role, other.role);
-    }
-    ranges_.at(count_++) = {role, begin, begin + bytes, is_written};
-    return array;
-  }
-
- private:
-  struct Range {
-    const char* role;
-    uintptr_t begin;
-    uintptr_t end;
-    bool is_written;
-  };
-
-  std::array<Range, 4 + 2 * Dispatch::kMaxFields> ranges_{};
-  size_t count_ = 0;
-};
+static_assert(4 + 2 * Dispatch::kMaxFields <= Arrays::kMostArrays);
 
 moe::Shape read_shape(const weft_moe_routing& given, int ranks) {
   if (given.experts <= 0 || given.experts % ranks != 0) {
@@ -110,13 +78,6 @@ Collective signature_of(CollectiveKind kind, size_t count, DataType type, const 
   return {.count = count, .root = static_cast<int32_t>(options.top_bits(32)), .kind = kind, .type = type};
 }
 
-DataType read_type(weft_dtype dtype, bool is_summed) {
-  const DataType type = read_call(CollectiveKind::all_gather, 0, dtype, WEFT_SUM, 0, 1).collective.type;
-  if (is_summed && type != DataType::bfloat16 && type != DataType::float16 && type != DataType::float32)
-    fail(ErrorCode::invalid_argument, "this takes bfloat16, float16 or float32, and not {}", name_of(type));
-  return type;
-}
-
 void check_token_bytes(const char* what, size_t bytes) {
   if (bytes > kMaxTokenBytes)
     fail(ErrorCode::invalid_argument, "{} {} bytes, but the limit is {}", what, bytes, kMaxTokenBytes);
@@ -147,7 +108,7 @@ moe::Call read_moe_dispatch(const weft_moe_routing* routing, const weft_moe_disp
   Dispatch& dispatch = call.step.emplace<Dispatch>();
   dispatch.cast = static_cast<moe::Cast>(in_range("the cast", given.cast, 0, WEFT_MOE_FP8_POWER_OF_TWO));
   const bool casts = dispatch.cast != moe::Cast::none;
-  dispatch.type = read_type(given.dtype, casts);
+  dispatch.type = casts ? read_row_type(given.dtype) : read_type(given.dtype);
 
   Checksum options = checksum_of(shape);
   options.add(given.cast);
@@ -188,7 +149,7 @@ moe::Call read_moe_combine(const weft_moe_routing* routing, const weft_moe_combi
   Arrays arrays;
   moe::Call call = start_call(routing, given.max_blocks, ranks, arrays);
   const moe::Shape& shape = call.routing.shape;
-  const DataType type = read_type(given.dtype, true);
+  const DataType type = read_row_type(given.dtype);
   const uint32_t hidden = in_range("the hidden size", given.hidden, 1, kMaxTokenBytes);
   const size_t row_bytes = hidden * size_of(type);
   check_token_bytes("a token's rows have", row_bytes * shape.width());

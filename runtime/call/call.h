@@ -13,7 +13,8 @@ struct Call {
   Collective collective;
   const std::byte* in = nullptr;
   std::byte* out = nullptr;
-  double factor = 1;  // of a scaled sum
+  double factor = 1;          // of a scaled sum
+  float* feedback = nullptr;  // for each element of the input, what a wire format has rounded away
 };
 
 // Peers can skip the staging copies if every rank's call uses the same shared buffers. A rank knows only its

@@ -19,6 +19,7 @@ class SeenAddresses {
   void check_once(const Call& call, std::span<const Transfer> transfers, const Check& check) {
     check_once(call.in, check);
     check_once(call.out, check);
+    check_once(call.feedback, check);
     for (const Transfer& transfer : transfers) check_once(transfer.buffer, check);
   }
 

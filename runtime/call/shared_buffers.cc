@@ -78,6 +78,18 @@ BufferPlacement SharedBuffers::locate(std::span<const std::byte> buffer, MemoryK
   return find(buffer.data(), buffer.size(), memory);
 }
 
+std::pair<std::shared_ptr<Window>, size_t> SharedBuffers::window_at(const std::byte* address) const {
+  const std::scoped_lock lock(mutex_);
+  if (const auto after = entries_.upper_bound(address); after != entries_.begin()) {
+    const auto& [start, entry] = *std::prev(after);
+    std::shared_ptr<Window> window = entry.window.lock();
+    if (window && address < start + entry.bytes) return {std::move(window), address - start};
+  }
+  fail(ErrorCode::invalid_argument,
+       "{} is not in a buffer that this communicator has allocated or registered",
+       static_cast<const void*>(address));
+}
+
 BufferPlacement SharedBuffers::find(const std::byte* address, size_t bytes, MemoryKind memory) const {
   const auto after = entries_.upper_bound(address);
   if (after == entries_.begin()) return {};

@@ -30,6 +30,8 @@ class SharedBuffers {
 
   CallPlacement locate(const Call& call, int ranks, MemoryKind memory) const;
   BufferPlacement locate(std::span<const std::byte> buffer, MemoryKind memory) const;
+  // With the offset in this rank's part. Throws ErrorCode::invalid_argument for any other memory.
+  std::pair<std::shared_ptr<Window>, size_t> window_at(const std::byte* address) const;
 
   // An allocation that belongs to no communicator.
   static std::byte* keep_allocation(std::shared_ptr<Window> window, size_t bytes);

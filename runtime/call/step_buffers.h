@@ -18,6 +18,11 @@ struct StepBuffers {
     return start == nullptr ? nullptr : start + offset;
   }
   std::byte* locate(const Operand& operand) const { return locate(operand.place, operand.offset); }
+  // For a step that writes this. Null unless it rounds to a wire format, and the caller keeps the errors.
+  float* feedback_for(const Operand& destination) const {
+    return call.feedback != nullptr && destination.is_packed() ? call.feedback + destination.element
+                                                               : nullptr;
+  }
 };
 
 }  // namespace weft

@@ -152,6 +152,15 @@ void Communicator::deregister_buffer(std::byte* buffer) {
   });
 }
 
+const weft_device_team& Communicator::device_team() {
+  if (device_team_) return *device_team_;
+  DeviceExecutor& device = on_device(nullptr);
+  start_watching();
+  run_set_up(CollectiveKind::device_team,
+             [&](const SetUp& set_up) { device_team_ = device.make_device_team(set_up); });
+  return *device_team_;
+}
+
 void Communicator::split(int color, int key, const std::function<void(Bootstrap&)>& start) {
   run_set_up(CollectiveKind::split, [&](const SetUp& set_up) { split_ranks(set_up, color, key, start); });
 }

@@ -57,6 +57,9 @@ class Communicator {
   std::byte* allocate(size_t bytes, MemoryKind memory);
   void register_buffer(std::byte* buffer, size_t bytes);
   void deregister_buffer(std::byte* buffer);
+  const SharedBuffers& buffers() const { return buffers_; }
+  // Collective the first time.
+  const weft_device_team& device_team();
   // As split_ranks.
   void split(int color, int key, const std::function<void(Bootstrap&)>& start);
 
@@ -94,6 +97,7 @@ class Communicator {
   std::optional<Planning> planning_;
   std::unique_ptr<DeviceExecutor> owned_device_;
   std::atomic<DeviceExecutor*> device_ = nullptr;  // the same, for other threads
+  std::optional<weft_device_team> device_team_;
   bool inherited_ = false;
   std::once_flag is_watched_;
   std::optional<Watchdog::Watch> watch_;

@@ -103,8 +103,8 @@ void Backends::run(const Plan& plan, const Call& call, const StreamCall& on) con
     if (launch.is_beside) here.stream = beside_.get();
     if (launch.awaits != Launch::kNoEvent)
       check(cudaStreamWaitEvent(here.stream, events_[launch.awaits].get(), 0), "cudaStreamWaitEvent");
-    (*this)[phase.backend].run(phase, {phase.collective, locate(phase.from), locate(phase.to), call.factor},
-                               here);
+    (*this)[phase.backend].run(
+        phase, {phase.collective, locate(phase.from), locate(phase.to), call.factor, call.feedback}, here);
     if (launch.records != Launch::kNoEvent)
       check(cudaEventRecord(events_[launch.records].get(), here.stream), "cudaEventRecord");
   });

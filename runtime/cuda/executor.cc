@@ -5,6 +5,7 @@
 
 #include "runtime/call/seen_addresses.h"
 #include "runtime/cuda/backends.h"
+#include "runtime/cuda/backends/norm_launch.h"
 #include "runtime/cuda/kernels/launch.h"
 #include "runtime/cuda/moe_calls.h"
 #include "transport/memory/device_window.h"
@@ -45,6 +46,10 @@ void check_reachable(const void* address, int device) {
        "{} is not GPU memory. For host memory, pass WEFT_HOST as the stream: null is a CUDA stream", address);
 }
 
+bool is_one_kernel(const Plan& plan) {
+  return plan.size == 1 && plan.front().backend == BackendKind::kernels;
+}
+
 class Executor final : public DeviceExecutor {
  public:
   // Collective, with `device` current.
@@ -56,7 +61,7 @@ class Executor final : public DeviceExecutor {
         monitor_(std::move(monitor)),
         relay_(monitor_->relay()),
         backends_(context, set_up, planning, device, *monitor_) {
-    set_up.agree([&] { moe_.emplace(context, backends_, *monitor_); });
+    set_up.agree([&] { moe_.emplace(context, backends_, *monitor_, scratch_); });
   }
 
   int device() const override { return device_; }
@@ -70,8 +75,7 @@ class Executor final : public DeviceExecutor {
       const HangDetector::Wait wait = next_call(collective);
       if (is_planned(collective.kind)) {
         const Plan& plan = backends_.choose(collective);
-        const bool is_kernel = plan.size == 1 && plan.front().backend == BackendKind::kernels;
-        return in_order(wait, is_kernel, stream,
+        return in_order(wait, is_one_kernel(plan), stream,
                         [&](const StreamCall& on) { backends_.run(plan, call, on); });
       }
       const bool is_kernel = backends_.transfers().has_only_kernels();
@@ -86,11 +90,25 @@ class Executor final : public DeviceExecutor {
     });
   }
 
+  void enqueue(NormCall call, void* stream) override {
+    checked({}, {}, [&] {
+      check_buffers(call);
+      const Collective& collective = call.sum.collective;
+      const Plan& plan = backends_.choose(collective);
+      const std::optional<KernelPlan>& kernel = plan.front().kernel;
+      in_order(next_call(collective), is_one_kernel(plan), stream, [&](const StreamCall& on) {
+        if (kernel && kernel->norm_warps > 0) return backends_.kernels().run(*kernel, call, on);
+        scratch_.start_call();
+        if (call.norm.scales != nullptr) call.sum.out = scratch_.take<std::byte>(collective.bytes());
+        backends_.run(plan, call.sum, on);
+        launch_local_norm(call, on.stream);
+      });
+    });
+  }
+
   void enqueue(moe::Call call, void* stream) override {
     checked({}, {}, [&] {
-      call.for_each_buffer([&](const void* buffer) {
-        seen_.check_once(buffer, [&](const void* address) { check_reachable(address, device_); });
-      });
+      check_buffers(call);
       moe_->admit(call, is_capturing(static_cast<cudaStream_t>(stream)));
       in_order(next_call(call.signature), moe_->is_one_kernel(), stream,
                [&](const StreamCall& on) { moe_->enqueue(call, on); });
@@ -152,6 +170,30 @@ class Executor final : public DeviceExecutor {
         [&] { return new RegisteredWindow(buffer); });
   }
 
+  weft_device_team make_device_team(const SetUp& set_up) override {
+    const DeviceScope scope(device_);
+    const Grouping& domains = planner().job().domains;
+    const int rank = health_.roster().rank;
+    const int size = domains.size(domains.group_of(rank));
+    const size_t bytes = (1 + size_t{WEFT_DEVICE_SLOTS} * size) * sizeof(Signals);
+    signals_ = allocate(set_up, bytes);
+    Watch* watch = nullptr;
+    set_up.agree([&] {
+      const Stream stream = make_stream();
+      check(cudaMemsetAsync(signals_->mine(), 0, bytes, stream.get()), "cudaMemsetAsync");
+      check(cudaStreamSynchronize(stream.get()), "cudaMemsetAsync");
+      const std::scoped_lock lock(mutex_);
+      watch = &relay_.pinned_words();
+    });
+    const std::vector<std::byte*>& parts = signals_->parts();
+    return {.rank = domains.local_rank_of(rank),
+            .size = size,
+            .ranks = relay_.domain().data(),
+            .first_signals = parts[0],
+            .stride = size > 1 ? static_cast<size_t>(parts[1] - parts[0]) : 0,
+            .watch = watch};
+  }
+
   void watch() override {
     context_.detector.set_replays_begun(monitor_->replays().collectives_begun());
     backends_.for_each([](Backend& backend) { backend.watch(); });
@@ -174,16 +216,26 @@ class Executor final : public DeviceExecutor {
  private:
   std::shared_ptr<Window> make_window(const SetUp& set_up,
                                       const std::function<Window*(const Domain&)>& shared,
-                                      const std::function<Window*()>& alone) const {
+                                      const std::function<GpuWindow*()>& alone) const {
     const DeviceScope scope(device_);
     const JobModel& job = planner().job();
     std::shared_ptr<Window> window;
     if (job.domains.sizes().max > 1) {
       set_up.in_each(job.domains, [&](const Domain& domain) { window.reset(shared(domain)); });
     } else {
-      set_up.agree([&] { window.reset(alone()); });
+      set_up.agree([&] {
+        const std::shared_ptr<GpuWindow> own(alone());
+        own->list_only_mine();
+        window = own;
+      });
     }
     return window;
+  }
+
+  void check_buffers(const auto& call) {
+    call.for_each_buffer([&](const void* buffer) {
+      seen_.check_once(buffer, [&](const void* address) { check_reachable(address, device_); });
+    });
   }
 
   template <class Enqueue>
@@ -249,7 +301,9 @@ class Executor final : public DeviceExecutor {
   std::unique_ptr<CallMonitor> monitor_;
   FailureRelay& relay_;
   Backends backends_;
+  StreamScratch scratch_;
   std::optional<MoeCalls> moe_;
+  std::shared_ptr<Window> signals_;  // of the program's own kernels
   std::mutex mutex_;
   SeenAddresses seen_;
   uint64_t exchanges_ = 0;

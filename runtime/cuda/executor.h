@@ -1,10 +1,13 @@
 // The communicator's way to its GPU.
 #pragma once
 
+#include <weft/device.h>
+
 #include <memory>
 
 #include "runtime/bootstrap/planning.h"
 #include "runtime/call/moe_call.h"
+#include "runtime/call/norm_call.h"
 #include "runtime/call/transfer.h"
 #include "runtime/cuda/stream/context.h"
 
@@ -24,6 +27,7 @@ class DeviceExecutor {
 
   // `parts` are the transfers of an uneven collective.
   virtual void enqueue(const Call& call, std::span<const Transfer> parts, void* stream) = 0;
+  virtual void enqueue(NormCall call, void* stream) = 0;
   // A routing without a capacity also waits for its stream.
   virtual void enqueue(moe::Call call, void* stream) = 0;
   virtual void enqueue_exchange(std::span<const Transfer> transfers, void* stream) = 0;
@@ -33,6 +37,7 @@ class DeviceExecutor {
   // Collective.
   virtual std::shared_ptr<Window> allocate(const SetUp& set_up, size_t bytes) = 0;
   virtual std::shared_ptr<Window> share(const SetUp& set_up, std::byte* buffer, size_t bytes) = 0;
+  virtual weft_device_team make_device_team(const SetUp& set_up) = 0;
 
   // The watchdog's round. It relays failures, moves the kernels' clock, and calls the failure handler.
   virtual void watch() = 0;

@@ -26,10 +26,12 @@ Tokens tokens_of(const moe::Routing& routing) {
 
 }  // namespace
 
-MoeCalls::MoeCalls(const DeviceContext& context, Backends& backends, CallMonitor& monitor)
+MoeCalls::MoeCalls(const DeviceContext& context, Backends& backends, CallMonitor& monitor,
+                   StreamScratch& scratch)
     : context_(context),
       backends_(backends),
       monitor_(monitor),
+      scratch_(scratch),
       rank_(context.health.roster().rank),
       domains_(backends.planner().job().domains) {
   if (is_one_kernel()) return;

@@ -13,7 +13,7 @@ namespace weft::cuda {
 // One thread at a time uses it, with its device current.
 class MoeCalls {
  public:
-  MoeCalls(const DeviceContext& context, Backends& backends, CallMonitor& monitor);
+  MoeCalls(const DeviceContext& context, Backends& backends, CallMonitor& monitor, StreamScratch& scratch);
 
   bool is_one_kernel() const { return domains_.groups() == 1; }
   // Comes before the call has a number. It throws for what this job cannot do, and completes the signature.
@@ -64,9 +64,9 @@ class MoeCalls {
   DeviceContext context_;
   Backends& backends_;
   CallMonitor& monitor_;
+  StreamScratch& scratch_;
   int rank_;
   Grouping domains_;
-  StreamScratch scratch_;
   DeviceMemory rank_lists_;
   PinnedMemory sizes_;  // the rows, and then for each rank its tokens and its entries by domain
 };

@@ -5,6 +5,7 @@
 
 #include "runtime/bootstrap/job_topology.h"
 #include "runtime/host/simd/fold.h"
+#include "runtime/host/simd/norm.h"
 
 namespace weft::host {
 namespace {
@@ -13,8 +14,10 @@ constexpr Seconds kPatienceWithClaims{0.5};  // only a stopped peer holds one fo
 
 void run_alone(const Call& call) {
   const size_t bytes = call.collective.bytes();
-  if (call.collective.op == ReduceOp::scaled_sum) {
-    fold({call.collective.type, call.collective.op, {&call.in, 1}, &call.factor}, call.out, bytes);
+  if (const Collective& collective = call.collective;
+      collective.op == ReduceOp::scaled_sum || collective.precision.widens) {
+    fold_into(collective.output_type(), {collective.type, collective.op, {&call.in, 1}, &call.factor},
+              call.out, collective.count);
   } else if (call.in != call.out && bytes > 0) {
     std::memcpy(call.out, call.in, bytes);
   }
@@ -86,6 +89,16 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   }
 }
 
+void CallRunner::begin(const NormCall& call) {
+  Call sum = call.sum;
+  if (call.norm.scales != nullptr) {
+    sums_.resize(std::max(sums_.size(), sum.collective.bytes()));
+    sum.out = sums_.data();
+  }
+  begin(sum, {});
+  norm_ = &call.norm;
+}
+
 void CallRunner::begin(const moe::Call& call) {
   enter(call.signature);
   const MoeRunner::Context context{roster_, links_, detector_, id_, call.routing};
@@ -118,6 +131,7 @@ Progress CallRunner::advance() {
     return Progress::moved;
   }
   moe_.reset();
+  if (norm_ != nullptr) normalise(*std::exchange(norm_, nullptr), call_.collective.type, call_.out);
   if (!is_set_up(id_.collective.kind)) complete(id_.sequence);
   return Progress::done;
 }
@@ -156,6 +170,7 @@ void CallRunner::abandon() {
   steps_.abandon();
   parts_.clear();
   moe_.reset();
+  norm_ = nullptr;
   if (stage_ != Stage::kernel || !std::holds_alternative<TwoShot>(kernel_)) return;
   team_.close_outputs();
   const Deadline patience(kPatienceWithClaims);

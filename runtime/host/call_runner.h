@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "collectives/plan_cache.h"
+#include "runtime/call/norm_call.h"
 #include "runtime/call/shared_buffers.h"
 #include "runtime/host/moe/moe_runner.h"
 #include "runtime/host/one_shot.h"
@@ -27,7 +28,8 @@ class CallRunner {
   const Planner& planner() const { return plans_->planner(); }
 
   void begin(const Call& call, std::span<const Transfer> parts);
-  // The call must last until it has ended.
+  // These calls must last until they have ended.
+  void begin(const NormCall& call);
   void begin(const moe::Call& call);
   // An exchange inside the last call, or inside start-up. It needs no planner.
   void resume(const Call& call);
@@ -82,6 +84,8 @@ class CallRunner {
   StepRunner steps_;
   std::vector<TransferCursor> parts_;
   std::unique_ptr<MoeRunner> moe_;
+  const Norm* norm_ = nullptr;
+  std::vector<std::byte> sums_;  // of a norm whose output is too narrow to hold them
 };
 
 }  // namespace weft::host

@@ -74,10 +74,13 @@ std::shared_ptr<Operation> Executor::make_call(const Call& call, std::vector<Tra
                  [call, parts = std::move(parts)](CallRunner& runner) { runner.begin(call, parts); });
 }
 
-std::shared_ptr<Operation> Executor::make_call(const moe::Call& call) {
+template <class FusedCall>
+std::shared_ptr<Operation> Executor::make_call(const FusedCall& call) {
   call.for_each_buffer([&](const void* address) { seen_.check_once(address, check_readable); });
   return in_turn(runner_, [call](CallRunner& runner) { runner.begin(call); });
 }
+template std::shared_ptr<Operation> Executor::make_call(const NormCall&);
+template std::shared_ptr<Operation> Executor::make_call(const moe::Call&);
 
 std::shared_ptr<Operation> Executor::make_exchange(std::vector<Transfer> transfers) {
   check_buffers({}, transfers);

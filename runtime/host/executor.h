@@ -25,7 +25,9 @@ class Executor {
   void run(const Call& call);
   // For the Engine. `parts` are the transfers of an uneven collective.
   std::shared_ptr<Operation> make_call(const Call& call, std::vector<Transfer> parts);
-  std::shared_ptr<Operation> make_call(const moe::Call& call);
+  // For a NormCall or a moe::Call.
+  template <class FusedCall>
+  std::shared_ptr<Operation> make_call(const FusedCall& call);
   std::shared_ptr<Operation> make_exchange(std::vector<Transfer> transfers);
 
   // Runs `steps` as one call, after every rank has arrived with the same kind. CollectiveKind::init waits for

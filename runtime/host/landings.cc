@@ -51,7 +51,7 @@ void Landings::advance() {
 void Landings::look_at(const Step& step) {
   const Collective& collective = buffers_->call.collective;
   const auto range_of = [&](const Operand& operand) {
-    return std::span(buffers_->locate(operand), step.count * operand.element_bytes(collective.type));
+    return std::span(buffers_->locate(operand), operand.bytes(step.count, collective.type));
   };
   const Operand& from = step.sources.front();
   const auto to = std::ranges::find(step.destinations, Place::output, &Operand::place);

@@ -138,14 +138,23 @@ void StepRunner::run(const Step& step) {
 const std::byte* StepRunner::compute(const Step& step) {
   const Collective& collective = buffers_.call.collective;
   if (step.is_copy(collective.op)) return sources_.front();
+  std::byte* const result = buffers_written_.empty() ? outgoing_.front().body : buffers_written_.front();
+  const Operand& destination = step.destinations.front();
+  if (step.has_wire()) {
+    for (size_t index = 0; index < sources_.size(); ++index)
+      wire_fold_.add({sources_[index], step.sources[index].format(collective.type), factors_[index]});
+    wire_fold_.finish(collective.op == ReduceOp::average && step.finishes ? ranks_.size() : 1,
+                      buffers_.feedback_for(destination), destination.format(collective.type), result,
+                      step.count);
+    return result;
+  }
   const bool is_partial_average = collective.op == ReduceOp::average && !step.finishes;
-  const FoldInputs inputs{.type = step.sources.front().wide ? DataType::float32 : collective.type,
+  const FoldInputs inputs{.type = step.sources.front().format(collective.type).type,
                           .op = is_partial_average ? ReduceOp::sum : collective.op,
                           .sources = sources_,
                           .factors = factors_.data(),
                           .divisor = ranks_.size()};
-  std::byte* const result = buffers_written_.empty() ? outgoing_.front().body : buffers_written_.front();
-  fold_into(step.destinations.front().wide ? DataType::float32 : collective.type, inputs, result, step.count);
+  fold_into(destination.format(collective.type).type, inputs, result, step.count);
   return result;
 }
 

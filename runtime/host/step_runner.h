@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/host/landings.h"
+#include "runtime/host/simd/wire.h"
 #include "runtime/monitor/hang_detector.h"
 #include "runtime/progress/progress.h"
 
@@ -37,7 +38,7 @@ class StepRunner {
   const std::byte* compute(const Step& step);
   Link& link_of(const Operand& operand) const { return links_.link(ranks_[operand.peer], id_.channel); }
   size_t bytes_of(const Step& step, const Operand& operand) const {
-    return step.count * operand.element_bytes(buffers_.call.collective.type);
+    return operand.bytes(step.count, buffers_.call.collective.type);
   }
 
   PeerLinks& links_;
@@ -46,6 +47,7 @@ class StepRunner {
   ScheduleCursor cursor_;
   std::optional<Landings> landings_;  // in a job that spans hosts
   std::unique_ptr<std::byte[]> scratch_;
+  WireFold wire_fold_;
 
   StepBuffers buffers_;
   std::unique_ptr<UserBuffers> lent_;  // during a large call

@@ -170,7 +170,7 @@ class Job {
     for (const Operand& source : step.sources)
       sources.push_back(source.is_link() ? links_[{source.peer, rank}].front().data()
                                          : address(rank, source));
-    Bytes result(step.count * step.destinations[0].element_bytes(call_.type));
+    Bytes result(step.count * step.destinations[0].bytes(1, call_.type));
     for (size_t index = 0; index < step.count; ++index) {
       const auto leaf = [&](int source) {
         const float value = load<T>(sources[source], index, step.sources[source].wide);

@@ -3,8 +3,8 @@ weft_test(threads_test THREADS SOURCES threads_test.cc arguments_test.cc USES we
 
 # Its ranks are forked, so the parent itself must call neither Weft nor CUDA.
 weft_test(runtime_test
-  SOURCES collectives_test.cc failure_test.cc life_cycle_test.cc limits_test.cc moe_test.cc scale_out_test.cc
-          start_up_test.cc timeouts_test.cc transfer_check_test.cc transfers_test.cc
+  SOURCES collectives_test.cc failure_test.cc life_cycle_test.cc limits_test.cc moe_test.cc norm_test.cc
+          scale_out_test.cc start_up_test.cc timeouts_test.cc transfer_check_test.cc transfers_test.cc wire_test.cc
   USES weft_test_job weft_runtime)
 add_dependencies(runtime_test weft_command)
 weft_on_simulated_gpus(runtime_test ${weft_gpu_tests})
@@ -19,6 +19,9 @@ if(WEFT_HAS_CUDA)
   target_link_libraries(stand_in_imex PRIVATE weft_support)
   target_compile_options(stand_in_imex PRIVATE -O2)
   set_target_properties(stand_in_imex PROPERTIES UNITY_BUILD OFF)
+  weft_test(device_api_test SOURCES cuda/device_api_test.cc cuda/device_example_test.cc cuda/ring_kernel.cu
+            USES weft_test_job weft_runtime)
+  add_dependencies(device_api_test matmul_reduce_scatter weft_command)
   add_executable(every_kernel cuda/every_kernel.cc)
   target_link_libraries(every_kernel PRIVATE weft_test_main weft_test_job)
   set_target_properties(every_kernel PROPERTIES WEFT_CUDART CUDA::cudart)

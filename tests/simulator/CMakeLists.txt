@@ -68,7 +68,8 @@ add_custom_target(simulated_machine)
 add_dependencies(simulated_machine simulated_command simulated_nccl simulated_weft stand_in_nvml)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_executable(simulated_test links_test.cc machines_test.cc racks_test.cc simulator_test.cu)
+add_executable(simulated_test links_test.cc machines_test.cc racks_test.cc simulator_test.cu
+                              ../runtime/cuda/device_api_test.cc ../runtime/cuda/ring_kernel.cu)
 weft_for_simulator(simulated_test)
 target_compile_options(simulated_test PRIVATE -O0)
 set_source_files_properties(simulator_test.cu PROPERTIES COMPILE_OPTIONS -w)

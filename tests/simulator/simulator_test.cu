@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/mman.h>
+#include <weft/device/wait.cuh>
 
 #include "runtime/cuda/kernels/launch.h"
 #include "runtime/cuda/kernels/primitives/barrier.cuh"
 #include "runtime/cuda/kernels/primitives/fold.cuh"
-#include "runtime/cuda/kernels/primitives/wait.cuh"
 #include "support/error.h"
 #include "tests/harness/job.h"
 

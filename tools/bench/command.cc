@@ -16,6 +16,7 @@
 #include "tools/bench/algorithms.h"
 #include "tools/bench/moe.h"
 #include "tools/bench/nccl.h"
+#include "tools/bench/norm.h"
 #include "tools/bench/options.h"
 #include "tools/bench/page.h"
 #include "tools/bench/rank_threads.h"
@@ -107,6 +108,8 @@ std::vector<bench::Row> race(const BenchOptions& options, const Field& field, co
                      method_for(options, call.whole_bytes(field.comm.size()), contenders.size()));
   for (size_t index = 0; index < rows.size(); ++index) {
     rows[index].measurement = times[index];
+    if (call.precision.wire != Wire::plain)
+      rows[index].algorithm += fmt::format("+{}", name_of(call.precision.wire));
     if (field.rival) rows[index].rival = times.back();
   }
   return rows;
@@ -141,9 +144,14 @@ std::unique_ptr<bench::Bed> make_bed(const BenchOptions& options, Communicator& 
                                   : bench::make_host_bed(comm);
 }
 
-bool run_moe_rank(const BenchOptions& options, Communicator& comm) {
+bool run_layer_rank(const BenchOptions& options, Communicator& comm) {
   constexpr size_t kTypicalBytes = 64 * kMiB;
   MoeOptions moe = options.moe;
+  if (options.collective == kNormName) {
+    const bench::NormShape shape{moe.tokens, moe.hidden, MoeOptions::row_type(options.type), moe.casts};
+    return bench::bench_norm(comm, *make_bed(options, comm), shape, kBufferKinds.at(options.buffers),
+                             method_for(options, kTypicalBytes, 1), kFormats.at(options.format));
+  }
   moe.has_capacity |= options.graph_launches > 0;
   const std::vector<moe::Layer> layers = moe.layers(options.type, comm.size());
   return bench::bench_moe(comm, *make_bed(options, comm), layers, kBufferKinds.at(options.buffers),
@@ -220,15 +228,16 @@ void check_device(const BenchOptions& options) {
 }
 
 int run_bench(BenchOptions options) {
-  const bool is_moe = options.collective == kMoeName;
+  const bool is_layer = MoeOptions::is_layer(options.collective);
   const std::vector<size_t> sizes = sizes_of(options);
-  const std::vector<Collective> variants = is_moe ? std::vector<Collective>() : variants_of(options);
+  const std::vector<Collective> variants = is_layer ? std::vector<Collective>() : variants_of(options);
   Communicator processes;
   if (options.device.empty()) options.device = options.gpus ? device_for_gpus_option(processes) : "cpu";
   check_device(options);
   std::atomic<bool> all_right = true;
   bench::run_rank_threads(processes, options.gpus.value_or(1), [&](Communicator& comm) {
-    if (!(is_moe ? run_moe_rank(options, comm) : run_rank(options, variants, sizes, comm))) all_right = false;
+    if (!(is_layer ? run_layer_rank(options, comm) : run_rank(options, variants, sizes, comm)))
+      all_right = false;
   });
   return all_right ? kExitSuccess : kExitFailure;
 }
@@ -278,17 +287,22 @@ Action define_bench(CLI::App& command) {
       ->default_str("")
       ->delimiter(',')
       ->allow_extra_args(false);
+  command.add_option("--wire", options->wires, "Formats for the network: plain, bfloat16, int8")
+      ->type_name("NAME,...")
+      ->default_str("")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   command.add_option("--compare", options->rival, "Time plain NCCL too, in turns with Weft")
       ->check(CLI::IsMember({"nccl"}));
   command.add_option("--html", options->html, "Write a page with the findings and charts")->type_name("FILE");
   command.add_option("--format", options->format, "How to print")->check(CLI::IsMember(kFormats));
   options->moe.add_to(command);
   return [options, &command] {
-    const bool is_moe = options->collective == kMoeName;
-    MoeOptions::check(command, is_moe,
+    const bool is_layer = MoeOptions::is_layer(options->collective);
+    MoeOptions::check(command, options->collective,
                       {"--minbytes", "--maxbytes", "--stepfactor", "--stepbytes", "--op", "--root",
-                       "--in-place", "--algorithm", "--compare", "--html"});
-    if (is_moe && command.count("--datatype") == 0) options->type.clear();
+                       "--in-place", "--algorithm", "--compare", "--html", "--wire"});
+    if (is_layer && command.count("--datatype") == 0) options->type.clear();
     return run_bench(*options);
   };
 }

@@ -1,5 +1,7 @@
 #include "tools/bench/measure.h"
 
+#include <weft/fused.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -63,6 +65,12 @@ void call_weft(weft_comm* comm, const Collective& collective, weft_op scaled_sum
   const auto dtype = static_cast<weft_dtype>(collective.type);
   const weft_op op = collective.op == ReduceOp::scaled_sum ? scaled_sum : static_cast<weft_op>(collective.op);
   const size_t count = collective.count;
+  if (const Wire wire = collective.precision.wire; wire != Wire::plain) {
+    const weft_reduce_args args{sizeof args, in, out, count, dtype, op, 0, static_cast<int>(wire)};
+    return check((collective.kind == CollectiveKind::all_reduce
+                      ? weft_all_reduce_ex
+                      : weft_reduce_scatter_ex)(comm, &args, stream));
+  }
   switch (collective.kind) {
     case CollectiveKind::all_reduce: return check(weft_all_reduce(comm, in, out, count, dtype, op, stream));
     case CollectiveKind::all_gather: return check(weft_all_gather(comm, in, out, count, dtype, stream));

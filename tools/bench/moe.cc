@@ -1,7 +1,5 @@
 #include "tools/bench/moe.h"
 
-#include <fmt/format.h>
-#include <nlohmann/json.hpp>
 #include <weft/moe.h>
 
 #include <numeric>
@@ -11,15 +9,16 @@
 #include "collectives/moe/fp8.h"
 #include "support/units.h"
 #include "tools/bench/algorithms.h"
+#include "tools/bench/layer.h"
 
 namespace weft::bench {
 namespace {
 
 // Its values and weights are small whole numbers, so that every sum is exact.
-class IdleExperts {
+class IdleExperts : BedArrays {
  public:
   IdleExperts(Communicator& comm, Bed& bed, const moe::Layer& layer, BufferKind buffers)
-      : comm_(comm), bed_(bed), layer_(layer), sizes_(WEFT_MOE_SIZES(comm.size())) {
+      : BedArrays(bed), comm_(comm), layer_(layer), sizes_(WEFT_MOE_SIZES(comm.size())) {
     const size_t tokens = layer.tokens;
     const size_t hidden = layer.hidden;
     const size_t bins = layer.experts / comm.size() + 1;
@@ -70,24 +69,6 @@ class IdleExperts {
 
  private:
   static constexpr size_t kCastRowsChecked = 256;
-
-  template <class T>
-  T* allocate(size_t count, BufferKind kind = BufferKind::ordinary) {
-    return reinterpret_cast<T*>(
-        memory_.emplace_back(bed_.allocate(round_up(count * sizeof(T), 4 * kKiB), kind)).get());
-  }
-  template <class T>
-  T* upload(const std::vector<T>& values) {
-    T* const copy = allocate<T>(values.size());
-    bed_.copy(copy, values.data(), values.size() * sizeof(T));
-    return copy;
-  }
-  template <class T = std::byte>
-  std::vector<T> download(const void* from, size_t count, size_t skipped = 0) const {
-    std::vector<T> values(count);
-    bed_.copy(values.data(), static_cast<const T*>(from) + skipped, count * sizeof(T));
-    return values;
-  }
 
   // Returns the weights, if the layout has any.
   const float* choose_experts() {
@@ -142,9 +123,7 @@ class IdleExperts {
   }
 
   Communicator& comm_;
-  Bed& bed_;
   moe::Layer layer_;
-  std::vector<std::shared_ptr<std::byte>> memory_;
   std::vector<int64_t> sizes_;
   std::vector<float> factors_;  // of each token's sum
   const int64_t* ids_ = nullptr;
@@ -152,18 +131,6 @@ class IdleExperts {
   weft_moe_dispatch_args dispatch_{};
   weft_moe_combine_args combine_{};
 };
-
-// The median of the samples, each of which is its slowest rank's.
-double median_us(Communicator& comm, Bed& bed, const Method& method, const std::function<void(void*)>& call) {
-  std::vector<double> samples;
-  if (method.warm_up_calls > 0) bed.make_round(call, method.warm_up_calls)(samples);
-  samples.clear();
-  const Bed::Round round = bed.make_round(call, method.calls_per_round);
-  for (int count = 0; count < method.rounds; ++count) round(samples);
-  comm.all_reduce(samples, WEFT_MAX);
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
-}
 
 nlohmann::ordered_json measure_layer(Communicator& comm, Bed& bed, const moe::Layer& layer,
                                      BufferKind buffers, const Method& method) {
@@ -185,45 +152,13 @@ nlohmann::ordered_json measure_layer(Communicator& comm, Bed& bed, const moe::La
           {"wrong", method.checks > 0 ? nlohmann::ordered_json(wrong[0]) : nullptr}};
 }
 
-void print_line(const nlohmann::ordered_json& row, Format format, bool is_heading) {
-  std::string line;
-  for (const auto& [name, value] : row.items()) {
-    const std::string cell = is_heading                ? name
-                             : value.is_number_float() ? fmt::format("{:.2f}", value.get<double>())
-                             : value.is_null()         ? "N/A"
-                                                       : value.dump();
-    line += format == Format::csv ? (line.empty() ? "" : ",") + cell
-                                  : fmt::format("{:>{}}", cell, std::max<size_t>(name.size() + 2, 10));
-  }
-  if (is_heading && format == Format::text) line.front() = '#';
-  fmt::print("{}\n", line);
-  std::fflush(stdout);
-}
-
 }  // namespace
 
 bool bench_moe(Communicator& comm, Bed& bed, std::span<const moe::Layer> layers, BufferKind buffers,
                const Method& method, Format format) {
-  const bool prints = comm.rank() == 0 && format != Format::json;
-  const std::string description = tools::describe_layer(layers.front());
-  if (prints && format == Format::text)
-    fmt::print("# moe on {} ranks: {}; {}\n", comm.size(), bed.describe(), description);
-  nlohmann::ordered_json rows;
-  bool is_right = true;
-  for (const moe::Layer& layer : layers) {
-    const nlohmann::ordered_json& row = rows.emplace_back(measure_layer(comm, bed, layer, buffers, method));
-    is_right &= row["wrong"].is_null() || row["wrong"] == 0;
-    if (prints && rows.size() == 1) print_line(row, format, true);
-    if (prints) print_line(row, format, false);
-  }
-  if (comm.rank() == 0 && format == Format::json) {
-    const nlohmann::ordered_json report{{"format", "weft-bench-moe"}, {"version", 1},
-                                        {"ranks", comm.size()},       {"bed", bed.describe()},
-                                        {"layer", description},       {"results", rows}};
-    fmt::print("{}\n", report.dump(2));
-  }
-  comm.barrier();  // a launcher would end rank 0 at the first failed exit
-  return is_right;
+  return report_layers(
+      comm, bed, tools::kMoeName, tools::describe_layer(layers.front()), format, layers.size(),
+      [&](size_t index) { return measure_layer(comm, bed, layers[index], buffers, method); });
 }
 
 }  // namespace weft::bench

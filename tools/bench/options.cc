@@ -41,7 +41,9 @@ std::vector<Collective> variants_of(const BenchOptions& options) {
   for (const DataType type : parse_types(options.type)) {
     for (const ReduceOp op : reduces(kind) ? ops : std::vector{ReduceOp::sum}) {
       if (is_bitwise(op) && (is_floating(type) || !options.rival.empty())) continue;
-      variants.push_back({.root = has_root(kind) ? options.root : 0, .kind = kind, .type = type, .op = op});
+      for (const std::string& wire : options.wires)
+        variants.push_back(with_wire(
+            {.root = has_root(kind) ? options.root : 0, .kind = kind, .type = type, .op = op}, wire));
     }
   }
   if (variants.empty() && !options.rival.empty())

@@ -29,6 +29,7 @@ struct BenchOptions {
   std::string buffers = "ordinary";
   bool in_place = false;
   std::vector<std::string> algorithms;
+  std::vector<std::string> wires{"plain"};
   std::string rival;
   std::string format = "text";
   std::optional<std::string> html;

@@ -23,14 +23,17 @@ double make_whole(uint64_t bits, const Collective& collective, bool contributes)
   return contributes ? static_cast<double>(bits % (2 * largest + 1)) - largest : 0;
 }
 
-// Plans that average in stages round more than once.
+// Plans that average in stages round more than once. A wire format rounds twice, by up to 1/254 of the most.
 double tolerance_of(const Collective& collective, int ranks, Floats floats) {
-  if (floats != Floats::whole || collective.op != ReduceOp::average || !is_floating(collective.type))
-    return 0;
+  const bool averages = collective.op == ReduceOp::average;
+  const bool is_packed = collective.precision.wire != Wire::plain;
+  if (floats != Floats::whole || !(averages || is_packed) || !is_floating(collective.type)) return 0;
   const DataType type = collective.type;
   const double epsilon = reference::decode(type, reference::encode(type, 1) + 1) - 1;
   const double terms = std::min(ranks, most_contributors(type));
-  return (size_of(type) < 4 ? 2 : terms) * epsilon * largest_whole(type) * terms / ranks;
+  const double largest = largest_whole(type) * (collective.op == ReduceOp::scaled_sum ? 2 : 1);
+  const double on_wire = is_packed ? (ranks + terms) / 254 : 0;
+  return ((size_of(type) < 4 ? 2 : terms) * epsilon * terms + on_wire) * largest / (averages ? ranks : 1);
 }
 
 double make_cancelling(uint64_t bits, ReduceOp op) {

@@ -21,6 +21,7 @@ struct PlanOptions {
   std::optional<std::string> bytes;
   std::string type = "float32";
   std::string op = "sum";
+  std::string wire = "plain";
   bool simulate = false;
   std::string format = "text";
   JobOptions job;
@@ -37,7 +38,7 @@ Collective call_of(const PlanOptions& options) {
   const Collective call{.kind = kind, .type = types[0], .op = reduces(kind) ? ops[0] : ReduceOp::sum};
   if (is_bitwise(call.op) && is_floating(call.type))
     fail(kInvalid, "-o {} needs an integer type, such as -d int32", options.op);
-  return call;
+  return with_wire(call, options.wire);
 }
 
 // Rounds down to whole elements for each rank, as `weft bench` does.
@@ -126,6 +127,7 @@ Action define_plan(CLI::App& command) {
           ->type_name("SIZE");
   command.add_option("-d,--datatype", options->type, "Element type");
   command.add_option("-o,--op", options->op, "Operator");
+  command.add_option("--wire", options->wire, "Format for the network: plain, bfloat16 or int8");
   add_job_options(command, options->job);
   command.add_flag("--simulate", options->simulate, "Also time host schedules in the step-level simulator")
       ->needs(bytes);
@@ -134,7 +136,8 @@ Action define_plan(CLI::App& command) {
   options->moe.add_to(command);
   return [options, &command] {
     const bool is_moe = options->collective == kMoeName;
-    MoeOptions::check(command, is_moe, {"--bytes", "--op", "--algorithm", "--simulate"});
+    MoeOptions::check(command, options->collective,
+                      {"--bytes", "--op", "--algorithm", "--simulate", "--wire"});
     if (is_moe && command.count("--datatype") == 0) options->type.clear();
     return is_moe ? plan_moe(*options) : run_plan(*options);
   };

@@ -58,7 +58,10 @@ const char* backend_name(const JobModel& job, const Phase& phase) {
     case BackendKind::links: break;
   }
   if (job.memory == MemoryKind::host) return "schedule";
-  return phase.chunks ? "staged-schedule" : phase.schedule ? "ucx-rounds" : "ucx-parts";
+  return phase.chunks                ? "staged-schedule"
+         : phase.scope == Scope::job ? "staged-rounds"
+         : phase.schedule            ? "ucx-rounds"
+                                     : "ucx-parts";
 }
 
 Json describe_phase(const Planner& planner, const Phase& phase) {
@@ -78,6 +81,7 @@ Json describe_phase(const Planner& planner, const Phase& phase) {
     json["groups"] = schedule.groups(planner.job().grouping_for(phase)).groups();
     json["slices"] = schedule.slices;
     json["fp32_partial_sums"] = schedule.wide;
+    if (schedule.wire != Wire::plain) json["wire"] = name_of(schedule.wire);
   }
   return json;
 }

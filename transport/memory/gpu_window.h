@@ -9,6 +9,11 @@ namespace weft::cuda {
 class GpuWindow : public Window {
  public:
   std::byte* const* list() const final { return reinterpret_cast<std::byte* const*>(list_.get()); }
+  // For a rank that is a domain by itself.
+  void list_only_mine() {
+    parts_ = {mine_};
+    copy_list_to_device();
+  }
 
  protected:
   // Once all parts are mapped.

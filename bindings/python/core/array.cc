@@ -76,6 +76,11 @@ void Array::expect_reducible() const {
          ", which cannot be reduced; use real floats, or integers of 8, 32 or 64 bits");
 }
 
+void Array::expect_fp8() const {
+  if (dtype_ != WEFT_FLOAT8_E4M3 && dtype_ != WEFT_UINT8)
+    refuse("with fp8, " + role_ + " must hold float8_e4m3fn, or uint8 for its bits");
+}
+
 void Array::expect_size(size_t elements) const {
   if (size() == elements) return;
   refuse(role_ + " has " + std::to_string(size()) + " elements, but must have " + std::to_string(elements));

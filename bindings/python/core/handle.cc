@@ -25,7 +25,7 @@ void yield_until(const auto& condition) {
 struct Operands {
   Operands(weft_collective kind, nb::handle given_in, nb::handle given_out, bool is_root) {
     if (kind == WEFT_BARRIER) return;
-    const bool may_be_in_place = kind == WEFT_ALL_REDUCE || kind == WEFT_REDUCE || kind == WEFT_BROADCAST;
+    const bool may_be_in_place = kind == WEFT_REDUCE || kind == WEFT_BROADCAST;
     const bool in_place = may_be_in_place && given_out.is_none();
     const bool writes =
         kind == WEFT_BROADCAST ? !is_root : is_root || (kind != WEFT_REDUCE && kind != WEFT_GATHER);
@@ -43,7 +43,7 @@ struct Operands {
   // Checks the sizes, and gives the count as the C API means it.
   size_t count(weft_collective kind, size_t ranks) const {
     if (kind == WEFT_BARRIER) return 0;
-    if (kind == WEFT_REDUCE_SCATTER || kind == WEFT_SCATTER) {
+    if (kind == WEFT_SCATTER) {
       if (in != nullptr) in->expect_size(out->size() * ranks);
       return out->size() * out->width();
     }
@@ -159,11 +159,9 @@ Handle::Outcome Handle::collective(weft_collective kind, nb::handle given_in, nb
                                    bool async) {
   Operands operands(kind, given_in, given_out, root == rank_);
   const size_t count = operands.count(kind, size_);
-  if (kind == WEFT_ALL_REDUCE || kind == WEFT_REDUCE || kind == WEFT_REDUCE_SCATTER)
-    operands.in->expect_reducible();
+  if (kind == WEFT_REDUCE) operands.in->expect_reducible();
   std::optional<ScaledSum> scaled;
-  if (scale && op != WEFT_SUM) refuse("only a sum takes a scale");
-  if (scale) op = scaled.emplace(*scale);
+  op = with_scale(op, scale, scaled);
 
   const weft_dtype dtype = operands.arrays.empty() ? WEFT_UINT8 : operands.arrays.front().dtype();
   const void* const in = operands.in ? operands.in->data() : nullptr;
@@ -171,9 +169,7 @@ Handle::Outcome Handle::collective(weft_collective kind, nb::handle given_in, nb
   prepare_for(operands.arrays);
   return issue(operands.arrays, stream, async, [&](weft_comm* comm, void* place) {
     switch (kind) {
-      case WEFT_ALL_REDUCE: return weft_all_reduce(comm, in, out, count, dtype, op, place);
       case WEFT_ALL_GATHER: return weft_all_gather(comm, in, out, count, dtype, place);
-      case WEFT_REDUCE_SCATTER: return weft_reduce_scatter(comm, in, out, count, dtype, op, place);
       case WEFT_BROADCAST: return weft_broadcast(comm, out, count, dtype, root, place);
       case WEFT_REDUCE: return weft_reduce(comm, in, out, count, dtype, op, root, place);
       case WEFT_GATHER: return weft_gather(comm, in, out, count, dtype, root, place);

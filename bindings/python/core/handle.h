@@ -57,13 +57,22 @@ class Handle {
   void abort();
   void prepare(int device);
 
-  // A None `out` means in place, or that this rank has no output.
+  // For the kinds but all-reduce and reduce-scatter. A None `out` means in place, or that this rank has no
+  // output.
   Outcome collective(weft_collective kind, nb::handle in, nb::handle out, weft_op op,
                      std::optional<double> scale, int root, Stream stream, bool async);
   Outcome all_gather_v(nb::handle in, nb::handle out, Counts counts, Stream stream, bool async);
   Outcome all_to_all_v(nb::handle in, Counts in_counts, nb::handle out, Counts out_counts, Stream stream,
                        bool async);
   Outcome exchange(const Transfers& sends, const Transfers& receives, Stream stream, bool async);
+
+  // The arrays are the input, the output and the feedback.
+  Outcome reduce(bool scatters, const std::array<nb::handle, 3>& given, weft_op op,
+                 std::optional<double> scale, int wire, Stream stream, bool async);
+  // The arrays are in the order of weft_rms_norm_args.
+  Outcome all_reduce_rms_norm(const std::array<nb::handle, 6>& given, float epsilon, bool adds_one,
+                              Stream stream, bool async);
+  std::pair<int, std::vector<Bytes>> peer_buffers(nb::handle object, nb::handle owner) const;
 
   void moe_route(const Routing& routing, nb::handle expert_ids, Stream stream);
   // The arrays are the tokens and the rows, and then the scales of each.
@@ -88,6 +97,12 @@ class Handle {
   std::vector<std::shared_ptr<Request>> pending_;
   size_t sweep_credit_ = 0;
 };
+
+// `handle` must last until the call has been made.
+inline weft_op with_scale(weft_op op, std::optional<double> scale, std::optional<ScaledSum>& handle) {
+  if (scale && op != WEFT_SUM) refuse("only a sum takes a scale");
+  return scale ? weft_op{handle.emplace(*scale)} : op;
+}
 
 template <class Call>
 Handle::Outcome Handle::issue(std::vector<Array>& arrays, Stream stream, bool async, const Call& call) {

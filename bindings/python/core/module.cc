@@ -66,7 +66,7 @@ nb::tuple shrink(const Handle& handle) {
                         info.cuda_calls);
 }
 
-nb::ndarray<nb::array_api, uint8_t> allocate(Handle& handle, size_t bytes, std::optional<int> device) {
+Bytes allocate(Handle& handle, size_t bytes, std::optional<int> device) {
   if (device) handle.prepare(*device);
   const std::shared_ptr<weft_comm> comm = handle.share();
   void* buffer = nullptr;
@@ -74,8 +74,7 @@ nb::ndarray<nb::array_api, uint8_t> allocate(Handle& handle, size_t bytes, std::
     return weft_alloc(comm.get(), bytes, device ? WEFT_MEMORY_CUDA : WEFT_MEMORY_HOST, &buffer);
   });
   const nb::capsule owner(buffer, [](void* address) noexcept { weft_free(address); });
-  const int type = device ? nb::device::cuda::value : nb::device::cpu::value;
-  return {buffer, {bytes}, owner, {}, nb::dtype<uint8_t>(), type, device.value_or(0)};
+  return bytes_at(buffer, bytes, owner, device.value_or(Array::kHost));
 }
 
 std::pair<std::string, double> plan(const Handle& handle, int kind, nb::handle object, weft_op op) {
@@ -118,6 +117,9 @@ void bind(nb::module_& module) {
       .def("all_gather_v", &Handle::all_gather_v, any, any, any, any, any)
       .def("all_to_all_v", &Handle::all_to_all_v, any, any, any, any, any, any)
       .def("exchange", &Handle::exchange)
+      .def("reduce", &Handle::reduce, any, any, any, any, any, any, any)
+      .def("all_reduce_rms_norm", &Handle::all_reduce_rms_norm, any, any, any, any, any)
+      .def("peer_buffers", &Handle::peer_buffers, any, any)
       .def("moe_route", &Handle::moe_route, any, any, any)
       .def("moe_dispatch", &Handle::moe_dispatch, any, any, any, any, any, any, any)
       .def("moe_combine", &Handle::moe_combine, any, any, any, any, any, any);

@@ -6,15 +6,11 @@
 namespace weft::python {
 namespace {
 
-constexpr size_t kValuesOfAScale = 128;
-
-// The arrays of one call. One that is None stays out.
-class MoeArrays {
+class MoeArrays : public Arrays {
  public:
   MoeArrays(const Handle::Routing& given, size_t ranks, Array::Access access) {
     const auto& [options, rows_given, objects, sizes_given] = given;
     const auto& [top_k, experts, layout, alignment, capacity, expert_capacity, max_tokens] = options;
-    all.reserve(8);
     const size_t local_experts = experts / ranks;
     const Array& places = all.emplace_back(objects[0], "the routing's places", access);
     tokens = places.size() / std::max(top_k, 1);
@@ -36,22 +32,6 @@ class MoeArrays {
                .sizes = static_cast<int64_t*>(sizes_->data())};
   }
 
-  const Array& add(nb::handle object, const char* role, Array::Access access, size_t size) {
-    const Array& array = all.emplace_back(object, role, access);
-    array.expect_size(size);
-    return array;
-  }
-
-  template <class T>
-  T* add(nb::handle object, const char* role, Array::Access access, size_t size) {
-    if (object.is_none()) return nullptr;
-    const Array& array = add(object, role, access, size);
-    if (array.dtype() != DtypeOf<T>::value)
-      refuse(std::string(role) + " must hold " + (std::is_integral_v<T> ? "int32" : "float32"));
-    return static_cast<T*>(array.data());
-  }
-
-  std::vector<Array> all;
   weft_moe_routing routing{};
   size_t tokens;
   size_t rows;
@@ -77,10 +57,8 @@ Handle::Outcome Handle::moe_dispatch(const Routing& routing, const std::array<nb
   MoeArrays arrays(routing, size_, read);
   const Array& tokens = arrays.add(given[0], "the array", read, arrays.tokens * hidden);
   const Array& rows = arrays.add(given[1], "out", write, arrays.rows * hidden);
-  if (cast == 0) rows.expect_type_of(tokens);
-  if (cast != 0 && rows.dtype() != WEFT_FLOAT8_E4M3 && (rows.dtype() != WEFT_UINT8 || rows.width() != 1))
-    refuse("with fp8, out must hold float8_e4m3fn, or uint8 for its bits");
-  const size_t scales = (hidden + kValuesOfAScale - 1) / kValuesOfAScale;
+  cast == 0 ? rows.expect_type_of(tokens) : rows.expect_fp8();
+  const size_t scales = scales_for(hidden);
   const weft_moe_dispatch_args args{
       .struct_size = sizeof args,
       .tokens = tokens.data(),

@@ -20,6 +20,7 @@ from weft._errors import (
     RoutingError,
 )
 from weft._moe import Routing
+from weft._wire import Wire
 
 __version__ = _version()
 
@@ -41,6 +42,7 @@ __all__ = [
     "RoutingError",
     "Stream",
     "Survivors",
+    "Wire",
     "plan",
     "topology",
 ]

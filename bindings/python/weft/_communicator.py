@@ -10,6 +10,7 @@ from weft import _core
 from weft._arrays import Array, Memory, Stream, export
 from weft._errors import InvalidArgumentError, OnFailure, hold_streams_for
 from weft._moe import Fp8, Layout, Routing, cast_for, empty_beside, options_for
+from weft._wire import Wire, code_of
 
 # Both in the order of weft.h.
 Op: TypeAlias = Literal["sum", "prod", "max", "min", "avg", "band", "bor", "bxor"]
@@ -128,11 +129,39 @@ class Communicator:
         *,
         op: Op = "sum",
         scale: float | None = None,
+        wire: Wire | None = None,
+        feedback: Array | None = None,
         stream: Stream | None = None,
         async_op: bool = False,
     ) -> Request:
-        """Reduce into every rank's `out`, or in place. In a sum, `scale` first multiplies this rank's values."""
-        return self._run("all_reduce", array, out, stream, async_op, op, scale)
+        """Reduce into every rank's `out`, or in place. In a sum, `scale` first multiplies this rank's values.
+
+        A sum of narrow floats may go to an `out` of float32. Values cross the network in the format `wire`,
+        and `feedback`, a float32 array of zeros at first, carries what that rounds away to the next call.
+        """
+        arrays, handle = export((array, out, feedback), stream)
+        return Request(self._handle.reduce(False, arrays, _OPS[op], scale, code_of(wire), handle, async_op))
+
+    def all_reduce_rms_norm(
+        self,
+        array: Array,
+        residual: Array | None,
+        weight: Array,
+        out: Array,
+        residual_out: Array,
+        *,
+        eps: float = 1e-6,
+        gemma: bool = False,
+        out_scales: Array | None = None,
+        stream: Stream | None = None,
+        async_op: bool = False,
+    ) -> Request:
+        """Put the ranks' sum plus `residual` in `residual_out`, and the RMSNorm of its rows in `out`.
+
+        With `gemma` the norm multiplies by 1 + weight. With `out_scales`, `out` is FP8.
+        """
+        arrays, handle = export((array, residual, weight, out, residual_out, out_scales), stream)
+        return Request(self._handle.all_reduce_rms_norm(arrays, eps, gemma, handle, async_op))
 
     def reduce(
         self,
@@ -155,11 +184,14 @@ class Communicator:
         *,
         op: Op = "sum",
         scale: float | None = None,
+        wire: Wire | None = None,
+        feedback: Array | None = None,
         stream: Stream | None = None,
         async_op: bool = False,
     ) -> Request:
-        """Reduce, and give rank i the result's part i."""
-        return self._run("reduce_scatter", array, out, stream, async_op, op, scale)
+        """As `all_reduce`, but rank i gets only the result's part i."""
+        arrays, handle = export((array, out, feedback), stream)
+        return Request(self._handle.reduce(True, arrays, _OPS[op], scale, code_of(wire), handle, async_op))
 
     def broadcast(
         self, array: Array, *, root: int, stream: Stream | None = None, async_op: bool = False
@@ -334,6 +366,11 @@ class Communicator:
     def allocate(self, nbytes: int, *, device: int | None = None) -> Memory:
         """Host or CUDA memory that peers read directly, which saves large calls a copy. Collective."""
         return self._handle.allocate(_sizes([nbytes])[0], device)
+
+    def peer_buffers(self, array: Array) -> tuple[int, list[Memory]]:
+        """For memory from `allocate`: this rank's place among those that it can reach, and each one's bytes."""
+        (exported,), _ = export((array,), None)
+        return self._handle.peer_buffers(exported, array)
 
     def split(self, color: int | None, key: int = 0, *, name: str | None = None) -> Communicator | None:
         """One communicator for each color, ordered by key and then by rank. Collective. None stays out."""

@@ -55,6 +55,21 @@ class Handle:
         async_op: bool,
         /,
     ) -> Request | None: ...
+    def reduce(
+        self,
+        scatters: bool,
+        arrays: Sequence[object],
+        op: int,
+        scale: float | None,
+        wire: int,
+        stream: int | None,
+        async_op: bool,
+        /,
+    ) -> Request | None: ...
+    def all_reduce_rms_norm(
+        self, arrays: Sequence[object], eps: float, gemma: bool, stream: int | None, async_op: bool, /
+    ) -> Request | None: ...
+    def peer_buffers(self, array: object, owner: object, /) -> tuple[int, list[Memory]]: ...
     def moe_route(self, routing: _Routing, expert_ids: object, stream: int | None, /) -> None: ...
     def moe_dispatch(
         self,

@@ -11,6 +11,7 @@ from weft._errors import InvalidArgumentError
 Layout: TypeAlias = Literal["expert", "rank"]
 Fp8: TypeAlias = bool | Literal["power_of_two"]
 
+VALUES_OF_A_SCALE = 128
 LAYOUTS = {"expert": 0, "rank": 1}
 _MOST = 2**31 - 1
 

@@ -6,6 +6,7 @@
 #include "collectives/candidates.h"
 #include "runtime/cuda/backends/batches.h"
 #include "runtime/cuda/backends/gpu_direct.h"
+#include "runtime/cuda/backends/rounds.h"
 #include "runtime/cuda/backends/staged_operations.h"
 #include "runtime/cuda/kernels/launch.h"
 
@@ -30,7 +31,8 @@ class HostProxy final : public Backend {
         up_(memory_.get(), kCallLanes, kCudaChunkBytes),
         down_(memory_.get() + kCallPipeBytes, kCallLanes, kCudaChunkBytes),
         barrier_(*best_schedule(job_, Scope::job, {}).schedule),
-        job_runner_(context.links, context.detector, job_.hosts, Team::all(job_.ranks()), rank_) {
+        job_runner_(context.links, context.detector, job_.hosts, Team::all(job_.ranks()), rank_),
+        cursor_(job_.hosts, rank_) {
     for (int pipe = 0; pipe < transfer_pipe_count_; ++pipe)
       transfer_pipes_.emplace_back(memory_.get() + 2 * kCallPipeBytes + pipe * kTransferPipeBytes, 1,
                                    kTransferSlotBytes);
@@ -58,7 +60,12 @@ class HostProxy final : public Backend {
   }
 
   void run(const Phase& phase, const Call& call, const StreamCall& on) override {
-    phase.chunks ? stage(phase, call, on) : gpu_direct_.value().run(phase, call, on);
+    if (phase.chunks) return stage(phase, call, on);
+    if (phase.scope == Scope::rail) return gpu_direct_.value().run(phase, call, on);
+    cursor_.start(*phase.schedule, call.collective);
+    enqueue_rounds(
+        cursor_, {call, on.scratch}, job_.ranks(),
+        [&](std::span<const Transfer> round) { exchange(round, on); }, on.stream);
   }
 
   void exchange(std::span<const Transfer> transfers, const StreamCall& on) override {
@@ -123,6 +130,7 @@ class HostProxy final : public Backend {
   std::vector<HostPipe> transfer_pipes_;
   Schedule barrier_;
   host::StepRunner job_runner_;
+  ScheduleCursor cursor_;  // of rounds
   std::optional<host::StepRunner> rail_runner_;
   std::optional<GpuDirect> gpu_direct_;
 };

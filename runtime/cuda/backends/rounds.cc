@@ -23,8 +23,7 @@ void enqueue_rounds(ScheduleCursor& cursor, const StepBuffers& buffers, int rank
     const Operand& local = sends ? step->sources.front() : step->destinations.front();
     const Operand& link = sends ? step->destinations.front() : step->sources.front();
     group.push_back(bytes_for(sends ? CollectiveKind::send : CollectiveKind::receive, link.peer,
-                              buffers.locate(local),
-                              step->count * local.element_bytes(buffers.call.collective.type)));
+                              buffers.locate(local), local.bytes(step->count, buffers.call.collective.type)));
     if (!step->closes_group) continue;
     exchange(group);
     group.clear();

@@ -1,6 +1,7 @@
 // The kernel for one step of a schedule, on this GPU's own memory. It waits for nobody.
 #pragma once
 
+#include "collectives/wire.h"
 #include "runtime/cuda/kernels/entry_point.h"
 
 namespace weft::cuda {
@@ -11,6 +12,7 @@ struct SourceRun {
   ptrdiff_t stride;
   int count;
   bool raw;  // the factor applies
+  Format format;
 };
 
 struct FoldArguments {
@@ -21,12 +23,15 @@ struct FoldArguments {
   ReduceOp op;
   bool from_wide;
   bool to_wide;
-  bool aligned;  // all buffers, to 16 bytes
+  bool aligned;   // all buffers, to 16 bytes
+  Format format;  // of the result; only the kernel for wire formats reads the formats and the feedback
+  float* feedback;
   int sources;
   int run_count;
   SourceRun runs[32];
 };
 
 EntryPoint<FoldArguments> fold_kernel_for(DataType type);
+EntryPoint<FoldArguments> wire_fold_kernel();
 
 }  // namespace weft::cuda

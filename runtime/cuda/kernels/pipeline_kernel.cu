@@ -15,21 +15,24 @@ class Slice {
         offset_(size_t{arguments.slices.bytes} * round.slice),
         first_cell_(round.slot * arguments.cells) {}
 
-  template <bool Collects>
+  // The values that it copies are Widening times as long as the input's.
+  template <bool Collects, int Widening = 1>
   __device__ __forceinline__ void copy(const StagedCopies& copies) const {
     const TeamView& team = arguments_.team;
     const auto copy_at = [&](int part) {
       const int peer = wrap(copies.first_peer + part, team.ranks);
       const size_t start = part * arguments_.part_bytes + offset_;
-      const int bytes = min(arguments_.slices.bytes_at(offset_, arguments_.part_bytes),
-                            arguments_.slices.bytes_at(start, copies.bytes));
-      std::byte* const buffer = copies.buffer + start;
-      if (peer == team.rank && copies.own != nullptr) return Copy{buffer, copies.own + offset_, bytes};
+      const int bytes = Widening * min(arguments_.slices.bytes_at(offset_, arguments_.part_bytes),
+                                       arguments_.slices.bytes_at(start, copies.bytes));
+      std::byte* const buffer = copies.buffer + start * Widening;
+      if (peer == team.rank && copies.own != nullptr)
+        return Copy{buffer, copies.own + offset_ * Widening, bytes};
       std::byte* const staged = cell(copies.is_local ? team.rank : peer,
                                      copies.cell == StagedCopies::kPeersCell ? peer : copies.cell);
       return Collects ? Copy{buffer, staged, bytes} : Copy{staged, buffer, bytes};
     };
-    copy_all(copy_at, copies.parts, copies.first_part, arguments_.slices.bytes, kCudaWorkerThreads / kWarp,
+    copy_all(copy_at, copies.parts, copies.first_part, arguments_.slices.bytes * Widening,
+             kCudaWorkerThreads / kWarp,
              Collects ? Policies{copies.is_local ? evict_first() : evict_normal(), evict_first()}
                       : Policies{evict_first(), evict_normal()});
   }
@@ -40,6 +43,14 @@ class Slice {
     with_operator<T>(op(), [&](auto known) {
       fold_bytes<T, decltype(known)::value>(*this, bytes, arguments_.fold.is_aligned);
     });
+  }
+
+  template <class T>
+  __device__ __forceinline__ void fold_and_widen() const {
+    const int bytes = arguments_.slices.bytes_at(offset_, arguments_.fold.bytes);
+    const int in_vectors = arguments_.fold.is_aligned ? bytes / 16 * 16 : 0;
+    widen_range<T, FoldVector<T>, uint4>(0, in_vectors);
+    widen_range<T, T, float>(in_vectors, bytes);
   }
 
   // For fold_bytes().
@@ -61,6 +72,23 @@ class Slice {
   }
 
  private:
+  template <class T, class Raw, class Unit>
+  __device__ __forceinline__ void widen_range(int begin, int end) const {
+    constexpr int kWidening = sizeof(float) / sizeof(T);
+    using Units = Lanes<Unit, sizeof(Raw) * kWidening / sizeof(Unit)>;
+    const StagedFold& fold = arguments_.fold;
+    fold_unrounded<T, ReduceOp::sum, Raw>(*this, begin, end, [&](int at, const auto& total) {
+      const Units units = finish<float, Units>(total, op() == ReduceOp::average ? ranks() : 1);
+      size_t to = size_t{kWidening} * at;
+#pragma unroll
+      for (const Unit unit : units.at) {
+        if (fold.is_collected) store_data(cell(arguments_.team.rank, ranks()) + to, unit, evict_normal());
+        store_data(fold.out + offset_ * kWidening + to, unit, evict_first());
+        to += sizeof unit;
+      }
+    });
+  }
+
   __device__ std::byte* cell(int rank, int index) const {
     return arguments_.team.workspace(rank).staging + (first_cell_ + index) * arguments_.slices.bytes;
   }
@@ -103,7 +131,35 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
   block.leave(NanOutput{arguments.team, call});
 }
 
+// For sums of narrow floats into float32.
+template <class T>
+__global__ void __launch_bounds__(kCudaBlockThreads, 2)
+    widening_kernel(const PipelineArguments __grid_constant__ arguments) {
+  const Call& call = arguments.call;
+  CallBlock block(arguments.team, call.collective);
+  const HeaderExchange headers(block, {call.collective, call.factor});
+  block.begin();
+  if (!block.failed()) headers.announce(block);
+  if (!block.failed() && headers.meet(block, [] { return true; })) {
+    run_steps(
+        block, arguments.slices, arguments.fold.is_collected, kCudaWorkerThreads / kWarp, Everyone(),
+        [&](Round round) { Slice(arguments, round).copy<false>(arguments.contribute); },
+        [&](Round round) { Slice(arguments, round).fold_and_widen<T>(); },
+        [&](Round round) {
+          Slice(arguments, round).copy<true, sizeof(float) / sizeof(T)>(arguments.collect);
+        });
+  }
+  block.leave(NanOutput{arguments.team, call});
+}
+
 }  // namespace
+
+EntryPoint<PipelineArguments> widening_kernel_for(DataType type) {
+  if (type == DataType::bfloat16) return {kListed<widening_kernel<BFloat16>>};
+  if (type == DataType::float16) return {kListed<widening_kernel<Float16>>};
+  if (type == DataType::float8_e4m3) return {kListed<widening_kernel<Float8E4M3>>};
+  return {kListed<widening_kernel<Float8E5M2>>};
+}
 
 EntryPoint<PipelineArguments> pipeline_kernel_for(DataType type) {
   return {visit_type(type, []<class T>(std::type_identity<T>) { return kListed<pipeline_kernel<T>>; })};

@@ -43,5 +43,7 @@ struct PipelineArguments {
 };
 
 EntryPoint<PipelineArguments> pipeline_kernel_for(DataType type);
+// For a narrow float.
+EntryPoint<PipelineArguments> widening_kernel_for(DataType type);
 
 }  // namespace weft::cuda

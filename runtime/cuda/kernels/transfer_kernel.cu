@@ -3,7 +3,6 @@
 // and finds the next, while the other warps copy those of the last round.
 #include "runtime/cuda/kernels/primitives/block_copy.cuh"
 #include "runtime/cuda/kernels/primitives/failure.cuh"
-#include "runtime/cuda/kernels/primitives/wait.cuh"
 #include "runtime/cuda/kernels/transfer_kernel.h"
 
 namespace weft::cuda {

@@ -1,5 +1,7 @@
 #include "runtime/cuda/stream/failure_relay.h"
 
+#include <weft/device.h>
+
 #include <atomic>
 #include <thread>
 
@@ -38,12 +40,17 @@ Collective transfer_of(uint64_t label, const HostWords::TransferReport& report) 
 }  // namespace
 
 FailureRelay::FailureRelay(Health& health, LivenessCheck& liveness, HostWords& words, FailureHandler handler)
-    : health_(health), liveness_(liveness), words_(words), hold_(health, words, handler) {
+    : health_(health),
+      liveness_(liveness),
+      words_(words),
+      domain_{health.roster().rank},
+      hold_(health, words, handler) {
   tell_kernels();
 }
 
 void FailureRelay::set_domain(const Grouping& domains) {
   const int mine = domains.group_of(health_.roster().rank);
+  domain_.clear();
   for (int peer = 0; peer < domains.size(mine); ++peer) domain_.push_back(domains.rank_at(mine, peer));
   was_awaited_.resize(domain_.size());
   spans_hosts_ = domains.size(mine) > health_.host().size();
@@ -62,6 +69,7 @@ HostWords& FailureRelay::pinned_words() {
     lone_words_ = allocate_pinned(sizeof(HostWords));
     pinned_ = new (lone_words_.get()) HostWords{};
     hold_.move_to(*pinned_);
+    relay();
   }
   return *pinned_;
 }
@@ -115,7 +123,8 @@ void FailureRelay::take_pulse() {
 
 bool FailureRelay::a_kernel_failed() const {
   return reason_of(words_.failure) != StopReason::none ||
-         reason_of(words_.transfer_failure) != StopReason::none || has_fault(pinned_.load()->routing_fault);
+         reason_of(words_.transfer_failure) != StopReason::none || has_fault(pinned_.load()->routing_fault) ||
+         reason_of(pinned_.load()->signal_failure) != StopReason::none;
 }
 
 void FailureRelay::relay() {
@@ -154,12 +163,13 @@ Seconds FailureRelay::patience() const {
 }
 
 void FailureRelay::tell_kernels() {
+  HostWords& words = *pinned_;
   for (int peer = 0; peer < std::ssize(domain_); ++peer) {
-    if (departure_of(peer)) std::atomic_ref(words_.gone[peer]).store(1);
+    if (departure_of(peer)) std::atomic_ref(words.gone[peer]).store(1);
   }
-  std::atomic_ref(words_.now_ns).store(std::chrono::nanoseconds(running_time()).count() | 1);
-  std::atomic_ref(words_.timeout_ns).store(kernel_timeout_ns());
-  if (health_.failed()) std::atomic_ref(words_.abort).store(1);
+  std::atomic_ref(words.now_ns).store(std::chrono::nanoseconds(running_time()).count() | 1);
+  std::atomic_ref(words.timeout_ns).store(kernel_timeout_ns());
+  if (health_.failed()) std::atomic_ref(words.abort).store(1);
 }
 
 void FailureRelay::warn_of_late_peer() {
@@ -173,6 +183,8 @@ void FailureRelay::warn_of_late_peer() {
 Failure FailureRelay::verdict() const {
   if (has_fault(pinned_.load()->routing_fault))
     return routing_verdict(health_.roster(), pinned_.load()->routing_fault, Failure::About::cuda_call);
+  if (Watch::SignalReport& report = pinned_.load()->signal_failure; reason_of(report) != StopReason::none)
+    return verdict_on(report);
   const StopReason reason = reason_of(words_.failure);
   const bool is_of_a_transfer = reason_of(words_.transfer_failure) != StopReason::none &&
                                 (reason == StopReason::none || reason == StopReason::dispute);
@@ -213,6 +225,23 @@ Failure FailureRelay::verdict_on(const HostWords::TransferReport& report) const 
     case StopReason::peer_gone: return departure_verdict_on(report.peer, call);
     default: return stall_verdict_on(call, report.peer, false, timeout_of(report.timeout_ns));
   }
+}
+
+Failure FailureRelay::verdict_on(const Watch::SignalReport& report) const {
+  const RankIdentity& me = health_.me();
+  const auto reason = static_cast<StopReason>(report.reason);
+  if (reason == StopReason::out_of_range) {
+    return {ErrorCode::cuda,
+            fmt::format(
+                "a kernel of {} used slot {} with peer {}, but there are {} slots and its team has {} ranks",
+                me.describe(), report.slot, report.peer, WEFT_DEVICE_SLOTS, domain_.size()),
+            me.rank};
+  }
+  const CallId call{0,
+                    {.count = static_cast<uint64_t>(report.slot), .kind = CollectiveKind::signal},
+                    Channel::cuda_transfers};
+  return reason == StopReason::peer_gone ? departure_verdict_on(report.peer, call)
+                                         : stall_verdict_on(call, report.peer, false, health_.timeout());
 }
 
 Failure FailureRelay::stall_verdict_on(const CallId& call, int peer, bool has_entered, Seconds waited) const {

@@ -24,6 +24,9 @@ class FailureRelay {
   // are wrong.
   void defer_to_check_of_parts() { parts_are_checked_ = true; }
 
+  // Its ranks.
+  const std::vector<int>& domain() const { return domain_; }
+
   StreamHold& hold() { return hold_; }
   // For a kernel that can fail without peers, as a routing can. For the thread that makes the calls, with
   // their device current.
@@ -52,6 +55,7 @@ class FailureRelay {
   Failure verdict() const;
   Failure verdict_on(const HostWords::Report& report) const;
   Failure verdict_on(const HostWords::TransferReport& report) const;
+  Failure verdict_on(const Watch::SignalReport& report) const;
   Failure stall_verdict_on(const CallId& call, int peer, bool has_entered, Seconds waited) const;
   std::optional<ControlChannel::Departure> departure_of(int peer) const;
   Failure departure_verdict_on(int peer, const CallId& call) const;
@@ -61,7 +65,7 @@ class FailureRelay {
   HostWords& words_;
   PinnedMemory lone_words_;  // a single rank's `words_` are not pinned
   std::atomic<HostWords*> pinned_ = &words_;
-  std::vector<int> domain_;  // its ranks
+  std::vector<int> domain_;
   std::vector<bool> was_awaited_;
   bool spans_hosts_ = false;
   bool has_phases_ = false;

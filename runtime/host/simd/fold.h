@@ -21,6 +21,11 @@ struct FoldInputs {
 void fold(const FoldInputs& inputs, std::byte* out, size_t bytes);
 // The same into another type: narrow floats into float32 partial sums, or those into the narrow result.
 void fold_into(DataType out_type, const FoldInputs& inputs, std::byte* out, size_t count);
+// One of the types is float32.
+inline void convert(DataType type, const void* from, DataType out_type, void* out, size_t count) {
+  const auto* const source = static_cast<const std::byte*>(from);
+  fold_into(out_type, {type, ReduceOp::sum, {&source, 1}}, static_cast<std::byte*>(out), count);
+}
 
 // The same with an output for each source, which may be that source. With `stream`, the others go past the
 // caches; see finish_streaming().

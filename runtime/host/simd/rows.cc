@@ -47,8 +47,7 @@ void add_weighted(DataType type, const std::byte* row, float weight, std::span<f
 }
 
 void round_and_clear(DataType type, std::span<float> sum, std::byte* out) {
-  const std::byte* const source = std::as_bytes(sum).data();
-  fold_into(type, {DataType::float32, ReduceOp::sum, {&source, 1}}, out, sum.size());
+  convert(DataType::float32, sum.data(), type, out, sum.size());
   std::ranges::fill(sum, 0);
 }
 
@@ -58,14 +57,12 @@ void cast_to_fp8(DataType type, const std::byte* row, size_t count, moe::Cast ca
   for (size_t first = 0; first < count; first += moe::kValuesOfAScale) {
     const size_t values = std::min<size_t>(count - first, moe::kValuesOfAScale);
     std::array<uint32_t, moe::kValuesOfAScale> wide{};
-    const std::byte* source = row + first * size_of(type);
-    fold_into(DataType::float32, {type, ReduceOp::sum, {&source, 1}},
-              reinterpret_cast<std::byte*>(wide.data()), values);
+    convert(type, row + first * size_of(type), DataType::float32, wide.data(), values);
     uint32_t largest = 0;
     for (const uint32_t bits : wide) largest = std::max(largest, bits & kFloatMagnitude);
     const moe::Scale scale = moe::scale_for(largest, cast);
     const double factor = scale.factor;
-    source = reinterpret_cast<const std::byte*>(wide.data());
+    const auto* const source = reinterpret_cast<const std::byte*>(wide.data());
     fold_into(DataType::float8_e4m3, {DataType::float32, ReduceOp::scaled_sum, {&source, 1}, &factor},
               out + first, values);
     *scales++ = scale.scale;

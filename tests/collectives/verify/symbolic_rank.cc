@@ -33,7 +33,7 @@ SymbolicRank::SymbolicRank(const Claim& claim, int rank)
 
 size_t SymbolicRank::address_of(const Operand& operand, size_t count) const {
   const size_t buffer = index_of(operand.place);
-  const size_t width = operand.element_bytes(collective_.type);
+  const size_t width = operand.bytes(1, collective_.type);
   if (operand.offset > sizes_[buffer] || count * width > sizes_[buffer] - operand.offset) {
     throw BrokenSchedule(bounds, fmt::format("{} elements at byte {} do not fit the {}'s {} bytes", count,
                                              operand.offset, kBufferNames[buffer], sizes_[buffer]));
@@ -44,7 +44,7 @@ size_t SymbolicRank::address_of(const Operand& operand, size_t count) const {
 }
 
 void SymbolicRank::load(const Operand& source, size_t count, Runs& runs) const {
-  if (!memory_.read(address_of(source, count), count, source.element_bytes(collective_.type), runs)) {
+  if (!memory_.read(address_of(source, count), count, source.bytes(1, collective_.type), runs)) {
     throw BrokenSchedule(data, fmt::format("it reads what was never written, from byte {} of the {}",
                                            source.offset, kBufferNames[index_of(source.place)]));
   }
@@ -93,7 +93,7 @@ void SymbolicRank::fold(const Step& step, std::span<Runs> sources, Runs& result)
 
 void SymbolicRank::store(const Operand& destination, size_t count, const Runs& runs) {
   if (destination.place == Place::input) throw BrokenSchedule(bounds, "it writes to the input");
-  const size_t width = destination.element_bytes(collective_.type);
+  const size_t width = destination.bytes(1, collective_.type);
   size_t address = address_of(destination, count);
   for (const Run& run : runs) {
     memory_.write(address, width, run);

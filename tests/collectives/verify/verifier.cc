@@ -113,7 +113,7 @@ class Verifier {
         const bool is_local = claim_.hosts.group_of(operand.peer) == claim_.hosts.group_of(rank_);
         const size_t limit =
             is_local ? claim_.limits.local_message_bytes : claim_.limits.remote_message_bytes;
-        require(claim_.in_rounds || step.count * operand.element_bytes(collective.type) <= limit, bounds,
+        require(claim_.in_rounds || operand.bytes(step.count, collective.type) <= limit, bounds,
                 "the message is longer than its link allows");
       }
     }
@@ -123,7 +123,7 @@ class Verifier {
 
   Span span_of(const Operand& operand, size_t count) const {
     const size_t address = runners_[rank_].buffers.address_of(operand, count);
-    return {address, address + count * operand.element_bytes(claim_.collective.type)};
+    return {address, address + operand.bytes(count, claim_.collective.type)};
   }
 
   void check_overlaps(const Step& step) const {

@@ -5,8 +5,11 @@ from torch._C._distributed_c10d import Backend
 from _weft_autoload import register
 from weft._errors import OnFailure, hold_streams_for
 from weft.torch._extension import load
+from weft.torch._norm import all_reduce_rms_norm
+from weft.torch._peers import PeerTensors, peer_tensors
+from weft.torch._reductions import all_reduce, reduce_scatter
 
-__all__ = ["options"]
+__all__ = ["PeerTensors", "all_reduce", "all_reduce_rms_norm", "options", "peer_tensors", "reduce_scatter"]
 
 register()  # for when PyTorch has been told not to load plug-ins
 

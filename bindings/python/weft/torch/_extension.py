@@ -52,7 +52,7 @@ def file_name() -> str:
     # A private build of PyTorch may keep the version of another.
     library_size = (_TORCH / "lib" / "libtorch_cpu.so").stat().st_size
     digest = hashlib.sha256(f"{torch.version.git_version} {library_size}".encode())
-    for source in sorted(SOURCES.iterdir()) + sorted((PREFIX / "include" / "weft").iterdir()):
+    for source in sorted(SOURCES.iterdir()) + sorted((PREFIX / "include" / "weft").glob("*.h*")):
         digest.update(source.read_bytes())
     return f"torch-{torch.__version__}-{digest.hexdigest()[:16]}{sysconfig.get_config_var('EXT_SUFFIX')}"
 

@@ -6,22 +6,16 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.distributed.distributed_c10d import GroupName, _resolve_process_group
 
-from weft._moe import LAYOUTS, Options
-from weft.torch._extension import load
-
-VALUES_OF_A_SCALE = 128
+from weft._moe import LAYOUTS, VALUES_OF_A_SCALE, Options
+from weft.torch._groups import backend_of
 
 # An operator returns only tensors. So one that is given a ticket, and not 0, leaves its work here.
 pending: dict[int, list[dist.Work]] = {}
 
 
 def _issue(method: str, group: str, device: torch.device, ticket: int, *arguments: object) -> None:
-    backend: Any = _resolve_process_group(GroupName(group))._get_backend(device)
-    if not isinstance(backend, load().Backend):
-        raise ValueError('this group\'s backend is not Weft; make one with dist.new_group(backend="weft")')  # noqa: TRY004
-    work = getattr(backend, method)(ticket != 0, *arguments)
+    work = getattr(backend_of(group, device), method)(ticket != 0, *arguments)
     if ticket != 0:
         pending[ticket].append(work)
 

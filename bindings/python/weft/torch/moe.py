@@ -11,8 +11,9 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from weft._errors import InvalidArgumentError
-from weft._moe import LAYOUTS, Fp8, Layout, Options, cast_for, options_for
+from weft._moe import VALUES_OF_A_SCALE, LAYOUTS, Fp8, Layout, Options, cast_for, options_for
 from weft.torch import _moe_ops as ops
+from weft.torch._groups import group_or_default
 
 __all__ = ["Handle", "Pending", "combine", "dispatch", "start_combine", "start_dispatch"]
 
@@ -125,8 +126,7 @@ def _route(
             max_tokens,
         )
     )
-    group = dist.group.WORLD if group is None else group
-    assert group is not None
+    group = group_or_default(group)
     return _Routing(
         ops.route(expert_ids, group.group_name, ranks, options, max_blocks, ticket),
         group.group_name,
@@ -149,7 +149,7 @@ def _values_and_scales(x: Tensor, scales: Tensor | None, cast: int, tokens: int)
         )
     if scales is None:
         return [x]
-    _expect_shape("scales", scales, tokens, -(-x.shape[1] // ops.VALUES_OF_A_SCALE))
+    _expect_shape("scales", scales, tokens, -(-x.shape[1] // VALUES_OF_A_SCALE))
     return [x, scales.detach().float()]
 
 

@@ -81,9 +81,7 @@ class Stages {
 
   StagedFold fold() const {
     if (!reduces(kind_)) return {};
-    std::byte* const out = kind_ == reduce       ? nullptr
-                           : kind_ == all_reduce ? call_.out + own_offset_
-                                                 : call_.out;
+    std::byte* const out = kind_ == reduce ? nullptr : kind_ == all_reduce ? own_result() : call_.out;
     return {.own = call_.in + own_offset_,
             .bytes = own_part_ < owners_ ? bytes_of_part(plan_, whole_bytes_, own_part_) : 0,
             .out = out,
@@ -94,7 +92,7 @@ class Stages {
   StagedCopies collect() const {
     if (kind_ == reduce_scatter || !call_.collective.has_output(rank_)) return {};
     if (kind_ == broadcast) return rank_ == root_ ? StagedCopies{} : with_owners(call_.out, 0, nullptr);
-    if (reduces(kind_)) return with_owners(call_.out, ranks_, call_.out + own_offset_);
+    if (reduces(kind_)) return with_owners(call_.out, ranks_, own_result());
     if (kind_ == all_gather) return with_owners(call_.out, 0, call_.in);
     if (kind_ == scatter) {
       StagedCopies copies = with_one_peer(call_.out, rank_, 0);
@@ -108,6 +106,8 @@ class Stages {
   }
 
  private:
+  std::byte* own_result() const { return call_.out + own_offset_ * widening_of(call_.collective); }
+
   StagedCopies with_one_peer(std::byte* buffer, int peer, int cell) const {
     return {.buffer = buffer, .bytes = plan_.part_bytes, .parts = 1, .first_peer = peer, .cell = cell};
   }
@@ -168,7 +168,7 @@ PipelineArguments pipeline_arguments(const KernelPlan& plan, const TeamView& tea
           .zero_copy = zero_copy_arguments(plan, team, call, placement),
           .part_bytes = plan.part_bytes,
           .slices = plan.staged,
-          .cells = cells_of(call.collective.kind, team.ranks),
+          .cells = cells_of(call.collective, team.ranks),
           .contribute = stages.contribute(),
           .fold = stages.fold(),
           .collect = stages.collect()};

@@ -1,6 +1,7 @@
 // The back end of Weft's own kernels, inside a domain.
 #include "collectives/gpu_kernel_plan.h"
 #include "runtime/cuda/backends/local_step.h"
+#include "runtime/cuda/backends/norm_launch.h"
 #include "runtime/cuda/backends/peer/device_team.h"
 #include "runtime/cuda/backends/peer/domain_kernels.h"
 #include "runtime/cuda/backends/peer/kernel_arguments.h"
@@ -13,7 +14,7 @@ namespace {
 
 void copy_alone(const Call& call, cudaStream_t stream) {
   const Operand from{.place = Place::input, .raw = true};
-  const Operand to{.place = Place::output};
+  const Operand to{.place = Place::output, .wide = call.collective.precision.widens};
   launch_local_step({call.collective.count, {&from, 1}, {&to, 1}}, {call}, 1, stream);
 }
 
@@ -75,6 +76,14 @@ class PeerKernels final : public DomainKernels {
       return transfer.bytes() < on.transfers.kernels_below;
     });
     pipes_->exchange(view(on), piped, on);
+  }
+
+  void run(const KernelPlan& plan, const NormCall& call, const StreamCall& on) override {
+    NormArguments arguments = norm_arguments(call, &plan);
+    arguments.team = view(on);
+    const DataType type = call.sum.collective.type;
+    launch_call(plan.kernel == Kernel::pipeline ? pipeline_norm_kernel(type) : packet_norm_kernel(type),
+                plan.blocks, plan.norm_warps * kWarp, arguments, on);
   }
 
   void run(RouteArguments arguments, int max_blocks, const StreamCall& on) override {
@@ -146,8 +155,8 @@ class PeerKernels final : public DomainKernels {
     const bool is_shared = placement.match(call.collective.kind).in_buffer != 0;
     const int blocks = is_shared ? plan.zero_copy.blocks : plan.blocks;
     if (plan.kernel == Kernel::pipeline) {
-      launch_call(pipeline_kernel_for(type), blocks, kCudaBlockThreads,
-                  pipeline_arguments(plan, team, call, placement), on);
+      launch_call(call.collective.precision.widens ? widening_kernel_for(type) : pipeline_kernel_for(type),
+                  blocks, kCudaBlockThreads, pipeline_arguments(plan, team, call, placement), on);
     } else {
       launch_call(is_shared ? zero_copy_kernel_for(type) : packet_kernel_for(type), blocks,
                   team.ranks << plan.tile_shift, packet_arguments(plan, team, call, placement), on);

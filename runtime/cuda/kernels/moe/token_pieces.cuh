@@ -131,10 +131,7 @@ __device__ __forceinline__ void cast_piece(const Dispatch& dispatch, Target valu
     uint32_t largest = 0;
 #pragma unroll
     for (const float value : wide.at) largest = max(largest, bits_as<uint32_t>(value) & kFloatMagnitude);
-#pragma unroll
-    for (int distance = 1; distance < kLanesOfAScale; distance *= 2)
-      largest = max(largest, __shfl_sync(kAllLanes, largest, lane() ^ distance));
-    const moe::Scale scale = moe::scale_for(largest, dispatch.cast);
+    const moe::Scale scale = moe::scale_for(largest_among<kLanesOfAScale>(largest), dispatch.cast);
     scales[pass] = scale.scale;
     packed[pass] = 0;
 #pragma unroll

@@ -11,8 +11,9 @@ template <class T>
 using FoldVector = std::conditional_t<sizeof(T) == 1, uint2, uint4>;
 
 // A `Range` has these members: ranks, op, threads, load<Raw>(rank, at) and deliver<MostRanks>(at, raw).
-template <class T, ReduceOp Op, class Raw, class Range>
-__device__ __forceinline__ void fold_range(const Range& range, int begin, int end) {
+template <class T, ReduceOp Op, class Raw, class Range, class Epilogue>
+__device__ __forceinline__ void fold_unrounded(const Range& range, int begin, int end,
+                                               const Epilogue& epilogue) {
 #pragma unroll 1
   for (int at = begin + threadIdx.x * sizeof(Raw); at < end; at += range.threads() * sizeof(Raw)) {
     const auto load_group = [&](int first, auto& values) {
@@ -22,10 +23,19 @@ __device__ __forceinline__ void fold_range(const Range& range, int begin, int en
         if (first + i < range.ranks()) values[i] = range.template load<Raw>(first + i, at);
       }
     };
-    reduce_ranks<T, Op, Raw>(
-        range.op(), range.ranks(), load_group, [](int rank) { return HeaderExchange::of(rank).factor; },
-        [&](Raw result) { range.template deliver<kMaxCudaRanks>(at, result); });
+    fold_ranks<T, Op, Raw>(
+        range.ranks(), load_group, range.op() == ReduceOp::scaled_sum,
+        [](int rank) { return HeaderExchange::of(rank).factor; },
+        [&](const auto& total) { epilogue(at, total); });
   }
+}
+
+template <class T, ReduceOp Op, class Raw, class Range>
+__device__ __forceinline__ void fold_range(const Range& range, int begin, int end) {
+  fold_unrounded<T, Op, Raw>(range, begin, end, [&](int at, const auto& total) {
+    const bool divides = Op == ReduceOp::sum && range.op() == ReduceOp::average;
+    range.template deliver<kMaxCudaRanks>(at, finish<T, Raw>(total, divides ? range.ranks() : 1));
+  });
 }
 
 // What leaves every sum as it is. In floating point only -0 does.

@@ -5,7 +5,6 @@
 #include "runtime/cuda/kernels/primitives/barrier.cuh"
 #include "runtime/cuda/kernels/primitives/failure.cuh"
 #include "runtime/cuda/kernels/primitives/packet.cuh"
-#include "runtime/cuda/kernels/primitives/wait.cuh"
 
 namespace weft::cuda {
 

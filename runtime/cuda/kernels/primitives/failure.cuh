@@ -1,20 +1,12 @@
 // How a kernel fails without a trap, which would take the whole CUDA context with it.
 #pragma once
 
+#include <weft/device/wait.cuh>
+
 #include "runtime/cuda/kernels/primitives/memory_ops.cuh"
 #include "runtime/cuda/kernels/primitives/team.h"
 
 namespace weft::cuda {
-
-// Writes a report to host memory. The host reads it once it sees the reason, which therefore comes last.
-template <class Report>
-__device__ void publish(Report& to, Report report) {
-  const uint32_t reason = report.reason;
-  report.reason = 0;
-  to = report;
-  fence();
-  store_relaxed(&to.reason, reason);
-}
 
 // The caller is one of `threads` that share the work.
 __device__ inline void fill_bytes(std::byte* buffer, size_t bytes, uint8_t value, size_t thread,
@@ -33,7 +25,7 @@ __device__ inline void fill_with_nan(std::byte* buffer, size_t bytes, size_t thr
 
 // For a block that has failed: nothing behind it runs until the host allows that, or ends the process.
 __device__ inline void hold_stream(HostWords& host) {
-  while (threadIdx.x == 0 && !load_relaxed(&host.release)) __nanosleep(100'000);
+  if (threadIdx.x == 0) await_release(host);
 }
 
 }  // namespace weft::cuda

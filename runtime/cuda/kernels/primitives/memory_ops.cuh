@@ -1,8 +1,11 @@
 // All that the kernels ask of the hardware. They reach global memory only through these functions and CUDA's
-// intrinsics, so that the tests can run them on a simulated machine with a twin of this one file.
+// intrinsics, so that the tests can run them on a simulated machine with twins of this file and of its public
+// part.
 //
 // Loads and stores between GPUs are at system scope, also where the ranks happen to share one GPU.
 #pragma once
+
+#include <weft/device/memory_ops.cuh>
 
 #include <cstddef>
 #include <cstdint>
@@ -10,9 +13,10 @@
 
 namespace weft::cuda {
 
+using namespace device::detail;
+
 // A poll of local memory takes about half a microsecond.
 inline constexpr int kEagerPolls = 64;
-inline constexpr uint32_t kPollsPerCheck = 2048;
 
 template <auto Kernel>
 const void* address_of() {
@@ -43,17 +47,6 @@ __device__ void store_plain(T* to, std::type_identity_t<T> value) {
   *to = value;
 }
 
-// PTX treats a volatile access as relaxed, at system scope.
-template <class T>
-__device__ T load_relaxed(const T* from) {
-  return *static_cast<const volatile T*>(from);
-}
-
-template <class T>
-__device__ void store_relaxed(T* to, std::type_identity_t<T> value) {
-  *static_cast<volatile T*>(to) = value;
-}
-
 // Two words with one instruction. Each of them is indivisible, but the pair is not.
 __device__ inline void load_pair(const uint64_t* from, uint64_t& first, uint64_t& second) {
   asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];" : "=l"(first), "=l"(second) : "l"(from));
@@ -62,18 +55,6 @@ __device__ inline void load_pair(const uint64_t* from, uint64_t& first, uint64_t
 __device__ inline void store_pair(uint64_t* to, uint64_t first, uint64_t second) {
   asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(first), "l"(second));
 }
-
-__device__ inline void store_release(uint64_t* to, uint64_t value) {
-  asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(to), "l"(value) : "memory");
-}
-
-__device__ inline uint64_t load_acquire(const uint64_t* from) {
-  uint64_t value;
-  asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(from) : "memory");
-  return value;
-}
-
-__device__ inline void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 
 // Also keeps a later load behind an earlier store.
 __device__ inline void full_fence() { asm volatile("fence.sc.sys;" ::: "memory"); }

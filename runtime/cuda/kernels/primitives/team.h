@@ -6,7 +6,6 @@
 namespace weft::cuda {
 
 inline constexpr int kWarp = 32;
-inline constexpr int kNobody = -1;
 
 // Ranks are local ranks here.
 struct TeamView {

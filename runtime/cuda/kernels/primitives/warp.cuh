@@ -17,4 +17,21 @@ __device__ __forceinline__ T from_lane(T value, int owner) {
   return bits_as<T>(words);
 }
 
+// By the contract's tree. Every lane gets it.
+__device__ inline float sum_of_lanes(float value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarp; distance *= 2)
+    value += __shfl_xor_sync(kAllLanes, value, distance);
+  return value;
+}
+
+// In each aligned run of that many lanes.
+template <int Lanes>
+__device__ uint32_t largest_among(uint32_t value) {
+#pragma unroll
+  for (int distance = 1; distance < Lanes; distance *= 2)
+    value = max(value, __shfl_xor_sync(kAllLanes, value, distance));
+  return value;
+}
+
 }  // namespace weft::cuda

@@ -1,6 +1,8 @@
 // The memory that the kernels and their host side share.
 #pragma once
 
+#include <weft/device/watch.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -10,6 +12,9 @@
 #include "runtime/cuda/kernels/primitives/pipe.h"
 
 namespace weft::cuda {
+
+using namespace device::detail;
+static_assert(kWatchedRanks == kMaxCudaRanks);
 
 // Eight bytes and their flag. Only an 8-byte store is indivisible, on NVLink and PCIe alike, so each half has
 // the flag: a reader that sees both needs no fence.
@@ -55,21 +60,6 @@ struct Workspace {
 };
 inline constexpr unsigned long long kFailedBit = 1ULL << 63;
 
-// A dispute is over the count of a part, and has a TransferReport too.
-enum class StopReason : uint32_t {
-  none,
-  mismatch,
-  dispute,
-  timeout,
-  peer_gone,
-  peer_failed,
-  aborted,
-  routing
-};
-
-// As a kernel's timeout: the one in HostWords, which reaches a graph after its capture.
-inline constexpr uint64_t kPresentTimeout = 0;
-
 // The marks of replays: for collectives, then for transfers.
 struct ReplayCounts {
   uint64_t begun;
@@ -85,15 +75,8 @@ struct DeviceWords {
   ReplayCounts replays[2];
 };
 
-// In pinned host memory. Kernels touch it only when a wait grows long.
-struct HostWords {
-  // From the host.
-  uint32_t abort;
-  uint32_t release;  // a kernel that has failed may end
-  uint64_t now_ns;   // the process's running time at the watchdog's last round; never 0
-  uint64_t timeout_ns;
-  uint8_t gone[kMaxCudaRanks];  // by local rank: it will launch nothing more
-
+// With what only Weft's own kernels report.
+struct HostWords : Watch {
   // From the kernels: a wait that is due a warning, and the first failure.
   struct Report {
     uint32_t reason;  // a StopReason, written last
@@ -107,7 +90,6 @@ struct HostWords {
   Report failure;
   // Of a kernel that has waited long: its sequence number, then 32 bits that change with time.
   uint64_t pulse;
-  uint8_t awaited[kMaxCudaRanks];        // a kernel has waited long for that peer; the host clears it
   Collective signatures[kMaxCudaRanks];  // after a mismatch
   struct TransferReport {
     uint32_t reason;

@@ -65,6 +65,10 @@ template <class T>
 T __shfl_sync(unsigned /*every_lane*/, T value, int lane) {
   return std::bit_cast<T>(simulator::share_in_warp(std::bit_cast<uint32_t>(value))[lane]);
 }
+template <class T>
+T __shfl_xor_sync(unsigned every_lane, T value, int distance) {
+  return __shfl_sync(every_lane, value, threadIdx.x % 32 ^ distance);
+}
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline int __ffs(unsigned bits) { return bits == 0 ? 0 : std::countr_zero(bits) + 1; }
 inline void __nanosleep(unsigned /*nanoseconds*/) { simulator::yield(); }

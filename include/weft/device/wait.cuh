@@ -1,16 +1,16 @@
 // Waits that end: at the deadline, at an abort, or when the peer has gone.
 #pragma once
 
-#include "runtime/cuda/kernels/primitives/memory_ops.cuh"
-#include "runtime/cuda/kernels/primitives/team.h"
+#include <weft/device/memory_ops.cuh>
+#include <weft/device/watch.h>
 
-namespace weft::cuda {
+namespace weft::device::detail {
 
 // Times one wait by the host's clock, since the GPU's own goes on while the job is suspended.
 class WaitClock {
  public:
   // It reads host memory, which is slow, so ask only now and then. `peer` may be kNobody.
-  __device__ StopReason reason_to_stop(HostWords& host, int peer, uint64_t timeout_ns) {
+  __device__ StopReason reason_to_stop(Watch& host, int peer, uint64_t timeout_ns) {
     if (load_relaxed(&host.abort)) return StopReason::aborted;
     if (peer != kNobody && load_relaxed(&host.gone[peer])) return StopReason::peer_gone;
     if (peer != kNobody && since_ != 0) store_relaxed(&host.awaited[peer], 1);
@@ -47,4 +47,19 @@ __device__ Stop bounded_wait(const Missing& missing, const Check& check) {
   }
 }
 
-}  // namespace weft::cuda
+// Writes a report to host memory. The host reads it once it sees the reason, which therefore comes last.
+template <class Report>
+__device__ void publish(Report& to, Report report) {
+  const uint32_t reason = report.reason;
+  report.reason = 0;
+  to = report;
+  fence();
+  store_relaxed(&to.reason, reason);
+}
+
+// For a thread that has reported a failure: nothing behind its kernel runs until the host allows that.
+__device__ inline void await_release(Watch& host) {
+  while (!load_relaxed(&host.release)) __nanosleep(100'000);
+}
+
+}  // namespace weft::device::detail
