@@ -35,7 +35,7 @@ std::string_view name_of(CollectiveKind kind) {
     case CollectiveKind::moe_route: return "moe_route";
     case CollectiveKind::moe_dispatch: return "moe_dispatch";
     case CollectiveKind::moe_combine: return "moe_combine";
-    case CollectiveKind::signal: return "a kernel's wait";
+    case CollectiveKind::signal: return "signal";
     case CollectiveKind::init: return "init";
     case CollectiveKind::split: return "split";
     case CollectiveKind::prepare: return "prepare";
@@ -64,7 +64,8 @@ std::string describe(const Collective& collective) {
     return fmt::format("{}, checksum of top-k, capacity and the other options={:08x})", text,
                        static_cast<uint32_t>(collective.root));
   }
-  if (collective.kind == CollectiveKind::signal) return fmt::format("{}(slot={})", text, collective.count);
+  if (collective.kind == CollectiveKind::signal)
+    return fmt::format("the {} of the program's own kernel on slot {}", text, collective.count);
   if (const int hidden = collective.norm_hidden(); hidden > 0) {
     return fmt::format("all_reduce_rms_norm(tokens={}, hidden={}, {})", collective.count / hidden, hidden,
                        name_of(collective.type));

@@ -16,8 +16,7 @@ std::optional<KernelPlan> with_packets(KernelPlan plan, const DomainModel& domai
   const size_t hidden = collective.norm_hidden();
   const size_t of_a_row = divide_up(hidden, kNormPacketPiece);
   const size_t pieces = collective.count / hidden * of_a_row;
-  const size_t received =
-      plan.kernel == Kernel::one_shot ? pieces * domain.ranks : round_up(pieces, domain.ranks);
+  const size_t received = round_up(pieces, domain.ranks);
   // A piece's squares take one more packet.
   const size_t piece_bytes = kNormPacketPiece * size_of(collective.type) + kCudaPacketPayload;
   if (of_a_row > kMostNormPieces || received * piece_bytes > kCudaPacketBytes) return std::nullopt;
@@ -55,6 +54,8 @@ std::optional<KernelPlan> with_slices(KernelPlan plan, const DomainModel& domain
 
 std::optional<KernelPlan> fuse_norm(KernelPlan plan, const DomainModel& domain,
                                     const Collective& collective) {
+  // On an H100 one shot was no faster than two even for one row, as a warp must then serve every peer.
+  if (plan.kernel == Kernel::one_shot) return std::nullopt;
   plan.zero_copy = {};
   return plan.kernel == Kernel::pipeline ? with_slices(plan, domain, collective)
                                          : with_packets(plan, domain, collective);

@@ -7,9 +7,9 @@ namespace weft::moe {
 namespace {
 
 constexpr double kKernelUs = 8;   // its launch, its headers and a barrier
-constexpr double kRoutingUs = 9;  // beyond that, on an H100
+constexpr double kRoutingUs = 6;  // beyond that, on an H100
 constexpr double kRoutingUsPerChoice = 0.0014;
-constexpr double kMemoryEfficiency = 0.75;
+constexpr double kMemoryEfficiency = 0.8;
 
 // That one of a token's experts lives on so many ranks.
 double chance_of(int ranks, const Layer& layer, int all_ranks) {

@@ -12,9 +12,6 @@ struct Norm {
   WEFT_HOST_DEVICE float inverse_rms(float sum_of_squares) const {
     return 1 / sqrtf(sum_of_squares / static_cast<float>(hidden) + epsilon);
   }
-  WEFT_HOST_DEVICE float normalise(float value, float inverse, float by) const {
-    return value * inverse * (adds_one ? 1 + by : by);
-  }
   WEFT_HOST_DEVICE int scales_of_a_row() const {
     return (hidden + moe::kValuesOfAScale - 1) / moe::kValuesOfAScale;
   }

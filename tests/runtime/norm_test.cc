@@ -3,6 +3,7 @@
 #include <weft/fused.h>
 
 #include <bit>
+#include <thread>
 
 #include "tests/harness/device.h"
 #include "tests/harness/floats.h"
@@ -147,6 +148,10 @@ class Norm : public OnEachDevice {
     });
   }
 
+  static std::array<const char*, 2> kernels() {
+    return {GetParam() == WEFT_MEMORY_HOST ? "one-shot" : "two-shot-packet", "two-shot"};
+  }
+
   static void check_random_shapes(const JobShape& job, unsigned count) {
     on_ranks(job, [&](const Device& device) {
       std::mt19937 random(job.ranks);
@@ -165,15 +170,14 @@ WEFT_ON_EACH_DEVICE(Norm);
 
 TEST_P(Norm, EveryKernelGivesTheReferencesBits) {
   check_random_shapes({.ranks = 1}, 12);
-  for (const std::string algorithm : {"one-shot", "two-shot-packet", "two-shot"}) {
-    if (GetParam() == WEFT_MEMORY_HOST && algorithm == "two-shot-packet") continue;
+  for (const char* algorithm : kernels()) {
     check_random_shapes({.ranks = 2, .algorithm = algorithm, .max_blocks = 3}, 9);
     check_random_shapes({.ranks = 5, .algorithm = algorithm}, 9);
   }
 }
 
 TEST_P(Norm, SoDoMoreRanksThanOneGroupOfAFold) {
-  for (const std::string algorithm : {"one-shot", "two-shot"})
+  for (const char* algorithm : kernels())
     check_random_shapes({.ranks = 10, .algorithm = algorithm, .max_blocks = 1}, 3);
 }
 
@@ -193,6 +197,29 @@ TEST_P(Norm, RowsCanBeManyOrLongOrNone) {
     NormCall(device, {.tokens = 1, .hidden = 530'001, .type = DataType::float32, .casts = true})
         .run_and_check();
   });
+}
+
+TEST_P(Norm, ItsPacketsWaitForALateRank) {
+  on_ranks({.ranks = 3}, [](const Device& device) {
+    if (device.comm().rank() == 2) std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    NormCall(device, {.tokens = 9, .hidden = 2000, .in_place = true}).run_and_check();
+  });
+}
+
+TEST_P(Norm, ARankThatStaysAwayIsNamedAtTheDeadline) {
+  for (const char* algorithm : kernels()) {
+    run_job({.ranks = 3, .algorithm = algorithm, .max_blocks = 1}, [](Rank& rank) {
+      Communicator comm = rank.connect();
+      const Device device(comm, GetParam());
+      if (rank.index() == 1) return rank.await("over");
+      check(weft_set_timeout(comm.get(), 1));
+      const Error error = error_of([&] { NormCall(device, {}).run(); });
+      EXPECT_EQ(error.culprit(), 1);
+      EXPECT_THAT(error.what(), HasSubstr("all_reduce_rms_norm(tokens=3"));
+      rank.meet("heard", 1);
+      rank.post("over");
+    });
+  }
 }
 
 TEST_P(Norm, ARankWithOtherRowsIsNamed) {

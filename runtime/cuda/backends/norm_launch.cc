@@ -19,7 +19,6 @@ NormArguments norm_arguments(const NormCall& call, const KernelPlan* plan) {
     arguments.is_aligned &= buffer == call.norm.scales || is_aligned(buffer, sizeof(uint4));
   });
   if (plan == nullptr) return arguments;
-  arguments.two_shot = plan->kernel == Kernel::two_shot_packet;
   arguments.run = plan->norm_run;
   arguments.slices = plan->staged;
   return arguments;
@@ -30,8 +29,8 @@ void launch_local_norm(NormCall call, cudaStream_t stream) {
   if (call.norm.tokens == 0) return;
   call.sum.in = call.sum.out;
   const NormArguments arguments = norm_arguments(call, nullptr);
-  launch(local_norm_kernel(call.sum.collective.type), std::min(call.norm.tokens, kMostBlocks), arguments,
-         stream, {.threads = std::min(arguments.pieces, kCudaBlockThreads / kWarp) * kWarp});
+  launch(local_norm_kernel(arguments), std::min(call.norm.tokens, kMostBlocks), arguments, stream,
+         {.threads = std::min(arguments.pieces, kCudaBlockThreads / kWarp) * kWarp});
 }
 
 }  // namespace weft::cuda

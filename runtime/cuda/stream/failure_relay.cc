@@ -237,9 +237,8 @@ Failure FailureRelay::verdict_on(const Watch::SignalReport& report) const {
                 me.describe(), report.slot, report.peer, WEFT_DEVICE_SLOTS, domain_.size()),
             me.rank};
   }
-  const CallId call{0,
-                    {.count = static_cast<uint64_t>(report.slot), .kind = CollectiveKind::signal},
-                    Channel::cuda_transfers};
+  const CallId call{
+      0, {.count = static_cast<uint64_t>(report.slot), .kind = CollectiveKind::signal}, Channel::cuda_calls};
   return reason == StopReason::peer_gone ? departure_verdict_on(report.peer, call)
                                          : stall_verdict_on(call, report.peer, false, health_.timeout());
 }

@@ -35,6 +35,7 @@ void normalise(const Norm& norm, DataType type, const std::byte* sums) {
   std::vector<float> weights(hidden);
   std::vector<std::byte> uncast(norm.scales != nullptr ? row_bytes : 0);
   convert(type, norm.weight, DataType::float32, weights.data(), hidden);
+  for (size_t i = 0; norm.adds_one && i < hidden; ++i) weights[i] += 1;
 
   for (size_t token = 0; token < static_cast<size_t>(norm.tokens); ++token) {
     const size_t at = token * row_bytes;
@@ -42,7 +43,7 @@ void normalise(const Norm& norm, DataType type, const std::byte* sums) {
     fold({type, ReduceOp::sum, {terms, terms[1] != nullptr ? 2U : 1U}}, norm.new_residual + at, row_bytes);
     convert(type, norm.new_residual + at, DataType::float32, values.data(), hidden);
     const float inverse = norm.inverse_rms(sum_of_squares(values, room));
-    for (size_t i = 0; i < hidden; ++i) values[i] = norm.normalise(values[i], inverse, weights[i]);
+    for (size_t i = 0; i < hidden; ++i) values[i] = values[i] * inverse * weights[i];
     convert(DataType::float32, values.data(), type, uncast.empty() ? norm.normed + at : uncast.data(),
             hidden);
     if (uncast.empty()) continue;

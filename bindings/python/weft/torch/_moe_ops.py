@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed.distributed_c10d import _resolve_process_group
 
 from weft._moe import LAYOUTS, VALUES_OF_A_SCALE, Options
 from weft.torch._groups import backend_of

@@ -81,9 +81,9 @@ class PeerKernels final : public DomainKernels {
   void run(const KernelPlan& plan, const NormCall& call, const StreamCall& on) override {
     NormArguments arguments = norm_arguments(call, &plan);
     arguments.team = view(on);
-    const DataType type = call.sum.collective.type;
-    launch_call(plan.kernel == Kernel::pipeline ? pipeline_norm_kernel(type) : packet_norm_kernel(type),
-                plan.blocks, plan.norm_warps * kWarp, arguments, on);
+    launch_call(
+        plan.kernel == Kernel::pipeline ? pipeline_norm_kernel(arguments) : packet_norm_kernel(arguments),
+        plan.blocks, plan.norm_warps * kWarp, arguments, on);
   }
 
   void run(RouteArguments arguments, int max_blocks, const StreamCall& on) override {

@@ -15,16 +15,15 @@ struct NormArguments {
   const std::byte* in;
   Norm norm;
   bool is_aligned;  // every row of every array, to 16 bytes
-  bool two_shot;
-  int pieces;  // of a row
-  int run;     // the pieces of a warp, with packets; the rows of a slice, in a pipeline
+  int pieces;       // of a row
+  int run;          // the pieces of a warp, with packets; the rows of a slice, in a pipeline
   Slices slices;
 };
 
 // The type is bfloat16, float16 or float32.
-EntryPoint<NormArguments> packet_norm_kernel(DataType type);
-EntryPoint<NormArguments> pipeline_norm_kernel(DataType type);
+EntryPoint<NormArguments> packet_norm_kernel(const NormArguments& arguments);
+EntryPoint<NormArguments> pipeline_norm_kernel(const NormArguments& arguments);
 // It has no team, and its input is the sums.
-EntryPoint<NormArguments> local_norm_kernel(DataType type);
+EntryPoint<NormArguments> local_norm_kernel(const NormArguments& arguments);
 
 }  // namespace weft::cuda

@@ -11,50 +11,26 @@ namespace {
 constexpr int kRunBytes = kWarp * sizeof(uint4);
 constexpr int kRuns = kNormPipelinePieceBytes / kRunBytes;  // of a piece
 constexpr int kWorkers = kCudaWorkerThreads / kWarp;
+// To spare L2, the first pieces of a slice wait for their norm in shared memory, as
+// far as that goes without asking for more than the usual 48 KiB.
+constexpr int kKeptPieces = 21;
 
-template <class T>
-using Run = RowValues<T, uint4>;
-
-// `sum_at(run)` loads the ranks' sum. Returns the sum of the piece's squares.
-template <class T, class SumAt>
-__device__ __forceinline__ float add_residual(const NormArguments& arguments, int row, int piece,
-                                              const SumAt& sum_at) {
-  uint4 sums[kRuns];
-  uint4 residuals[kRuns];
-#pragma unroll
-  for (int i = 0; i < kRuns; ++i) {
-    sums[i] = sum_at(i);
-    residuals[i] = Run<T>(arguments, row, piece * kRuns + i).residual();
-  }
-  float squares[kRuns];
-#pragma unroll
-  for (int i = 0; i < kRuns; ++i)
-    squares[i] = Run<T>(arguments, row, piece * kRuns + i).add(sums[i], residuals[i]);
-  return fold_subtree<kRuns>(
-      0, kRuns, [&](int i) { return squares[i]; }, [](float a, float b) { return a + b; });
-}
-
-template <class T, class Inverse>
-__device__ __forceinline__ void normalise_piece(const NormArguments& arguments, int row, int piece,
-                                                const Inverse& inverse_rms) {
-  uint4 residuals[kRuns];
-  uint4 weights[kRuns];
-#pragma unroll
-  for (int i = 0; i < kRuns; ++i) {
-    residuals[i] = Run<T>(arguments, row, piece * kRuns + i).new_residual();
-    weights[i] = Run<T>(arguments, row, piece * kRuns + i).weight();
-  }
-  const float inverse = inverse_rms();
-#pragma unroll
-  for (int i = 0; i < kRuns; ++i)
-    Run<T>(arguments, row, piece * kRuns + i).normalise(residuals[i], weights[i], inverse);
-}
+using Piece = Lanes<uint4, kRuns>;
 
 struct Squares {
   float of_pieces[2][kMostNormPieces];  // for one slice, and for the one before
 };
+struct Kept {
+  uint4 runs[kKeptPieces][kRuns][kWarp];
+};
 
-template <class T>
+// From what RowValues::add() returns.
+__device__ float squares_of_piece(float of_run) {
+  const float of_two = of_run + __shfl_xor_sync(kAllLanes, of_run, 1);
+  return of_two + __shfl_xor_sync(kAllLanes, of_two, 2);
+}
+
+template <class T, bool IsAligned>
 class Slice {
  public:
   __device__ Slice(const NormArguments& arguments, Round round)
@@ -65,86 +41,114 @@ class Slice {
         pieces_(min(arguments.run, arguments.norm.tokens - first_row_) * arguments.pieces),
         first_owner_(first_row_ * arguments.pieces % team_.ranks) {}
 
-  __device__ __noinline__ static void contribute(const NormArguments& arguments, Round round) {
+  __device__ __forceinline__ static void contribute(const NormArguments& arguments, Round round) {
     const Slice slice(arguments, round);
-    slice.for_each_piece(0, [&](int index, int row, int piece) {
-      uint4 values[kRuns];
+    slice.template for_each_piece<kWorkers>([&](int index, int /*in_row*/, const Values& values) {
+      const int owner = slice.owner_of(index);
+      if (owner == arguments.team.rank) return;
+      const Piece input = values.input();
+      std::byte* const to = slice.staged(owner, index, arguments.team.rank);
 #pragma unroll
-      for (int i = 0; i < kRuns; ++i) values[i] = Run<T>(arguments, row, piece * kRuns + i).input();
-      std::byte* const to = slice.staged(index, arguments.team.rank);
-#pragma unroll
-      for (int i = 0; i < kRuns; ++i) store_data(to + i * kRunBytes, values[i], evict_normal());
+      for (int i = 0; i < kRuns; ++i) store_data(to + i * kRunBytes, input.at[i], evict_normal());
     });
   }
 
-  __device__ __noinline__ static void fold(const NormArguments& arguments, Round round) {
+  __device__ __forceinline__ static void fold(const NormArguments& arguments, Round round) {
     const Slice slice(arguments, round);
     const int ranks = arguments.team.ranks;
     const int first = wrap(arguments.team.rank + ranks - slice.first_owner_, ranks);
-    const Cells cells{slice.cell(arguments.team.rank, 0), arguments.slices.bytes, ranks};
+    const Cells cells{arguments, slice.cell(arguments.team.rank, 0), slice.first_row_, first};
     fold_bytes<T, ReduceOp::sum>(cells, (slice.pieces_ - first + ranks - 1) / ranks * kNormPipelinePieceBytes,
                                  true);
   }
 
-  __device__ __noinline__ static void collect(const NormArguments& arguments, Round round, float* squares) {
+  __device__ __forceinline__ static void collect(const NormArguments& arguments, Round round,
+                                                 float* squares) {
     const Slice slice(arguments, round);
-    slice.for_each_piece(kWorkers / 3, [&](int index, int row, int piece) {
-      const std::byte* const from = slice.staged(index, arguments.team.ranks);
-      const float sum = add_residual<T>(arguments, row, piece, [&](int i) {
-        return load_data<uint4>(from + i * kRunBytes, evict_normal());
-      });
+    slice.template for_each_piece<kWorkers + 1>([&](int index, int /*in_row*/, const Values& values) {
+      const std::byte* const from = slice.staged(slice.owner_of(index), index, arguments.team.ranks);
+      Piece sums;
+#pragma unroll
+      for (int i = 0; i < kRuns; ++i) sums.at[i] = load_data<uint4>(from + i * kRunBytes, evict_normal());
+      const bool is_kept = index < kKeptPieces;
+      const float sum =
+          squares_of_piece(values.add(sums, values.residual(), is_kept ? evict_first() : evict_normal()));
       if (lane() == 0) squares[index] = sum;
+#pragma unroll
+      for (int i = 0; is_kept && i < kRuns; ++i) block_shared<Kept>().runs[index][i][lane()] = sums.at[i];
     });
   }
 
   // Each thread reads what it has written itself.
-  __device__ __noinline__ static void normalise(const NormArguments& arguments, Round round,
-                                                const float* squares) {
-    Slice(arguments, round).for_each_piece(kWorkers / 3, [&](int index, int row, int piece) {
-      normalise_piece<T>(arguments, row, piece, [&] {
-        return arguments.norm.inverse_rms(sum_in_order(arguments.pieces, squares + index - piece));
-      });
-    });
+  __device__ __forceinline__ static void normalise(const NormArguments& arguments, Round round,
+                                                   const float* squares) {
+    Slice(arguments, round)
+        .template for_each_piece<kWorkers + 1>([&](int index, int in_row, const Values& values) {
+          Piece residual;
+          if (index >= kKeptPieces) residual = values.new_residual();
+#pragma unroll
+          for (int i = 0; index < kKeptPieces && i < kRuns; ++i)
+            residual.at[i] = block_shared<Kept>().runs[index][i][lane()];
+          const Piece weights = values.weights();
+          values.normalise(
+              residual, weights,
+              arguments.norm.inverse_rms(sum_in_order(arguments.pieces, squares + index - in_row)));
+        });
   }
 
  private:
-  // For fold_bytes(): a cell for each rank's contributions, and then one for their sums.
+  using Values = RowValues<T, uint4, IsAligned>;
+  static_assert(Values::kRuns == kRuns);
+
+  // For fold_bytes(): a cell for each rank's contributions, and then one for their sums. This rank's own are
+  // not staged.
   struct Cells {
-    __device__ int ranks() const { return count; }
+    __device__ int ranks() const { return arguments.team.ranks; }
     __device__ static ReduceOp op() { return ReduceOp::sum; }
     __device__ static int threads() { return kCudaWorkerThreads; }
     template <class Raw>
     __device__ Raw load(int rank, int at) const {
-      return load_data<Raw>(first + rank * bytes + at, evict_first());
+      if constexpr (std::is_same_v<Raw, uint4>) {
+        const unsigned index = first_piece + unsigned(at) / kNormPipelinePieceBytes * ranks();
+        const int row = index / arguments.pieces;
+        const Values own(arguments, first_row + row,
+                         (index - row * arguments.pieces) * kRuns + unsigned(at) / kRunBytes % kRuns, 1);
+        if (rank == arguments.team.rank) return own.input().at[0];
+      }
+      return load_data<Raw>(first + rank * arguments.slices.bytes + at, evict_first());
     }
     template <int MostRanks, class Raw>
     __device__ void deliver(int at, Raw sum) const {
-      store_data(first + count * bytes + at, sum, evict_normal());
+      store_data(first + ranks() * arguments.slices.bytes + at, sum, evict_normal());
     }
 
+    const NormArguments& arguments;
     std::byte* first;
-    uint32_t bytes;
-    int count;
+    int first_row;
+    int first_piece;
   };
 
-  // Stages begin with different warps, so that their odd pieces do not all fall to the same ones.
-  template <class Visit>
-  __device__ __forceinline__ void for_each_piece(int first_warp, const Visit& visit) const {
+  // The last warps come first, as they have the least to fold.
+  template <int Warps, class Visit>
+  __device__ __forceinline__ void for_each_piece(const Visit& visit) const {
 #pragma unroll 1
-    for (int index = wrap(threadIdx.x / kWarp + first_warp, kWorkers); index < pieces_; index += kWorkers) {
+    for (int index = Warps - 1 - threadIdx.x / kWarp; index < pieces_; index += Warps) {
       const int row = unsigned(index) / arguments_.pieces;
-      visit(index, first_row_ + row, index - row * arguments_.pieces);
+      const int in_row = index - row * arguments_.pieces;
+      visit(index, in_row, Values(arguments_, first_row_ + row, in_row * kRuns));
     }
   }
 
   __device__ std::byte* cell(int owner, int index) const {
     return team_.workspace(owner).staging + (slot_ * (team_.ranks + 1) + index) * arguments_.slices.bytes;
   }
+  __device__ int owner_of(int piece) const {
+    return wrap(first_owner_ + unsigned(piece) % team_.ranks, team_.ranks);
+  }
   // This lane's first bytes of a piece, in one of its owner's cells.
-  __device__ std::byte* staged(int piece, int index) const {
-    const int turn = unsigned(piece) / team_.ranks;
-    return cell(wrap(first_owner_ + piece - turn * team_.ranks, team_.ranks), index) +
-           turn * kNormPipelinePieceBytes + lane() * sizeof(uint4);
+  __device__ std::byte* staged(int owner, int piece, int index) const {
+    return cell(owner, index) + unsigned(piece) / team_.ranks * kNormPipelinePieceBytes +
+           lane() * sizeof(uint4);
   }
 
   const NormArguments& arguments_;
@@ -155,26 +159,26 @@ class Slice {
   int first_owner_;
 };
 
-template <class T>
+template <class T, bool IsAligned>
 __device__ __forceinline__ void pass_through_staging(const NormArguments& arguments, CallBlock& block) {
   auto& squares = block_shared<Squares>().of_pieces;
   int collected = 0;
   Round last{};
   const auto normalise_last = [&] {
-    if (collected > 0) Slice<T>::normalise(arguments, last, squares[(collected - 1) & 1]);
+    if (collected > 0) Slice<T, IsAligned>::normalise(arguments, last, squares[(collected - 1) & 1]);
   };
-  run_steps(
+  run_steps<true>(
       block, arguments.slices, true, kWorkers, Everyone(),
-      [&](Round round) { Slice<T>::contribute(arguments, round); },
-      [&](Round round) { Slice<T>::fold(arguments, round); },
+      [&](Round round) { Slice<T, IsAligned>::contribute(arguments, round); },
+      [&](Round round) { Slice<T, IsAligned>::fold(arguments, round); },
       [&](Round round) {
         normalise_last();
-        Slice<T>::collect(arguments, last = round, squares[collected++ & 1]);
+        Slice<T, IsAligned>::collect(arguments, last = round, squares[collected++ & 1]);
       });
   if (block.sync()) normalise_last();
 }
 
-template <class T>
+template <class T, bool IsAligned>
 __global__ void __launch_bounds__(kCudaBlockThreads, 2)
     pipeline_norm(const NormArguments __grid_constant__ arguments) {
   CallBlock block(arguments.team, arguments.signature);
@@ -182,15 +186,16 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
   block.begin();
   if (!block.failed()) {
     headers.announce(block);
-    if (headers.meet(block, [] { return true; })) pass_through_staging<T>(arguments, block);
+    if (headers.meet(block, [] { return true; })) pass_through_staging<T, IsAligned>(arguments, block);
   }
   block.leave(NanNorm{arguments});
 }
 
 // A block takes a row at a time, and of a long one kMostNormPieces at a time.
-template <class T>
+template <class T, bool IsAligned>
 __global__ void __launch_bounds__(kCudaBlockThreads)
     local_norm(const NormArguments __grid_constant__ arguments) {
+  using Values = RowValues<T, uint4, IsAligned>;
   float* const squares = block_shared<Squares>().of_pieces[0];
   const int warp = threadIdx.x / kWarp;
   const int warps = blockDim.x / kWarp;
@@ -200,9 +205,9 @@ __global__ void __launch_bounds__(kCudaBlockThreads)
       const int count = min(kMostNormPieces, arguments.pieces - first);
       __syncthreads();
       for (int index = warp; index < count; index += warps) {
-        const int piece = first + index;
-        const float sum = add_residual<T>(
-            arguments, row, piece, [&](int i) { return Run<T>(arguments, row, piece * kRuns + i).input(); });
+        const Values values(arguments, row, (first + index) * kRuns);
+        Piece sums = values.input();
+        const float sum = squares_of_piece(values.add(sums, values.residual(), evict_normal()));
         if (lane() == 0) squares[index] = sum;
       }
       __syncthreads();
@@ -211,23 +216,29 @@ __global__ void __launch_bounds__(kCudaBlockThreads)
     const float inverse =
         arguments.norm.inverse_rms(fold_tree<16>((arguments.pieces + kMostNormPieces - 1) / kMostNormPieces,
                                                  add_part, [](float a, float b) { return a + b; }));
-    for (int piece = warp; piece < arguments.pieces; piece += warps)
-      normalise_piece<T>(arguments, row, piece, [&] { return inverse; });
+    for (int piece = warp; piece < arguments.pieces; piece += warps) {
+      const Values values(arguments, row, piece * kRuns);
+      values.normalise(values.new_residual(), values.weights(), inverse);
+    }
   }
 }
 
+template <class T, bool IsAligned>
+struct PipelineNorm {
+  static const void* address() { return kListed<pipeline_norm<T, IsAligned>>; }
+};
+template <class T, bool IsAligned>
+struct LocalNorm {
+  static const void* address() { return kListed<local_norm<T, IsAligned>>; }
+};
+
 }  // namespace
 
-EntryPoint<NormArguments> pipeline_norm_kernel(DataType type) {
-  return {type == DataType::bfloat16  ? kListed<pipeline_norm<BFloat16>>
-          : type == DataType::float16 ? kListed<pipeline_norm<Float16>>
-                                      : kListed<pipeline_norm<float>>};
+EntryPoint<NormArguments> pipeline_norm_kernel(const NormArguments& arguments) {
+  return entry_point_of<PipelineNorm>(arguments);
 }
-
-EntryPoint<NormArguments> local_norm_kernel(DataType type) {
-  return {type == DataType::bfloat16  ? kListed<local_norm<BFloat16>>
-          : type == DataType::float16 ? kListed<local_norm<Float16>>
-                                      : kListed<local_norm<float>>};
+EntryPoint<NormArguments> local_norm_kernel(const NormArguments& arguments) {
+  return entry_point_of<LocalNorm>(arguments);
 }
 
 }  // namespace weft::cuda

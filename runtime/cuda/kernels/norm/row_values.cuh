@@ -1,4 +1,4 @@
-// The norm's arithmetic on a run of a row, of which each lane of a warp has one Raw.
+// The norm's arithmetic on runs of a row. Each lane of a warp has one Raw of a run.
 #pragma once
 
 #include "runtime/cuda/kernels/norm/norm_kernels.h"
@@ -33,118 +33,167 @@ __device__ inline float sum_in_order(int count, const float* values) {
                       [&](const auto& load_both) { load_both([&](int index) { return values[index]; }); });
 }
 
-template <class T, class Raw>
+// Up to four runs that follow each other in a row. Without IsAligned, each value is a load of its own.
+template <class T, class Raw, bool IsAligned>
 class RowValues {
  public:
   static constexpr int kCount = sizeof(Raw) / sizeof(T);
+  static constexpr int kRun = kWarp * kCount;
+  static constexpr int kRuns = 4;
+  using Raws = Lanes<Raw, kRuns>;
 
-  // `run` counts the runs of kWarp * kCount values in the row.
-  __device__ RowValues(const NormArguments& arguments, int row, int run)
-      : arguments_(arguments), row_(row), column_((run * kWarp + lane()) * kCount) {}
+  __device__ RowValues(const NormArguments& arguments, int row, int first_run, int runs = kRuns)
+      : arguments_(arguments),
+        row_(row),
+        column_(first_run * kRun + lane() * kCount),
+        runs_(runs),
+        left_(min(arguments.norm.hidden, (first_run + runs) * kRun) - column_) {}
 
   __device__ void prefetch() const {
-    if (left() <= 0) return;
-    cuda::prefetch(arguments_.in + index() * sizeof(T));
-    cuda::prefetch(norm().weight + column_ * sizeof(T));
-    if (norm().residual != nullptr) cuda::prefetch(norm().residual + index() * sizeof(T));
+#pragma unroll 1
+    for (int at = 0; at < left_; at += kRun) {
+      cuda::prefetch(arguments_.in + (index() + at) * sizeof(T));
+      cuda::prefetch(norm().weight + (column_ + at) * sizeof(T));
+      if (norm().residual != nullptr) cuda::prefetch(norm().residual + (index() + at) * sizeof(T));
+    }
   }
 
-  // These give zeros beyond the row's end.
-  __device__ Raw input() const { return load(arguments_.in, index(), evict_first()); }
-  __device__ Raw residual() const {
-    return norm().residual != nullptr ? load(norm().residual, index(), evict_first()) : Raw{};
+  // These give zeros beyond the end.
+  __device__ Raws input() const { return load<false>(arguments_.in + index() * sizeof(T)); }
+  __device__ Raws residual() const {
+    return norm().residual != nullptr ? load<false>(norm().residual + index() * sizeof(T)) : Raws{};
   }
-  __device__ Raw new_residual() const { return load(norm().new_residual, index(), evict_first()); }
-  __device__ Raw weight() const {
-    if (!arguments_.is_aligned) return load_each(norm().weight + column_ * sizeof(T), left());
-    return left() > 0 ? load_plain(reinterpret_cast<const Raw*>(norm().weight + column_ * sizeof(T))) : Raw{};
+  __device__ Raws new_residual() const { return load<false>(norm().new_residual + index() * sizeof(T)); }
+  __device__ Raws weights() const { return load<true>(norm().weight + column_ * sizeof(T)); }
+
+  // Turns the sums into the new residual, and writes that. Lane i gets the sum of the squares of run i % 4.
+  __device__ __forceinline__ float add(Raws& sums, const Raws& residuals, CachePolicy policy) const {
+    Lanes<float, kRuns> squares{};
+    for_each_run([&](int run) {
+      if (norm().residual != nullptr) {
+        sums.at[run] = finish<T, Raw>(
+            combine_lanes<ReduceOp::sum>(widen_lanes<T>(sums.at[run]), widen_lanes<T>(residuals.at[run])), 1);
+      }
+      store<T>(norm().new_residual, run, sums.at[run], policy);
+      const auto values = widen_lanes<T>(sums.at[run]);
+      squares.at[run] = fold_subtree<kCount>(
+          0, kCount, [&](int i) { return values.at[i] * values.at[i]; },
+          [](float a, float b) { return a + b; });
+    });
+    return sums_of_lanes(squares);
   }
 
-  // Writes the new residual, and returns the sum of the whole run's squares.
-  __device__ float add(Raw sum, Raw residual) const {
-    auto values = widen_lanes<T>(sum);
-    if (norm().residual != nullptr) values = combine_lanes<ReduceOp::sum>(values, widen_lanes<T>(residual));
-    const Raw rounded = finish<T, Raw>(values, 1);
-    store<T>(norm().new_residual, rounded, evict_normal());
-    values = widen_lanes<T>(rounded);
-    return sum_of_lanes(fold_subtree<kCount>(
-        0, kCount, [&](int i) { return values.at[i] * values.at[i]; },
-        [](float a, float b) { return a + b; }));
-  }
-
-  __device__ void normalise(Raw residual, Raw weight, float inverse_rms) const {
-    auto values = widen_lanes<T>(residual);
-    const auto weights = widen_lanes<T>(weight);
+  __device__ __forceinline__ void normalise(Raws values, const Raws& weights, float inverse_rms) const {
+    for_each_run([&](int run) {
+      auto wide = widen_lanes<T>(values.at[run]);
+      auto factors = widen_lanes<T>(weights.at[run]);
+      if (norm().adds_one) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      values.at[i] = norm().normalise(values.at[i], inverse_rms, weights.at[i]);
-    const Raw rounded = finish<T, Raw>(values, 1);
-    norm().scales == nullptr ? store<T>(norm().normed, rounded, evict_first()) : cast(*this, rounded);
+        for (float& factor : factors.at) factor += 1;
+      }
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) wide.at[i] = wide.at[i] * inverse_rms * factors.at[i];
+      values.at[run] = finish<T, Raw>(wide, 1);
+      if (norm().scales == nullptr) store<T>(norm().normed, run, values.at[run], evict_first());
+    });
+#pragma unroll 1
+    for (int run = 0; norm().scales != nullptr && run < runs_; ++run) cast(run, take_first(values));
   }
 
  private:
   __device__ const Norm& norm() const { return arguments_.norm; }
   __device__ size_t index() const { return size_t(row_) * norm().hidden + column_; }
-  __device__ int left() const { return norm().hidden - column_; }
 
-  __device__ Raw load(const std::byte* array, size_t at, CachePolicy policy) const {
-    if (!arguments_.is_aligned) return load_each(array + at * sizeof(T), left());
-    return left() > 0 ? load_data<Raw>(array + at * sizeof(T), policy) : Raw{};
-  }
-  template <class Element, class Unit>
-  __device__ void store(std::byte* array, Unit values, CachePolicy policy) const {
-    std::byte* const to = array + index() * sizeof(Element);
-    if (!arguments_.is_aligned) return store_each<Element>(to, values, left());
-    if (left() > 0) store_data(to, values, policy);
-  }
-
-  // These two are rolled loops, and no calls, which would take registers from the usual case.
-  __device__ static Raw load_each(const std::byte* from, int count) {
-    Lanes<T, kCount> values{};
-#pragma unroll 1
-    for (int next = min(count, kCount) - 1; next >= 0; --next) {
+  template <class Visit>
+  __device__ __forceinline__ void for_each_run(const Visit& visit) const {
 #pragma unroll
-      for (int i = kCount - 1; i > 0; --i) values.at[i] = values.at[i - 1];
-      values.at[0] = load_data<T>(from + next * sizeof(T), evict_first());
-    }
-    return bits_as<Raw>(values);
+    for (int run = 0; run < kRuns && (run == 0 || run < runs_); ++run) visit(run);
   }
-  template <class Element, class Unit>
-  __device__ static void store_each(std::byte* to, Unit unit, int count) {
-    auto values = bits_as<Lanes<Element, kCount>>(unit);
-#pragma unroll 1
-    for (int next = 0; next < min(count, kCount); ++next) {
-      store_plain(reinterpret_cast<Element*>(to) + next, values.at[0]);
+
+  // For a rolled loop, whose array can then stay in registers.
+  template <class Value, int Count>
+  __device__ static Value take_first(Lanes<Value, Count>& values, Value new_last = {}) {
+    const Value first = values.at[0];
 #pragma unroll
-      for (int i = 1; i < kCount; ++i) values.at[i - 1] = values.at[i];
+    for (int i = 1; i < Count; ++i) values.at[i - 1] = values.at[i];
+    values.at[Count - 1] = new_last;
+    return first;
+  }
+
+  template <bool IsCached>
+  __device__ __forceinline__ Raws load(const std::byte* from) const {
+    Raws raws{};
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run, from += kRun * sizeof(T)) {
+      if (run * kRun >= left_) continue;
+      if constexpr (IsAligned) {
+        raws.at[run] =
+            IsCached ? load_plain(reinterpret_cast<const Raw*>(from)) : load_data<Raw>(from, evict_first());
+      } else {
+        Lanes<T, kCount> values{};
+#pragma unroll 1
+        for (int i = 0; i < kCount; ++i)
+          take_first(values,
+                     run * kRun + i < left_ ? load_data<T>(from + i * sizeof(T), evict_first()) : T{});
+        raws.at[run] = bits_as<Raw>(values);
+      }
+    }
+    return raws;
+  }
+
+  template <class Element, class Unit>
+  __device__ void store(std::byte* array, int run, Unit unit, CachePolicy policy) const {
+    std::byte* const to = array + index() * sizeof(Element) + run * kRun * sizeof(Element);
+    if constexpr (IsAligned) {
+      if (run * kRun < left_) store_data(to, unit, policy);
+    } else {
+      auto values = bits_as<Lanes<Element, kCount>>(unit);
+#pragma unroll 1
+      for (int i = 0; i < min(left_ - run * kRun, kCount); ++i)
+        store_plain(reinterpret_cast<Element*>(to) + i, take_first(values));
     }
   }
 
-  __device__ __forceinline__ static void cast(RowValues run, Raw normed) {
+  __device__ __forceinline__ void cast(int run, Raw normed) const {
     constexpr int kLanesOfAScale = moe::kValuesOfAScale / kCount;
     const auto values = widen_lanes<T>(normed);
+    const int left = left_ - run * kRun;
     uint32_t largest = 0;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (i < run.left()) largest = max(largest, bits_as<uint32_t>(values.at[i]) & kFloatMagnitude);
+      if (i < left) largest = max(largest, bits_as<uint32_t>(values.at[i]) & kFloatMagnitude);
     }
     const moe::Scale scale = moe::scale_for(largest_among<kLanesOfAScale>(largest), moe::Cast::fp8);
     Lanes<uint16_t, kCount / 2> pairs;
 #pragma unroll
     for (int i = 0; i < kCount; i += 2)
       pairs.at[i / 2] = moe::round_pair(values.at[i] * scale.factor, values.at[i + 1] * scale.factor);
-    const Norm& norm = run.norm();
-    run.store<uint8_t>(norm.normed, bits_as<std::conditional_t<kCount == 8, uint64_t, uint32_t>>(pairs),
-                       evict_first());
-    if (run.left() <= 0 || lane() % kLanesOfAScale != 0) return;
-    store_plain(norm.scales + size_t(run.row_) * norm.scales_of_a_row() + run.column_ / moe::kValuesOfAScale,
+    store<uint8_t>(norm().normed, run, bits_as<std::conditional_t<kCount == 8, uint64_t, uint32_t>>(pairs),
+                   evict_first());
+    if (left <= 0 || lane() % kLanesOfAScale != 0) return;
+    store_plain(norm().scales + size_t(row_) * norm().scales_of_a_row() +
+                    (column_ + run * kRun) / moe::kValuesOfAScale,
                 scale.scale);
   }
 
   const NormArguments& arguments_;
   int row_;
-  int column_;
+  int column_;  // of this lane's first value
+  int runs_;
+  int left_;  // from there to the end of the runs or of the row
 };
+
+// Each kernel comes for the three types, and for arrays that are aligned or not.
+template <template <class, bool> class Kernel>
+EntryPoint<NormArguments> entry_point_of(const NormArguments& arguments) {
+  const auto of_type = [&]<class T>(T) {
+    return arguments.is_aligned ? Kernel<T, true>::address() : Kernel<T, false>::address();
+  };
+  const DataType type = arguments.signature.type;
+  return EntryPoint<NormArguments>{type == DataType::bfloat16  ? of_type(BFloat16{})
+                                   : type == DataType::float16 ? of_type(Float16{})
+                                                               : of_type(float{})};
+}
 
 // For CallBlock::leave().
 struct NanNorm {

@@ -43,14 +43,37 @@ __device__ __forceinline__ void divide_lanes(Lanes<A, Count>& lanes, int ranks) 
   for (int i = 0; i < Count; ++i) lanes.at[i] = divide(lanes.at[i], ranks);
 }
 
+// Two 16-bit floats with one instruction, the first in the low half.
+template <class T>
+__device__ __forceinline__ uint32_t narrow_pair(float first, float second) {
+#ifdef __CUDA_ARCH__
+  uint32_t pair;
+  if constexpr (std::is_same_v<T, Float16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
+  return pair;
+#else
+  return narrow<T>(first).bits | uint32_t{narrow<T>(second).bits} << 16;
+#endif
+}
+
 // The epilogue of a plain reduction: an average's division, and the one rounding.
 template <class T, class Raw, class A, int Count>
 __device__ __forceinline__ Raw finish(Lanes<A, Count> total, int divisor) {
   if (divisor != 1) divide_lanes(total, divisor);
-  Lanes<T, Count> result;
+  if constexpr (kIsNarrowFloat<T> && sizeof(T) == 2 && Count % 2 == 0) {
+    Lanes<uint32_t, Count / 2> pairs;
 #pragma unroll
-  for (int i = 0; i < Count; ++i) result.at[i] = narrow<T>(total.at[i]);
-  return bits_as<Raw>(result);
+    for (int i = 0; i < Count; i += 2) pairs.at[i / 2] = narrow_pair<T>(total.at[i], total.at[i + 1]);
+    return bits_as<Raw>(pairs);
+  } else {
+    Lanes<T, Count> result;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) result.at[i] = narrow<T>(total.at[i]);
+    return bits_as<Raw>(result);
+  }
 }
 
 // Folds one Raw of every rank, and calls `epilogue` with the unrounded lanes. load_group(first, raw) gives

@@ -22,7 +22,8 @@ struct Round {
 // After the headers have met. Staging is safe until the next call's have, so nothing closes the call.
 // The working warps call `contribute(round)`, later `fold(round)`, and `collect(round)`: with the fold, or if
 // that `has_results` for the peers, later again. `takes_part(peer)` says whom to wait for.
-template <class TakesPart, class Contribute, class Fold, class Collect>
+// With ControlCollects, the control warp also has a share of `collect`, once it has sent its flags.
+template <bool ControlCollects = false, class TakesPart, class Contribute, class Fold, class Collect>
 __device__ __forceinline__ void run_steps(CallBlock& block, const Slices& slices, bool has_results,
                                           int worker_warps, const TakesPart& takes_part,
                                           const Contribute& contribute, const Fold& fold,
@@ -33,22 +34,25 @@ __device__ __forceinline__ void run_steps(CallBlock& block, const Slices& slices
     const auto exists = [&](int round) {
       return round >= 0 && round * slices.blocks + planned < slices.count;
     };
+    const auto run = [&](const auto& stage, int round) {
+      if (exists(round))
+        stage(Round{round * slices.blocks + planned, planned * kCudaSlots + round % kCudaSlots});
+    };
+    const bool is_control = threadIdx.x / kWarp == worker_warps;
+    const auto trades = [&](int step) {
+      return is_control && (exists(step - kLag) || exists(step - last_lag));
+    };
 #pragma unroll 1
     for (int step = 0; step < last_lag || exists(step - last_lag); ++step) {
-      const bool is_control = threadIdx.x / kWarp == worker_warps;
-      const bool trades = is_control && (exists(step - kLag) || exists(step - last_lag));
-      if (trades) block.barrier(planned).arrive(step);
-      if (trades) block.await_peers(planned, step, takes_part);
+      if (trades(step)) block.await_peers(planned, step, takes_part);
       if (!block.sync()) return;
       if (is_control && step == kLag && slices.count <= gridDim.x) let_next_kernel_start();
-      if (threadIdx.x / kWarp >= worker_warps) continue;
-      const auto run = [&](const auto& stage, int round) {
-        if (exists(round))
-          stage(Round{round * slices.blocks + planned, planned * kCudaSlots + round % kCudaSlots});
-      };
-      run(contribute, step);
-      run(fold, step - kLag);
-      run(collect, step - last_lag);
+      if (trades(step + 1)) block.barrier(planned).arrive(step + 1);
+      if (threadIdx.x / kWarp < worker_warps) {
+        run(contribute, step);
+        run(fold, step - kLag);
+      }
+      if (threadIdx.x / kWarp < worker_warps + ControlCollects) run(collect, step - last_lag);
     }
   }
 }

@@ -25,6 +25,18 @@ __device__ inline float sum_of_lanes(float value) {
   return value;
 }
 
+// sum_of_lanes() of four values at once, in six shuffles. Lane i gets that of value i % 4.
+__device__ inline float sums_of_lanes(const Lanes<float, 4>& values) {
+  const auto halve = [](float low, float high, int distance) {
+    const bool keeps_high = (lane() & distance) != 0;
+    return (keeps_high ? high : low) + __shfl_xor_sync(kAllLanes, keeps_high ? low : high, distance);
+  };
+  float sum = halve(halve(values.at[0], values.at[1], 1), halve(values.at[2], values.at[3], 1), 2);
+#pragma unroll
+  for (int distance = 4; distance < kWarp; distance *= 2) sum += __shfl_xor_sync(kAllLanes, sum, distance);
+  return sum;
+}
+
 // In each aligned run of that many lanes.
 template <int Lanes>
 __device__ uint32_t largest_among(uint32_t value) {
