@@ -9,9 +9,9 @@ weft_test(runtime_test
 add_dependencies(runtime_test weft_command)
 weft_on_simulated_gpus(runtime_test ${weft_gpu_tests})
 if(WEFT_HAS_CUDA)
-  target_sources(runtime_test PRIVATE cuda/buffers_test.cc cuda/deadlines_test.cc cuda/graph_order_test.cc
-                                      cuda/held_streams_test.cc cuda/moe_graph_test.cc cuda/nccl_test.cc
-                                      cuda/streams_test.cc cuda/trays_test.cc cuda/uneven_test.cc
+  target_sources(runtime_test PRIVATE cuda/buffers_test.cc cuda/deadlines_test.cc cuda/fused_graph_test.cc
+                                      cuda/graph_order_test.cc cuda/held_streams_test.cc cuda/moe_graph_test.cc
+                                      cuda/nccl_test.cc cuda/streams_test.cc cuda/trays_test.cc cuda/uneven_test.cc
                                       ${PROJECT_SOURCE_DIR}/runtime/cuda/backends/batches.cc)
   add_library(stand_in_imex SHARED cuda/stand_in_imex.cc ../topology/stand_in_nvml.cc)
   weft_expose_folder(stand_in_imex topology)

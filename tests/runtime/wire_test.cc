@@ -102,7 +102,7 @@ class Precision : public OnEachDevice {
 
   static std::vector<JobShape> jobs_between_hosts() {
     std::vector jobs{on_hosts({0, 1, 2}), on_hosts({0, 0, 1, 1}), on_hosts({0, 1, 0, 1, 1})};
-    if (GetParam() == WEFT_MEMORY_CUDA && is_simulated()) jobs.push_back(on_hosts({0, 0, 1, 1}, true));
+    if (GetParam() == WEFT_MEMORY_CUDA) jobs.push_back(on_hosts({0, 0, 1, 1}, true));
     return jobs;
   }
 

@@ -52,6 +52,36 @@ TEST(Bench, AnExpertLayerIsTimedAndChecked) {
   EXPECT_THAT(run({kWeft, "bench", "barrier", "--fp8"}).err, HasSubstr("--fp8 is only for moe"));
 }
 
+TEST(Bench, TheFusedNormIsTimedAndChecked) {
+  for (const char* manner : {"--datatype=bfloat16", "--datatype=float32", "--fp8"}) {
+    const nlohmann::json results = results_of(bench_on_four(
+        {"all-reduce-norm", "--tokens", "1,40", "--hidden", "200", "-n", "2", manner, "--format", "json"}));
+    ASSERT_EQ(results.size(), 2) << manner;
+    EXPECT_EQ(results[1]["wrong"], 0) << manner;
+    EXPECT_GT(results[1]["fused_us"], 0);
+  }
+  EXPECT_THAT(run({kWeft, "bench", "all-reduce-norm", "--top-k", "2"}).err,
+              HasSubstr("--top-k is only for moe"));
+}
+
+TEST(Bench, WireFormatsAreTimedAndPlannedBetweenHosts) {
+  const std::string bench = std::string("WEFT_HOST_ID=$RANK exec ") + kWeft +
+                            " bench all-reduce -b 64K -e 64K -n 2 --wire plain,int8 --format json";
+  const nlohmann::json results =
+      results_of(run({kWeft, "run", "-n", "3", "--", "sh", "-c", bench}, {"UCX_NET_DEVICES=lo"}));
+  ASSERT_EQ(results.size(), 2);
+  EXPECT_EQ(results[1]["algorithm"], "direct+int8");
+  EXPECT_EQ(results[1]["wrong"], 0);
+  EXPECT_THAT(run({kWeft, "bench", "all-gather", "--wire", "int8"}).err,
+              HasSubstr("--wire is for all-reduce"));
+
+  const Outcome plan = run({kWeft, "plan", "all-reduce", "--bytes", "1G", "--preset", "dgx-h100", "--hosts",
+                            "4", "--wire", "int8", "--format", "json"});
+  const nlohmann::json phase = nlohmann::json::parse(plan.out)["candidates"][0]["phases"][0];
+  EXPECT_EQ(phase["wire"], "int8");
+  EXPECT_EQ(phase["groups"], 4);
+}
+
 TEST(Bench, ExchangesAreCheckedAndHaveTheBusBandwidthOfNcclTests) {
   for (const auto& [name, factor] :
        {std::pair{"send-recv", 1.0}, {"all-to-all", 0.75}, {"all-to-all-v", 0.75}}) {

@@ -2,6 +2,7 @@
 // nothing, so it runs under `weft run`.
 #include "support/units.h"
 #include "tests/harness/checked_moe.h"
+#include "tests/harness/checked_norm.h"
 #include "tests/harness/every_call.h"
 #include "tools/bench/measure.h"
 
@@ -21,6 +22,8 @@ void check_kernels(Communicator& comm) {
       checker.check(bench::sized(call, kBytes, comm.size()), {.shared = shared});
   }
 
+  for (const size_t hidden : {1000, 1001})
+    CheckedNorm(device, {.hidden = hidden, .casts = true}).run_and_check();
   check_transfers(device, 600'000);  // longer than a pipe
 }
 
