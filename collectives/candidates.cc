@@ -22,6 +22,17 @@ constexpr PatternNames kPatterns[] = {
     {Pattern::chain, {"chain", "leader-chain", "rail-chain"}},
 };
 
+Phase schedule_phase(const JobModel& job, Scope scope, const Collective& collective,
+                     const Schedule& schedule) {
+  const Grouping& hosts = scope == Scope::rail ? job.rail : job.hosts;
+  const int copies = scope == Scope::rail ? std::min(job.domains.sizes().max, job.hosts.sizes().max) : 1;
+  return {.backend = BackendKind::links,
+          .scope = scope,
+          .collective = collective,
+          .schedule = schedule,
+          .predicted_us = predict_schedule_us(schedule, collective, hosts, job.links, copies)};
+}
+
 }  // namespace
 
 void PlanSink::offer(std::string_view name, const Phase& phase) {
@@ -54,29 +65,33 @@ void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& 
 
 void offer_schedules(const JobModel& job, Scope scope, const Collective& collective, PlanSink& sink) {
   const Grouping& hosts = scope == Scope::rail ? job.rail : job.hosts;
-  const int copies = scope == Scope::rail ? std::min(job.domains.sizes().max, job.hosts.sizes().max) : 1;
   // Inside one host, Weft always gives the tree's result.
   const bool exact = collective.depends_on_order() && (job.is_reproducible(collective) || job.is_one_host());
-  const Wire wire = job.is_one_host() ? Wire::plain : job.wire_for(collective);
   // Otherwise it only sends the same bytes over the network more often.
-  const bool flat_can_win = (exact && wire == Wire::plain) || job.is_one_host() || hosts.sizes().max == 1 ||
+  const bool flat_can_win = exact || job.is_one_host() || hosts.sizes().max == 1 ||
                             (has_part_per_rank(collective.kind) && collective.count > 0);
   for (const auto& [pattern, names] : kPatterns) {
     // On ragged hosts, rails leave some ranks without a lane.
     const bool employs_more = pattern == Pattern::all_pairs && !hosts.sizes().is_even();
     for (const Spread spread : {Spread::leaders, Spread::rails, Spread::flat}) {
       if (spread == Spread::flat && !flat_can_win && !employs_more) continue;
-      const std::optional<Schedule> schedule = make_schedule(
-          {pattern, spread, exact && wire == Wire::plain, false, wire}, collective, hosts, job.limits);
-      if (!schedule) continue;
-      sink.offer(name_of(pattern, spread),
-                 {.backend = BackendKind::links,
-                  .scope = scope,
-                  .collective = collective,
-                  .schedule = schedule,
-                  .predicted_us = predict_schedule_us(*schedule, collective, hosts, job.links, copies)});
+      const std::optional<Schedule> schedule =
+          make_schedule({pattern, spread, exact}, collective, hosts, job.limits);
+      if (schedule) sink.offer(name_of(pattern, spread), schedule_phase(job, scope, collective, *schedule));
     }
   }
+}
+
+void offer_packed_schedule(const JobModel& job, const Collective& collective, PlanSink& sink) {
+  const Wire wire = job.wire_for(collective);
+  if (wire == Wire::plain || job.is_one_host()) return;
+  BestPlan best({});
+  for (const Spread spread : {Spread::leaders, Spread::rails, Spread::flat}) {
+    const std::optional<Schedule> schedule =
+        make_schedule({.spread = spread, .wire = wire}, collective, job.hosts, job.limits);
+    if (schedule) best.offer(kPackedName, schedule_phase(job, Scope::job, collective, *schedule));
+  }
+  if (best.plan().size > 0) sink.offer(best.plan());
 }
 
 Phase best_schedule(const JobModel& job, Scope scope, const Collective& collective) {
@@ -86,9 +101,9 @@ Phase best_schedule(const JobModel& job, Scope scope, const Collective& collecti
 }
 
 std::vector<std::string_view> algorithm_names() {
-  std::set<std::string_view> names{kExchangeKernelName, kNcclName,   kNcclRoundsName,
-                                   kNcclRailsName,      kStagedName, kStagedRailsName,
-                                   kUcxRailsName,       kCopyName,   kStagedRoundsName};
+  std::set<std::string_view> names{kExchangeKernelName, kNcclName,        kNcclRoundsName, kNcclRailsName,
+                                   kStagedName,         kStagedRailsName, kUcxRailsName,   kCopyName,
+                                   kStagedRoundsName,   kPackedName};
   for (const Kernel kernel : kKernels)
     names.insert({name_of(kernel, CollectiveKind::all_reduce), name_of(kernel, CollectiveKind::all_gather)});
   for (const PatternNames& pattern : kPatterns)

@@ -43,7 +43,9 @@ constexpr bool has_host_kernels(CollectiveKind kind) { return kind <= Collective
 void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& sink);
 // On host memory, for the whole job or for each rail.
 void offer_schedules(const JobModel& job, Scope scope, const Collective& collective, PlanSink& sink);
-// What the planner would choose of those; the forced one if it can serve.
+// On host memory: the best of those that use the call's wire format, if it has one.
+void offer_packed_schedule(const JobModel& job, const Collective& collective, PlanSink& sink);
+// What the planner would choose of offer_schedules(); the forced one if it can serve.
 Phase best_schedule(const JobModel& job, Scope scope, const Collective& collective);
 void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink& sink);
 
@@ -70,6 +72,7 @@ inline constexpr std::string_view kNcclName = "nccl";
 inline constexpr std::string_view kNcclRoundsName = "nccl-fold";
 inline constexpr std::string_view kNcclRailsName = "rail-nccl";
 inline constexpr std::string_view kUcxRailsName = "rail-ucx";
+inline constexpr std::string_view kPackedName = "packed";
 inline constexpr std::string_view kStagedName = "staged";
 inline constexpr std::string_view kStagedRoundsName = "staged-fold";
 inline constexpr std::string_view kStagedRailsName = "rail-staged";

@@ -196,8 +196,11 @@ void offer_ucx_rails(const JobModel& job, const Collective& collective, PlanSink
 }
 
 // NCCL moves the bytes, or else Weft's links do.
-void offer_rounds(const JobModel& job, const Collective& collective, PlanSink& sink) {
-  const Wire wire = job.wire_for(collective);
+void offer_rounds(const JobModel& job, const Collective& collective, PlanSink& sink,
+                  Wire wire = Wire::plain) {
+  const std::string_view name = wire != Wire::plain ? kPackedName
+                                : job.options.nccl  ? kNcclRoundsName
+                                                    : kStagedRoundsName;
   const Grouping& groups = job.options.nccl ? job.nvlink_domains : job.hosts;
   BestPlan best({});
   for (const Spread spread : {Spread::rails, Spread::flat}) {
@@ -208,11 +211,10 @@ void offer_rounds(const JobModel& job, const Collective& collective, PlanSink& s
     if (!schedule) continue;
     const double time =
         predict_rounds_us(*schedule, collective, groups, job.nccl_job, job.gpu_memory_gbyte_per_s);
-    best.offer(job.options.nccl ? kNcclRoundsName : kStagedRoundsName,
-               {.backend = job.options.nccl ? BackendKind::nccl : BackendKind::links,
-                .collective = collective,
-                .schedule = schedule,
-                .predicted_us = time});
+    best.offer(name, {.backend = job.options.nccl ? BackendKind::nccl : BackendKind::links,
+                      .collective = collective,
+                      .schedule = schedule,
+                      .predicted_us = time});
   }
   if (best.plan().size > 0) sink.offer(best.plan());
 }
@@ -258,6 +260,10 @@ bool is_named(const PlannerOptions& options, std::string_view name) {
 void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink& sink) {
   const NcclNeeds needs = find_nccl_needs(job);
   const bool nccl_serves = job.options.nccl && nccl_can_serve(job, collective);
+  // Only in rounds do Weft's kernels convert the values between GPUs.
+  const bool has_slow_tier = !job.is_one_domain() || (job.kernels.has_pcie && needs.job);
+  if (const Wire wire = job.wire_for(collective); wire != Wire::plain && has_slow_tier)
+    offer_rounds(job, collective, sink, wire);
   if (job.is_one_domain()) {
     StandbyIfLong kernels(sink, job.kernels.has_pcie && needs.job);
     offer_kernels(job, collective, kernels);
@@ -266,9 +272,7 @@ void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink
     return;
   }
 
-  // Only in rounds do Weft's kernels convert the values.
-  if (job.wire_for(collective) != Wire::plain || (collective.precision.widens && collective.count > 0))
-    return offer_rounds(job, collective, sink);
+  if (collective.precision.widens && collective.count > 0) return offer_rounds(job, collective, sink);
   if (nccl_serves) sink.offer(kNcclName, nccl_phase(job, Scope::job, collective));
   if (nccl_serves && needs.rails) offer_rails(job, collective, kNcclRailsName, nccl_phase, sink);
   // The others are for what NCCL cannot do. No timings from NVLink or RDMA stand behind their predictions.

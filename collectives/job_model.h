@@ -16,13 +16,17 @@ struct JobModel {
   int ranks() const { return hosts.ranks(); }
   bool is_one_host() const { return hosts.groups() == 1; }
   bool is_one_domain() const { return domains.groups() == 1; }
-  // A sum that may be rounded for the wire is not also rounded between hops.
+  // With a wire format, sums are formed in float32, also by a plan that does not use it.
   bool is_reproducible(const Collective& collective) const {
-    return options.reproducible || collective.precision.is_exact || collective.precision.wire != Wire::plain;
+    return options.reproducible || collective.precision.is_exact ||
+           (collective.precision.wire != Wire::plain && is_narrow_float(collective.type));
   }
-  // Its shares, and so its rounding, would depend on the topology.
+  // Not in reproducible mode, as the shares, and so the rounding, depend on the topology. Nor one that would
+  // save nothing.
   Wire wire_for(const Collective& collective) const {
-    return options.reproducible || collective.count == 0 ? Wire::plain : collective.precision.wire;
+    const Wire wire = collective.precision.wire;
+    const bool is_shorter = size_of(collective.type) > (wire == Wire::int8 ? 1 : 2);
+    return options.reproducible || collective.count == 0 || !is_shorter ? Wire::plain : wire;
   }
   int ranks_in(Scope scope) const {
     return scope == Scope::job ? ranks() : scope == Scope::domain ? domains.sizes().max : domains.groups();

@@ -51,6 +51,7 @@ void Planner::offer_all(const Collective& collective, PlanSink& sink) const {
     offer_kernels(job_, collective, sink);
   } else {
     offer_schedules(job_, Scope::job, collective, sink);
+    offer_packed_schedule(job_, collective, sink);
   }
 }
 

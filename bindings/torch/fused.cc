@@ -62,6 +62,8 @@ std::pair<int, Tensors> allocate_with_peers(Group& group, int64_t bytes, c10::De
   const std::shared_ptr<void> owner(mine, weft_free);
   weft_peer_buffer buffer{.struct_size = sizeof buffer};
   group.check(weft_get_peer_buffer(group.comm().get(), mine, &buffer));
+  TORCH_CHECK_VALUE(std::cmp_less_equal(bytes, buffer.bytes), "this rank asked for ", bytes,
+                    " bytes, but another for ", buffer.bytes);
   Tensors parts;
   // PyTorch would otherwise take a peer's part for memory of that peer's GPU.
   for (void* const part : std::span(buffer.parts, buffer.size)) {

@@ -96,7 +96,8 @@ ScratchNeed scratch_need(const Route& route) {
     const size_t leaves = members == 1 ? groups : turns * members;
     need.spare = leaves * route.width(route.leaves_are_wide()) * (route.op == ReduceOp::scaled_sum ? 2 : 1);
     if (members > 1) need.spare += groups * route.width(schedule.wide);
-    if (packs) need.spare += (turns + groups) * Route::kMostPackedBytes;
+    // A round packs contributions, and receives both those and results.
+    if (packs) need.spare += (turns + 2 * groups) * Route::kMostPackedBytes;
   }
   return need;
 }

@@ -1,4 +1,7 @@
-"""DDP with gradients that cross the network as int8. Run: weft run -n 4 -- python examples/pytorch/compressed.py"""
+"""DDP with gradients that cross the network as int8. Run it on several hosts, or pretend that each rank is one:
+
+WEFT_ALGORITHM=packed weft run -n 4 -- sh -c 'WEFT_HOST_ID=$RANK python examples/pytorch/compressed.py'
+"""
 
 import torch
 import torch.distributed as dist

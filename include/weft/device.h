@@ -33,6 +33,7 @@ typedef struct weft_peer_buffer {
   void* const* parts;        /* where each one's part begins, as a list in host memory */
   void* const* device_parts; /* the same list, where the buffer's own kind of processor can read it */
   size_t offset;             /* of the given address in this rank's part */
+  size_t bytes;              /* that every part has from that offset on */
 } weft_peer_buffer;
 
 /* Collective and blocking the first time, when it also prepares the current device. */

@@ -204,15 +204,17 @@ weft_status weft_get_device_team(weft_comm* comm, weft_device_team* team) {
 
 weft_status weft_get_peer_buffer(weft_comm* comm, const void* address, weft_peer_buffer* buffer) {
   return guarded(__func__, [&] {
-    constexpr size_t kFirstSize = offsetof(weft_peer_buffer, offset) + sizeof(size_t);
-    const auto [window, offset] = usable(comm).buffers().window_at(static_cast<const std::byte*>(address));
+    constexpr size_t kFirstSize = offsetof(weft_peer_buffer, bytes) + sizeof(size_t);
+    const auto [window, offset, common_bytes] =
+        usable(comm).buffers().window_at(static_cast<const std::byte*>(address));
     const std::vector<std::byte*>& parts = window->parts();
     const weft_peer_buffer current{
         .rank = static_cast<int>(std::ranges::find(parts, window->mine()) - parts.begin()),
         .size = static_cast<int>(parts.size()),
         .parts = reinterpret_cast<void* const*>(parts.data()),
         .device_parts = reinterpret_cast<void* const*>(window->list()),
-        .offset = offset};
+        .offset = offset,
+        .bytes = common_bytes};
     write_info(std::as_bytes(std::span(&current, 1)), kFirstSize, "weft_peer_buffer", buffer);
   });
 }

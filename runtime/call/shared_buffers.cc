@@ -31,9 +31,9 @@ SharedBuffers::~SharedBuffers() {
   allocations().communicators.erase(this);
 }
 
-std::byte* SharedBuffers::add_allocation(std::shared_ptr<Window> window, size_t bytes, MemoryKind memory) {
-  add(window, bytes, memory);
-  return keep_allocation(std::move(window), bytes);
+std::byte* SharedBuffers::add_allocation(std::shared_ptr<Window> window, Sizes sizes, MemoryKind memory) {
+  add(window, sizes, memory);
+  return keep_allocation(std::move(window), sizes.mine);
 }
 
 std::byte* SharedBuffers::keep_allocation(std::shared_ptr<Window> window, size_t bytes) {
@@ -43,17 +43,17 @@ std::byte* SharedBuffers::keep_allocation(std::shared_ptr<Window> window, size_t
   return mine;
 }
 
-void SharedBuffers::add_registration(const std::shared_ptr<Window>& window, size_t bytes) {
-  add(window, bytes, MemoryKind::gpu);
+void SharedBuffers::add_registration(const std::shared_ptr<Window>& window, Sizes sizes) {
+  add(window, sizes, MemoryKind::gpu);
   const std::scoped_lock lock(mutex_);
   registrations_.emplace(window->mine(), window);
 }
 
-void SharedBuffers::add(const std::shared_ptr<Window>& window, size_t bytes, MemoryKind memory) {
+void SharedBuffers::add(const std::shared_ptr<Window>& window, Sizes sizes, MemoryKind memory) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [](const auto& entry) { return entry.second.window.expired(); });
   ++added_;
-  if (!window->parts().empty()) entries_[window->mine()] = {added_, bytes, memory, window};
+  if (!window->parts().empty()) entries_[window->mine()] = {added_, sizes, memory, window};
 }
 
 bool SharedBuffers::is_registered(const std::byte* address) const {
@@ -78,12 +78,14 @@ BufferPlacement SharedBuffers::locate(std::span<const std::byte> buffer, MemoryK
   return find(buffer.data(), buffer.size(), memory);
 }
 
-std::pair<std::shared_ptr<Window>, size_t> SharedBuffers::window_at(const std::byte* address) const {
+SharedBuffers::Found SharedBuffers::window_at(const std::byte* address) const {
   const std::scoped_lock lock(mutex_);
   if (const auto after = entries_.upper_bound(address); after != entries_.begin()) {
     const auto& [start, entry] = *std::prev(after);
     std::shared_ptr<Window> window = entry.window.lock();
-    if (window && address < start + entry.bytes) return {std::move(window), address - start};
+    const auto offset = static_cast<size_t>(address - start);
+    if (window && offset < entry.sizes.mine)
+      return {std::move(window), offset, entry.sizes.least - std::min(offset, entry.sizes.least)};
   }
   fail(ErrorCode::invalid_argument,
        "{} is not in a buffer that this communicator has allocated or registered",
@@ -95,7 +97,7 @@ BufferPlacement SharedBuffers::find(const std::byte* address, size_t bytes, Memo
   if (after == entries_.begin()) return {};
   const auto& [start, entry] = *std::prev(after);
   const auto offset = static_cast<size_t>(address - start);
-  if (entry.memory != memory || offset + bytes > entry.bytes) return {};
+  if (entry.memory != memory || offset + bytes > entry.sizes.mine) return {};
   const std::shared_ptr<Window> window = entry.window.lock();
   return window ? BufferPlacement{entry.number, offset, window->list()} : BufferPlacement{};
 }

@@ -15,6 +15,17 @@ namespace weft {
 
 class SharedBuffers {
  public:
+  // Ranks may give different ones.
+  struct Sizes {
+    size_t mine;
+    size_t least;
+  };
+  struct Found {
+    std::shared_ptr<Window> window;
+    size_t offset;
+    size_t common_bytes;  // that every part has from there
+  };
+
   SharedBuffers();
   SharedBuffers(const SharedBuffers&) = delete;
   SharedBuffers& operator=(const SharedBuffers&) = delete;
@@ -22,16 +33,16 @@ class SharedBuffers {
 
   // Every rank adds the same buffers in the same order.
   // An allocation belongs to the process until free_allocation, and may outlive the communicator.
-  std::byte* add_allocation(std::shared_ptr<Window> window, size_t bytes, MemoryKind memory);
-  void add_registration(const std::shared_ptr<Window>& window, size_t bytes);
+  std::byte* add_allocation(std::shared_ptr<Window> window, Sizes sizes, MemoryKind memory);
+  void add_registration(const std::shared_ptr<Window>& window, Sizes sizes);
 
   bool is_registered(const std::byte* address) const;
   void remove_registration(const std::byte* address);
 
   CallPlacement locate(const Call& call, int ranks, MemoryKind memory) const;
   BufferPlacement locate(std::span<const std::byte> buffer, MemoryKind memory) const;
-  // With the offset in this rank's part. Throws ErrorCode::invalid_argument for any other memory.
-  std::pair<std::shared_ptr<Window>, size_t> window_at(const std::byte* address) const;
+  // Throws ErrorCode::invalid_argument for any other memory.
+  Found window_at(const std::byte* address) const;
 
   // An allocation that belongs to no communicator.
   static std::byte* keep_allocation(std::shared_ptr<Window> window, size_t bytes);
@@ -42,12 +53,12 @@ class SharedBuffers {
  private:
   struct Entry {
     uint32_t number;
-    size_t bytes;
+    Sizes sizes;
     MemoryKind memory;
     std::weak_ptr<Window> window;
   };
 
-  void add(const std::shared_ptr<Window>& window, size_t bytes, MemoryKind memory);
+  void add(const std::shared_ptr<Window>& window, Sizes sizes, MemoryKind memory);
   BufferPlacement find(const std::byte* address, size_t bytes, MemoryKind memory) const;
 
   std::atomic<uint32_t> added_ = 0;

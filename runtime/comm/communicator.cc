@@ -4,6 +4,13 @@
 #include "runtime/comm/split.h"
 
 namespace weft::runtime {
+namespace {
+
+SharedBuffers::Sizes sizes_of(const SetUp& set_up, size_t bytes) {
+  return {bytes, std::ranges::min(set_up.all_gather(bytes))};
+}
+
+}  // namespace
 
 template <class Make>
 auto Communicator::or_give_up(const Make& make) {
@@ -126,7 +133,7 @@ std::byte* Communicator::allocate(size_t bytes, MemoryKind memory) {
       set_up.together(
           [&] { window = std::make_shared<HostWindow>(job_.host, bytes, HostWindow::Pages::huge); });
     }
-    buffer = buffers_.add_allocation(std::move(window), bytes, memory);
+    buffer = buffers_.add_allocation(std::move(window), sizes_of(set_up, bytes), memory);
   });
   return buffer;
 }
@@ -138,7 +145,8 @@ void Communicator::register_buffer(std::byte* buffer, size_t bytes) {
       if (buffers_.is_registered(buffer))
         fail(ErrorCode::invalid_argument, "that buffer is registered already");
     });
-    buffers_.add_registration(device.share(set_up, buffer, bytes), bytes);
+    const std::shared_ptr<Window> window = device.share(set_up, buffer, bytes);
+    buffers_.add_registration(window, sizes_of(set_up, bytes));
   });
 }
 

@@ -39,12 +39,16 @@ def test_the_norm_a_wider_output_and_the_peers_buffers():
     assert [np.frombuffer(part, np.int32).tolist() for part in parts] == [[peer] * 4 for peer in range(3)]
     with pytest.raises(weft.InvalidArgumentError, match="allocated or registered"):
         comm.peer_buffers(out)
+    uneven = comm.allocate(1 << 20 if comm.rank else 64)
+    if comm.rank:
+        with pytest.raises(weft.InvalidArgumentError, match="longer than the 64 bytes"):
+            comm.peer_buffers(uneven)
 
 
 @as_job(3)
 def test_wire_formats_between_hosts():
     os.environ.update(WEFT_HOST_ID=os.environ["RANK"], UCX_NET_DEVICES="lo")
-    comm = weft.Communicator()
+    comm = weft.Communicator(algorithm="packed")
     everyone = np.random.default_rng(0).standard_normal((3, 3000), np.float32)
     exact = everyone.sum(0)
     for wire, least, most in (("int8", 0.004, 0.01), ("bfloat16", 0.001, 0.003)):

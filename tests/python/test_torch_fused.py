@@ -6,12 +6,12 @@ import torch.distributed as dist
 from common import Trainer, blocks_of, transformer
 from ranks import Ranks, needs_gpu, on_each_device, on_ranks
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
 import weft.torch
-from weft.torch.compression import compress
+from weft.torch.compression import compress, sum_in_float32
 
 RANKS, HIDDEN = 3, 200
 
@@ -113,7 +113,7 @@ def test_wrong_arguments_are_named(place):
             weft.torch.all_reduce(x, out=x.half())
         with pytest.raises(ValueError, match="feedback must be"):
             weft.torch.all_reduce(x, wire="int8", feedback=x[0])
-        with pytest.raises(ValueError, match="neither DDP"):
+        with pytest.raises(ValueError, match="sharded by fully_shard"):
             compress(torch.nn.Linear(2, 2), "int8")
 
 
@@ -144,9 +144,32 @@ def test_a_rank_writes_to_its_peers_tensors(place, kind):
         dist.barrier()
 
 
+@on_each_device
+@on_ranks(RANKS)
+def test_fsdp_sums_narrow_gradients_without_rounding(place, kind):
+    device = place.device(kind)
+    with place.group():
+        layer = torch.nn.Linear(4, RANKS, bias=False, device=device)
+        fully_shard(
+            layer, mesh=init_device_mesh(kind, (RANKS,)), mp_policy=MixedPrecisionPolicy(torch.bfloat16)
+        )
+        sum_in_float32(layer)
+        for _ in range(2):
+            layer.zero_grad()
+            layer(torch.full((1, 4), 1.0 if place.rank else 2048.0, device=device)).sum().backward()
+            assert_close(layer.weight.grad.to_local(), torch.full((1, 4), 2050 / 3, device=device))
+
+
 @pytest.fixture(scope="module")
 def hosts():
-    pool = Ranks(lambda rank: {"WEFT_HOST_ID": str(rank // 2), "UCX_NET_DEVICES": "lo", "WEFT_NCCL": "0"})
+    pool = Ranks(
+        lambda rank: {
+            "WEFT_HOST_ID": str(rank // 2),
+            "UCX_NET_DEVICES": "lo",
+            "WEFT_NCCL": "0",
+            "WEFT_ALGORITHM": "packed",
+        }
+    )
     yield pool
     pool.close()
 

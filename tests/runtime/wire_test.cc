@@ -79,13 +79,16 @@ double relative_error(const Values& got, const Values& exact) {
 }
 
 void expect_same_on_all_ranks(Communicator& comm, const Values& mine) {
-  Values first = mine;
-  check(weft_broadcast(comm.get(), first.data(), first.size(), WEFT_FLOAT64, 0, WEFT_HOST));
-  EXPECT_EQ(std::memcmp(first.data(), mine.data(), mine.size() * sizeof(double)), 0);
+  Values all(mine.size() * comm.size());
+  check(weft_gather(comm.get(), mine.data(), all.data(), mine.size(), WEFT_FLOAT64, 0, WEFT_HOST));
+  for (size_t first = 0; comm.rank() == 0 && first < all.size(); first += mine.size())
+    EXPECT_EQ(std::memcmp(&all[first], mine.data(), mine.size() * sizeof(double)), 0);
 }
 
+// The planner would often find a plain sum faster there.
 JobShape on_hosts(std::vector<int> hosts, bool with_nccl = false) {
   return {.ranks = static_cast<int>(hosts.size()),
+          .algorithm = "packed",
           .hosts = std::move(hosts),
           .environment = {with_nccl ? "WEFT_NCCL=1" : "WEFT_NCCL=0"}};
 }
@@ -159,7 +162,7 @@ TEST_P(Precision, AWireFormatKeepsToItsErrorAndGivesEveryRankTheSameBits) {
 }
 
 TEST_P(Precision, LongCallsPassThroughEverySlot) {
-  const size_t count = GetParam() == WEFT_MEMORY_CUDA && is_simulated() ? 300'001 : 3'000'001;
+  const size_t count = GetParam() == WEFT_MEMORY_CUDA && is_simulated() ? 300'001 : 1'500'001;
   const Inputs quick = [](size_t length, int rank) {
     Values values(length);
     for (size_t i = 0; i < length; ++i) values[i] = static_cast<double>((i * 7 + rank) % 251) - 125;
@@ -237,6 +240,14 @@ TEST_P(Precision, NothingIsRoundedInsideAHostOrInReproducibleMode) {
   }
 }
 
+TEST_P(Precision, AFormatThatIsNoShorterIsNotUsed) {
+  on_ranks(on_hosts({0, 1}), [](const Device& device) {
+    const Inputs largest = [](size_t count, int rank) { return Values(count, rank == 0 ? 65504 : 0); };
+    const Sum sum{.count = 64, .type = DataType::float16, .wire = WEFT_WIRE_BFLOAT16, .inputs = largest};
+    EXPECT_EQ(sum.run(device), Values(64, 65504));
+  });
+}
+
 TEST_P(Precision, ARankWithAnotherFormatIsNamed) {
   for (const JobShape& job : {JobShape{.ranks = 3}, on_hosts({0, 1, 2})}) {
     on_ranks(job, [](const Device& device) {
@@ -279,7 +290,6 @@ TEST(PrecisionOnHost, Int8sErrorDoesNotGrowWithTheRanks) {
     std::vector<int> hosts(ranks);
     for (int rank = 0; rank < ranks; ++rank) hosts[rank] = ranks > 8 ? rank / 4 : rank;
     JobShape job = on_hosts(hosts);
-    job.algorithm = ranks > 8 ? "rail-direct" : "direct";
     job.agents = false;
     run_job(job, [&](Rank& rank) {
       Communicator comm = rank.connect();

@@ -65,21 +65,27 @@ TEST(Bench, TheFusedNormIsTimedAndChecked) {
 }
 
 TEST(Bench, WireFormatsAreTimedAndPlannedBetweenHosts) {
-  const std::string bench = std::string("WEFT_HOST_ID=$RANK exec ") + kWeft +
+  const std::string bench = std::string("WEFT_HOST_ID=$RANK WEFT_ALGORITHM=packed exec ") + kWeft +
                             " bench all-reduce -b 64K -e 64K -n 2 --wire plain,int8 --format json";
   const nlohmann::json results =
       results_of(run({kWeft, "run", "-n", "3", "--", "sh", "-c", bench}, {"UCX_NET_DEVICES=lo"}));
   ASSERT_EQ(results.size(), 2);
-  EXPECT_EQ(results[1]["algorithm"], "direct+int8");
+  EXPECT_EQ(results[1]["algorithm"], "packed (int8)");
   EXPECT_EQ(results[1]["wrong"], 0);
   EXPECT_THAT(run({kWeft, "bench", "all-gather", "--wire", "int8"}).err,
               HasSubstr("--wire is for all-reduce"));
 
-  const Outcome plan = run({kWeft, "plan", "all-reduce", "--bytes", "1G", "--preset", "dgx-h100", "--hosts",
-                            "4", "--wire", "int8", "--format", "json"});
-  const nlohmann::json phase = nlohmann::json::parse(plan.out)["candidates"][0]["phases"][0];
-  EXPECT_EQ(phase["wire"], "int8");
-  EXPECT_EQ(phase["groups"], 4);
+  // There the NICs are so fast that NCCL's plain sum wins.
+  const nlohmann::json plan =
+      nlohmann::json::parse(run({kWeft, "plan", "all-reduce", "--bytes", "1G", "--preset", "dgx-h100",
+                                 "--hosts", "4", "--wire", "int8", "--format", "json"})
+                                .out);
+  EXPECT_EQ(plan["chosen"], "nccl");
+  const auto packed =
+      std::ranges::find(plan["candidates"], "packed", [](const nlohmann::json& one) { return one["name"]; });
+  ASSERT_NE(packed, plan["candidates"].end());
+  EXPECT_EQ(packed->at("phases")[0]["wire"], "int8");
+  EXPECT_EQ(packed->at("phases")[0]["groups"], 4);
 }
 
 TEST(Bench, ExchangesAreCheckedAndHaveTheBusBandwidthOfNcclTests) {

@@ -109,7 +109,7 @@ std::vector<bench::Row> race(const BenchOptions& options, const Field& field, co
   for (size_t index = 0; index < rows.size(); ++index) {
     rows[index].measurement = times[index];
     if (call.precision.wire != Wire::plain)
-      rows[index].algorithm += fmt::format("+{}", name_of(call.precision.wire));
+      rows[index].algorithm += fmt::format(" ({})", name_of(call.precision.wire));
     if (field.rival) rows[index].rival = times.back();
   }
   return rows;

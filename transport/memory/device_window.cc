@@ -31,10 +31,7 @@ DeviceWindow::DeviceWindow(const Domain& domain, int device, size_t bytes) {
 }
 
 DeviceWindow::DeviceWindow(int device, size_t bytes) {
-  int can_export = 0;
-  Driver::get().attribute(&can_export, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
-                          device);
-  if (can_export == 0) {
+  if (!PhysicalMemory::can_export(device)) {
     plain_ = allocate_on_device(std::max<size_t>(bytes, 1));
     mine_ = plain_.get();
     return;

@@ -11,21 +11,27 @@ namespace {
 constexpr auto kFile = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 constexpr auto kFabric = static_cast<CUmemAllocationHandleType>(8);  // headers before CUDA 12.3 lack its name
 
-bool can_give_to_nics(int device) {
-  int can = 0;
-  Driver::get().attribute(&can, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device);
-  return can != 0;
+bool has(CUdevice_attribute attribute, int device) {
+  int value = 0;
+  Driver::get().attribute(&value, attribute, device);
+  return value != 0;
 }
 
 }  // namespace
 
+bool PhysicalMemory::can_export(int device) {
+  return has(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, device);
+}
+
 // A GPU reports fabric handles as supported also where IMEX is missing, so only an attempt tells.
 PhysicalMemory PhysicalMemory::create(int device, size_t bytes, bool across_hosts) {
   const Driver& driver = Driver::get();
-  CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                 .requestedHandleTypes = kFile,
-                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, device},
-                                 .allocFlags = {.gpuDirectRDMACapable = can_give_to_nics(device)}};
+  CUmemAllocationProp properties{
+      .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+      .requestedHandleTypes = can_export(device) ? kFile : CU_MEM_HANDLE_TYPE_NONE,
+      .location = {CU_MEM_LOCATION_TYPE_DEVICE, device},
+      .allocFlags = {.gpuDirectRDMACapable =
+                         has(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device)}};
   size_t granule = 0;
   check(driver.granularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED),
         "cuMemGetAllocationGranularity");

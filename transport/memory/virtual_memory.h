@@ -20,6 +20,7 @@ class PhysicalMemory {
     std::array<char, 64> fabric_handle{};
   };
 
+  static bool can_export(int device);
   // It can be exported to other hosts if CUDA allows that; with `across_hosts` it must. NCCL can register it.
   static PhysicalMemory create(int device, size_t bytes, bool across_hosts);
   // What is mapped there, unless that is from one of CUDA's other allocators.

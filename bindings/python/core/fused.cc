@@ -76,6 +76,9 @@ std::pair<int, std::vector<Bytes>> Handle::peer_buffers(nb::handle object, nb::h
   const Array array(object, "the array", Array::Access::write);
   weft_peer_buffer buffer{.struct_size = sizeof buffer};
   check(weft_get_peer_buffer(share().get(), array.data(), &buffer));
+  if (array.size() * array.item_bytes() > buffer.bytes)
+    refuse("the array is longer than the " + std::to_string(buffer.bytes) +
+           " bytes that every rank has there");
   std::vector<Bytes> views;
   for (void* const part : std::span(buffer.parts, buffer.size)) {
     views.push_back(bytes_at(static_cast<std::byte*>(part) + buffer.offset, array.size() * array.item_bytes(),

@@ -10,14 +10,14 @@ namespace weft::device::detail {
 class WaitClock {
  public:
   // It reads host memory, which is slow, so ask only now and then. `peer` may be kNobody.
-  __device__ StopReason reason_to_stop(Watch& host, int peer, uint64_t timeout_ns) {
+  __device__ StopReason reason_to_stop(Watch& host, int peer, uint64_t timeout_ns, uint64_t grace_ns = 0) {
     if (load_relaxed(&host.abort)) return StopReason::aborted;
     if (peer != kNobody && load_relaxed(&host.gone[peer])) return StopReason::peer_gone;
     if (peer != kNobody && since_ != 0) store_relaxed(&host.awaited[peer], 1);
     now_ = load_relaxed(&host.now_ns);
     if (since_ == 0) since_ = now_;
     const uint64_t limit = timeout_ns == kPresentTimeout ? load_relaxed(&host.timeout_ns) : timeout_ns;
-    return waited_ns() >= limit ? StopReason::timeout : StopReason::none;
+    return waited_ns() >= limit + grace_ns ? StopReason::timeout : StopReason::none;
   }
 
   // As of the last question.

@@ -12,7 +12,9 @@ class FusedOnPaths : public OnEachPath {};
 WEFT_ON_EACH_PATH(FusedOnPaths);
 
 TEST_P(FusedOnPaths, AGraphReplaysANormAndACompressedSum) {
-  run_job(on_path({.ranks = 4, .max_blocks = 2}), [](Rank& rank) {
+  JobShape job = on_path({.ranks = 4, .max_blocks = 2});
+  job.algorithm = "packed";
+  run_job(job, [](Rank& rank) {
     constexpr size_t kCount = 1000;
     Communicator comm = rank.connect();
     const Device device(comm, WEFT_MEMORY_CUDA);

@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from weft._wire import Wire, code_of
 from weft.torch._reductions import all_reduce, reduce_scatter
 
-__all__ = ["HookState", "compress", "ddp_hook"]
+__all__ = ["HookState", "compress", "ddp_hook", "sum_in_float32"]
 
 
 class _Feedback:
@@ -54,12 +54,17 @@ def ddp_hook(state: HookState, bucket: dist.GradBucket) -> torch.futures.Future[
 class _ReduceScatter:
     """What FSDP2 takes in place of its own, for one module."""
 
-    def __init__(self, wire: Wire, error_feedback: bool) -> None:
+    def __init__(self, wire: Wire | None, error_feedback: bool) -> None:
         self._wire = wire
+        self._has_input = False
         self._feedback = _Feedback() if error_feedback else None
 
     def allocate(self, size: Sequence[int], *, dtype: torch.dtype, device: torch.device) -> Tensor:
-        return torch.empty(*size, dtype=dtype, device=device)
+        """FSDP2 asks for the input and then for the output, which it casts to the parameters' type if it must."""
+        is_output, self._has_input = self._has_input, not self._has_input
+        return torch.empty(
+            *size, dtype=torch.promote_types(dtype, torch.float32) if is_output else dtype, device=device
+        )
 
     def __call__(
         self,
@@ -81,8 +86,17 @@ def compress(model: nn.Module, wire: Wire, *, error_feedback: bool = False) -> N
     if isinstance(model, DistributedDataParallel):
         model.register_comm_hook(HookState(wire, model.process_group, error_feedback), ddp_hook)
         return
+    _replace_reduce_scatters(model, wire, error_feedback)
+
+
+def sum_in_float32(model: nn.Module) -> None:
+    """Let FSDP2 send 16-bit gradients as they are, and never round their sums to that type."""
+    _replace_reduce_scatters(model, None, False)
+
+
+def _replace_reduce_scatters(model: nn.Module, wire: Wire | None, error_feedback: bool) -> None:
     sharded: list[Any] = [module for module in model.modules() if isinstance(module, FSDPModule)]
     if not sharded:
-        raise ValueError("this model has neither DDP around it nor a module that fully_shard has sharded")
+        raise ValueError("no module of this model has been sharded by fully_shard")
     for module in sharded:
         module.set_custom_reduce_scatter(_ReduceScatter(wire, error_feedback))

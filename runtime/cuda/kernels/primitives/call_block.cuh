@@ -171,7 +171,9 @@ class CallBlock {
     HostWords& host = *team_.host;
     if (load_relaxed(&team_.mine().tickets) & kFailedBit) return StopReason::aborted;
     if (a_peer_has_failed()) return StopReason::peer_failed;
-    const StopReason reason = clock.reason_to_stop(host, peer, team_.timeout_ns);
+    // Another block of this rank may be waiting for a peer, and its verdict is then the right one.
+    const StopReason reason =
+        clock.reason_to_stop(host, peer, team_.timeout_ns, peer == team_.rank ? kGraceNs : 0);
     if (reason != StopReason::none || clock.waited_ns() == 0) return reason;
     store_relaxed(&host.pulse, uint64_t{sequence_} << 32 | static_cast<uint32_t>(clock.now_ns() >> 20));
     if (clock.waited_ns() >= kWarningNs && blockIdx.x == 0 && !load_relaxed(&host.late.reason))
