@@ -10,6 +10,9 @@ namespace {
 
 constexpr size_t kWarpsOfABlock = kCudaBlockThreads / 32;
 constexpr size_t kLeastWarps = 4;  // that a block is worth
+// A warp takes this many pieces at a time, and each further time costs about this much on an H100.
+constexpr size_t kBatch = 4;
+constexpr double kFurtherBatchUs = 10;
 
 std::optional<KernelPlan> with_packets(KernelPlan plan, const DomainModel& domain,
                                        const Collective& collective) {
@@ -21,6 +24,7 @@ std::optional<KernelPlan> with_packets(KernelPlan plan, const DomainModel& domai
   const size_t piece_bytes = kNormPacketPiece * size_of(collective.type) + kCudaPacketPayload;
   if (of_a_row > kMostNormPieces || received * piece_bytes > kCudaPacketBytes) return std::nullopt;
   plan.norm_run = static_cast<int>(divide_up(pieces, domain.max_blocks * kWarpsOfABlock));
+  plan.predicted_us += kFurtherBatchUs * static_cast<double>(divide_up(plan.norm_run, kBatch) - 1);
   const size_t warps = divide_up(pieces, plan.norm_run);
   plan.blocks = static_cast<int>(std::min<size_t>(divide_up(warps, kLeastWarps), domain.max_blocks));
   plan.norm_warps = static_cast<int>(std::max(divide_up(warps, plan.blocks), kLeastWarps));

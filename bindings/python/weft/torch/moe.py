@@ -11,7 +11,7 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from weft._errors import InvalidArgumentError
-from weft._moe import VALUES_OF_A_SCALE, LAYOUTS, Fp8, Layout, Options, cast_for, options_for
+from weft._moe import LAYOUTS, VALUES_OF_A_SCALE, Fp8, Layout, Options, cast_for, options_for
 from weft.torch import _moe_ops as ops
 from weft.torch._groups import group_or_default
 

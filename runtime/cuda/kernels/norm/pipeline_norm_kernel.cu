@@ -44,10 +44,8 @@ class Slice {
   __device__ __forceinline__ static void contribute(const NormArguments& arguments, Round round) {
     const Slice slice(arguments, round);
     slice.template for_each_piece<kWorkers>([&](int index, int /*in_row*/, const Values& values) {
-      const int owner = slice.owner_of(index);
-      if (owner == arguments.team.rank) return;
       const Piece input = values.input();
-      std::byte* const to = slice.staged(owner, index, arguments.team.rank);
+      std::byte* const to = slice.staged(index, arguments.team.rank);
 #pragma unroll
       for (int i = 0; i < kRuns; ++i) store_data(to + i * kRunBytes, input.at[i], evict_normal());
     });
@@ -57,7 +55,7 @@ class Slice {
     const Slice slice(arguments, round);
     const int ranks = arguments.team.ranks;
     const int first = wrap(arguments.team.rank + ranks - slice.first_owner_, ranks);
-    const Cells cells{arguments, slice.cell(arguments.team.rank, 0), slice.first_row_, first};
+    const Cells cells{arguments, slice.cell(arguments.team.rank, 0)};
     fold_bytes<T, ReduceOp::sum>(cells, (slice.pieces_ - first + ranks - 1) / ranks * kNormPipelinePieceBytes,
                                  true);
   }
@@ -66,7 +64,7 @@ class Slice {
                                                  float* squares) {
     const Slice slice(arguments, round);
     slice.template for_each_piece<kWorkers + 1>([&](int index, int /*in_row*/, const Values& values) {
-      const std::byte* const from = slice.staged(slice.owner_of(index), index, arguments.team.ranks);
+      const std::byte* const from = slice.staged(index, arguments.team.ranks);
       Piece sums;
 #pragma unroll
       for (int i = 0; i < kRuns; ++i) sums.at[i] = load_data<uint4>(from + i * kRunBytes, evict_normal());
@@ -100,21 +98,14 @@ class Slice {
   using Values = RowValues<T, uint4, IsAligned>;
   static_assert(Values::kRuns == kRuns);
 
-  // For fold_bytes(): a cell for each rank's contributions, and then one for their sums. This rank's own are
-  // not staged.
+  // For fold_bytes(): a cell for each rank's contributions, and then one for their sums. A rank stages its
+  // own too: that was faster than finding them again in the rows.
   struct Cells {
     __device__ int ranks() const { return arguments.team.ranks; }
     __device__ static ReduceOp op() { return ReduceOp::sum; }
     __device__ static int threads() { return kCudaWorkerThreads; }
     template <class Raw>
     __device__ Raw load(int rank, int at) const {
-      if constexpr (std::is_same_v<Raw, uint4>) {
-        const unsigned index = first_piece + unsigned(at) / kNormPipelinePieceBytes * ranks();
-        const int row = index / arguments.pieces;
-        const Values own(arguments, first_row + row,
-                         (index - row * arguments.pieces) * kRuns + unsigned(at) / kRunBytes % kRuns, 1);
-        if (rank == arguments.team.rank) return own.input().at[0];
-      }
       return load_data<Raw>(first + rank * arguments.slices.bytes + at, evict_first());
     }
     template <int MostRanks, class Raw>
@@ -124,8 +115,6 @@ class Slice {
 
     const NormArguments& arguments;
     std::byte* first;
-    int first_row;
-    int first_piece;
   };
 
   // The last warps come first, as they have the least to fold.
@@ -142,11 +131,9 @@ class Slice {
   __device__ std::byte* cell(int owner, int index) const {
     return team_.workspace(owner).staging + (slot_ * (team_.ranks + 1) + index) * arguments_.slices.bytes;
   }
-  __device__ int owner_of(int piece) const {
-    return wrap(first_owner_ + unsigned(piece) % team_.ranks, team_.ranks);
-  }
   // This lane's first bytes of a piece, in one of its owner's cells.
-  __device__ std::byte* staged(int owner, int piece, int index) const {
+  __device__ std::byte* staged(int piece, int index) const {
+    const int owner = wrap(first_owner_ + unsigned(piece) % team_.ranks, team_.ranks);
     return cell(owner, index) + unsigned(piece) / team_.ranks * kNormPipelinePieceBytes +
            lane() * sizeof(uint4);
   }
