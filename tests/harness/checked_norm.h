@@ -97,7 +97,7 @@ class CheckedNorm {
   Bytes expected_residual() const {
     std::vector<Bytes> inputs(device_.comm().size());
     for (unsigned rank = 0; rank < inputs.size(); ++rank) inputs[rank] = values(count_, rank);
-    const Bytes sum = reference::reduce(shape_.type, ReduceOp::sum, inputs, {});
+    Bytes sum = reference::reduce(shape_.type, ReduceOp::sum, inputs, {});
     if (!shape_.has_residual) return sum;
     return reference::reduce(shape_.type, ReduceOp::sum, std::array{sum, values(count_, kResidualSeed)}, {});
   }

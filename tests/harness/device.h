@@ -27,7 +27,7 @@ class Device {
 
   template <class T>
   std::shared_ptr<T> upload(const std::vector<T>& values) const {
-    const std::shared_ptr<std::byte> buffer = allocate(std::span(values).size_bytes());
+    std::shared_ptr<std::byte> buffer = allocate(std::span(values).size_bytes());
     copy(buffer.get(), values.data(), std::span(values).size_bytes());
     return {buffer, reinterpret_cast<T*>(buffer.get())};
   }

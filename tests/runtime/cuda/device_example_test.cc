@@ -10,7 +10,8 @@ namespace {
 class DeviceExample : public OnGpu {};
 
 TEST_F(DeviceExample, MultipliesAndScatters) {
-  const Outcome outcome = run({kWeft, "run", "-n", "3", "--", WEFT_BIN_DIR "/matmul_reduce_scatter"});
+  const char* const example = WEFT_BIN_DIR "/matmul_reduce_scatter";
+  const Outcome outcome = run({kWeft, "run", "-n", "3", "--", example});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, ::testing::HasSubstr("rank 2: 0 of 8192 values are wrong"));
 }
