@@ -12,7 +12,7 @@ ldd "$prefix/bin/weft" | grep "libweft.* => $prefix/"
 
 exported=$(nm -D --defined-only --format=just-symbols "$prefix/lib/libweft.so" |
   grep -vE '^WEFT_|@WEFT_PRIVATE$' | cut -d@ -f1 | sort)
-declared=$(grep -ohP '^WEFT_API [^(]*\K\bweft_\w+(?=\()' "$prefix"/include/weft/{weft,moe}.h | sort)
+declared=$(grep -ohP '^WEFT_API [^(]*\K\bweft_\w+(?=\()' "$prefix"/include/weft/{weft,device,fused,moe}.h | sort)
 diff <(echo "$exported") <(echo "$declared")
 # These are loaded when they are needed, or belong to the command alone.
 [[ $(readelf -d "$prefix/lib/libweft.so" | grep -cE 'NEEDED.*lib(cuda|nvidia|nccl|pmix|mpi|uc[pst]|grpc|protobuf|ssl|crypto)') == 0 ]]
