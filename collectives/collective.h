@@ -101,6 +101,17 @@ constexpr bool has_part_per_rank(CollectiveKind kind) {
   return input_has_parts(kind) || output_has_parts(kind);
 }
 
+// Only in these does every rank wait for every other.
+constexpr bool joins_all(CollectiveKind kind) {
+  return !has_root(kind) && kind != CollectiveKind::send && kind != CollectiveKind::receive;
+}
+
+// From the bytes of the longer buffer to those of nccl-tests' bus bandwidth.
+constexpr double bus_factor(CollectiveKind kind, int ranks) {
+  if (kind == CollectiveKind::all_reduce) return 2.0 * (ranks - 1) / ranks;
+  return has_part_per_rank(kind) || kind == CollectiveKind::all_gather_v ? (ranks - 1.0) / ranks : 1;
+}
+
 // How values cross the network. The numbers are those of weft/fused.h.
 enum class Wire : uint8_t { plain, bfloat16, int8 };
 

@@ -21,6 +21,24 @@ std::string describe_call(const Collective& call) {
   return is_transfer ? describe_elements(call) : describe(call);
 }
 
+void ShownCalls::set_label(uint64_t number, std::string_view text) {
+  Words words{};
+  const size_t length = text.copy(reinterpret_cast<char*>(words.data()), kLongestLabel);
+  Label& label = labels_[number % kCallsShown];
+  label.number.store(0, std::memory_order_relaxed);
+  for (size_t word = 0; word <= length / 8; ++word)
+    label.words[word].store(words[word], std::memory_order_release);
+  label.number.store(number, std::memory_order_release);
+}
+
+std::string ShownCalls::label_of(uint64_t number) const {
+  const Label& label = labels_[number % kCallsShown];
+  if (label.number != number) return "";
+  Words words{};
+  std::ranges::copy(label.words, words.begin());
+  return label.number == number ? std::bit_cast<FixedText<sizeof words>>(words).str() : "";
+}
+
 void CallPage::set_gpu(std::string_view bus_id) { gpu_length_ = bus_id.copy(gpu_.data(), gpu_.size()); }
 
 std::string CallPage::gpu() const { return {gpu_.data(), std::min(gpu_length_.load(), gpu_.size())}; }

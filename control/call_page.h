@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "collectives/collective.h"
+#include "control/tallies.h"
 #include "support/deadline.h"
 #include "support/file_descriptor.h"
 
@@ -43,6 +44,7 @@ struct CallRecord {
   // Since when the rank has waited for it without progress. Zero if nobody waits for a transfer, and in the
   // first moments of any wait.
   Clock::time_point stalled_since;
+  uint64_t number = 0;  // in its ring
 };
 
 // A rank's last calls. One thread writes at a time, without waiting; any thread or process reads at any
@@ -72,8 +74,13 @@ class CallRing {
     return number;
   }
 
-  void complete(uint64_t number) {
-    if (holds(number)) slots_[number % Calls].completed.store(ticks(), std::memory_order_release);
+  // Returns the ticks that it has taken.
+  uint64_t complete(uint64_t number) {
+    if (!holds(number)) return 0;
+    Slot& slot = slots_[number % Calls];
+    const uint64_t now = ticks();
+    slot.completed.store(now, std::memory_order_release);
+    return now - slot.entered.load(std::memory_order_relaxed);
   }
 
   // False once later calls have taken its place.
@@ -97,10 +104,10 @@ class CallRing {
     if (number == 0 || number > entered()) return std::nullopt;
     const Slot& slot = slots_[number % Calls];
     const CallRecord call{
-        slot.sequence,     std::bit_cast<Collective>(Signature{slot.signature[0], slot.signature[1]}),
-        slot.side,         slot.peer,
-        slot.entered,      slot.completed,
-        slot.stalled_since};
+        slot.sequence,      std::bit_cast<Collective>(Signature{slot.signature[0], slot.signature[1]}),
+        slot.side,          slot.peer,
+        slot.entered,       slot.completed,
+        slot.stalled_since, number};
     return slot.number == number ? std::optional(call) : std::nullopt;
   }
   // Up to `most` calls, the oldest first.
@@ -132,11 +139,36 @@ class CallRing {
 };
 
 inline constexpr size_t kCallsShown = 128;
-using ShownCalls = CallRing<kCallsShown>;
+inline constexpr size_t kLongestLabel = 183;
+
+// With the program's labels, which lie apart so that a call without one does not touch them.
+class ShownCalls : public CallRing<kCallsShown> {
+ public:
+  uint64_t enter(Side side, uint64_t sequence, const Collective& collective, int peer = -1,
+                 std::string_view label = {}) {
+    if (!label.empty()) set_label(entered() + 1, label);
+    return CallRing::enter(side, sequence, collective, peer);
+  }
+
+  std::string label_of(uint64_t number) const;
+
+ private:
+  using Words = std::array<uint64_t, kLongestLabel / 8 + 1>;
+
+  struct Label {
+    std::atomic<uint64_t> number;  // 0 while it is rewritten
+    std::array<std::atomic<uint64_t>, std::tuple_size_v<Words>> words;
+  };
+
+  void set_label(uint64_t number, std::string_view text);
+
+  std::array<Label, kCallsShown> labels_;
+};
 
 struct CallPage {
   std::atomic<Clock::time_point> heartbeat;
   std::atomic<bool> aborted;
+  std::atomic<bool> has_own_timeout;  // that WEFT_TIMEOUT does not change
 
   // How far the GPU had come a moment ago, in CUDA calls outside graphs. A kernel of a graph that stands
   // still counts as one more that has started.
@@ -146,6 +178,8 @@ struct CallPage {
   ShownCalls host;
   ShownCalls cuda;  // as they are enqueued
   ShownCalls pairs;
+  Tallies host_tallies;
+  Tallies cuda_tallies;
 
   // Once, with the GPU's PCI address.
   void set_gpu(std::string_view bus_id);

@@ -5,9 +5,9 @@
 
 namespace weft::control {
 
-void join_party(std::vector<Party>& parties, int process, const std::string& deed) {
+void join_party(std::vector<Party>& parties, int process, const std::string& deed, const std::string& label) {
   const auto same = std::ranges::find(parties, deed, &Party::deed);
-  (same != parties.end() ? *same : parties.emplace_back(Party{deed})).processes.push_back(process);
+  (same != parties.end() ? *same : parties.emplace_back(Party{deed, {}, label})).processes.push_back(process);
 }
 
 void rank_parties(std::vector<Party>& parties) {

@@ -21,6 +21,7 @@ struct Wait {
   int64_t waited_ns = 0;
   bool is_replay = false;         // `sequence` counts the replays of CUDA graphs
   bool is_cuda_transfer = false;  // only ranks see those
+  std::string label;              // the program's
 };
 
 // Where several hold, the first is taken for the root cause.
@@ -45,10 +46,12 @@ enum class Cause {
 struct Party {
   std::string deed;  // "called barrier"
   std::vector<int> processes;
+  std::string label;  // of the first one's call
 };
 
 // Adds a process to the party with its deed.
-void join_party(std::vector<Party>& parties, int process, const std::string& deed);
+void join_party(std::vector<Party>& parties, int process, const std::string& deed,
+                const std::string& label = {});
 // The largest first, and of equal ones the one with the lowest process.
 void rank_parties(std::vector<Party>& parties);
 
@@ -87,7 +90,7 @@ struct Finding {
   bool is_sample = false;      // not every rank is in a party
   std::vector<Dispute> disputes;
   std::vector<Step> cycle;  // of a deadlock
-  std::string detail;       // how they have ended or the link has broken, or the hosts that cannot be reached
+  std::string detail;       // how they have ended or the link has broken, the hosts out of reach, or a stack
   std::string text;         // where a rank's own words are kept
 };
 

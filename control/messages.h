@@ -11,11 +11,12 @@
 #include <vector>
 
 #include "support/codec.h"
+#include "support/traffic.h"
 
 namespace weft::control {
 
 // Of these messages, of the call page and of proto/control.proto.
-inline constexpr int kProtocolVersion = 4;
+inline constexpr int kProtocolVersion = 5;
 
 // Of those that an exchange waits for.
 inline constexpr size_t kMostRanksNamed = 16;
@@ -84,13 +85,30 @@ struct Completed {
 
 // Sent first to ask who survives, then after each attempt to join those.
 struct Shrink {
+  static constexpr int kNewcomer = -1;
+
   uint64_t communicator = 0;
   int rank = 0;
-  int attempts = 0;
+  int attempts = 0;  // kNewcomer in a replacement's first
   bool joined = false;
   Completed completed;         // here
   double timeout_seconds = 0;  // the agent repeats the request with 0 once this has passed
-  WEFT_FIELDS(Shrink, communicator, rank, attempts, joined, completed, timeout_seconds)
+  bool restores = false;       // those that are lost are to be replaced
+
+  WEFT_FIELDS(Shrink, communicator, rank, attempts, joined, completed, timeout_seconds, restores)
+};
+
+// The process has made a new communicator since a verdict, so it needs those that were lost no more.
+struct WentOn {
+  WEFT_FIELDS(WentOn)
+};
+
+// Whom does this rank's pending call wait for? The answer is an Explanation.
+struct Inquiry {
+  uint64_t communicator = 0;
+  int rank = 0;
+
+  WEFT_FIELDS(Inquiry, communicator, rank)
 };
 
 // The processes that are about to open a communicator, by rank. So one that dies before it has can be named.
@@ -110,7 +128,7 @@ struct Silence {
   WEFT_FIELDS(Silence, communicator, peer, is_broken, evidence)
 };
 
-using Request = std::variant<Entry, WhoIsMissing, Trouble, Shrink, Lineup, Silence, Answers>;
+using Request = std::variant<Entry, WhoIsMissing, Trouble, Shrink, Lineup, Silence, Answers, WentOn, Inquiry>;
 
 // News from the coordinator
 
@@ -138,17 +156,29 @@ struct Missing {
 };
 
 struct Survivors {
+  static constexpr int kReplaced = -1;
+
   uint64_t communicator = 0;
   int rank = 0;            // that asked
-  std::vector<int> ranks;  // in the failed communicator
+  std::vector<int> ranks;  // in the failed communicator, or kReplaced
   uint64_t scope = 0;      // for the exchanges of this attempt
-  bool settled = false;    // they have all joined
+  bool settled = false;    // they have all joined. Without `ranks`, that was before this process asked
   Completed completed;     // by them all
   std::string refusal;
-  WEFT_FIELDS(Survivors, communicator, rank, ranks, scope, settled, completed, refusal)
+  int attempts = 0;         // for the next request
+  bool is_pending = false;  // a replacement is on its way, so ask again
+
+  WEFT_FIELDS(Survivors, communicator, rank, ranks, scope, settled, completed, refusal, attempts, is_pending)
 };
 
-using News = std::variant<Table, Missing, Verdict, Survivors, Answer>;
+struct Explanation {
+  int rank = 0;   // that asked
+  Verdict found;  // it fails nothing, and has no text if nobody is missing
+
+  WEFT_FIELDS(Explanation, rank, found)
+};
+
+using News = std::variant<Table, Missing, Verdict, Survivors, Answer, Explanation>;
 
 // Between the process and its agent alone
 
@@ -174,13 +204,23 @@ struct Open {
   int rank = 0;
   int size = 0;
   std::string name;
-  WEFT_FIELDS(Open, communicator, rank, size, name)
+  int global_rank = 0;
+  std::string timeout_name;  // of one that the program sets
+
+  WEFT_FIELDS(Open, communicator, rank, size, name, global_rank, timeout_name)
 };
 
 struct Close {
   uint64_t communicator = 0;
   int rank = 0;
   WEFT_FIELDS(Close, communicator, rank)
+};
+
+// Where the program is, for when it keeps the others waiting.
+struct Stack {
+  std::string text;
+
+  WEFT_FIELDS(Stack, text)
 };
 
 struct Attached {
@@ -194,7 +234,7 @@ struct Detached {
   WEFT_FIELDS(Detached, reason)
 };
 
-using ToAgent = std::variant<Attach, Open, Close, Request>;
+using ToAgent = std::variant<Attach, Open, Close, Request, Stack, NetworkTraffic>;
 using FromAgent = std::variant<Attached, Detached, News>;
 
 }  // namespace weft::control

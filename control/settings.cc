@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <numeric>
@@ -60,6 +61,7 @@ constexpr Variable seconds_variable(std::string_view name, std::string_view mean
 }
 
 constexpr std::string_view kNcclP2pEntry = "NCCL_P2P_DISABLE=";
+constexpr std::array<std::string_view, 3> kLogLevels{"warn", "info", "debug"};
 constexpr const char* kReportVariable = "WEFT_PRELOAD_REPORT";
 
 constexpr std::array kVariables{
@@ -77,6 +79,18 @@ constexpr std::array kVariables{
     Variable{"WEFT_REPRODUCIBLE", "1: the same bits whatever the size, algorithm, placement or device",
              [](std::string_view text, Settings& settings) { settings.reproducible = parse_switch(text); },
              [](const Settings& settings) { return std::string(settings.reproducible ? "1" : "0"); }},
+    Variable{"WEFT_CHECK_NAN",
+             "1: a reduction fails, and names the rank, if an input has a NaN or an infinity",
+             [](std::string_view text, Settings& settings) { settings.check_nan = parse_switch(text); },
+             [](const Settings& settings) { return std::string(settings.check_nan ? "1" : "0"); }},
+    Variable{
+        "WEFT_LOG", "warn; info adds domains, NICs and plans; debug adds every call",
+        [](std::string_view text, Settings& settings) {
+          const auto* level = std::ranges::find(kLogLevels, to_lower(text));
+          if (level == kLogLevels.end()) fail(ErrorCode::invalid_argument, "warn, info or debug");
+          settings.log = static_cast<LogLevel>(level - kLogLevels.begin());
+        },
+        [](const Settings& settings) { return std::string(kLogLevels[static_cast<int>(settings.log)]); }},
     text_variable<&Settings::algorithm>("WEFT_ALGORITHM",
                                         "Force an algorithm on the calls that it can serve"),
     text_variable<&Settings::host_id>("WEFT_HOST_ID", "Ranks with different values count as different hosts"),
@@ -134,6 +148,13 @@ constexpr std::array kVariables{
                                     "Set by weft run, or with WEFT_COORDINATOR: this process's rank"),
     count_variable<&Settings::size>(kSizeVariable,
                                     "Set by weft run, or with WEFT_COORDINATOR: the number of ranks"),
+    Variable{kReplacementVariable, "Set by weft run --respawn in a process that replaces a lost rank",
+             [](std::string_view text, Settings& settings) {
+               settings.replacement = parse_number(text, uint64_t{1}, "left to weft run");
+             },
+             [](const Settings& settings) {
+               return settings.replacement == 0 ? "" : std::to_string(settings.replacement);
+             }},
 };
 
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -149,11 +170,18 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+std::string warning_of_unknown(std::string_view name, std::string_view nearest) {
+  constexpr size_t kPrefix = std::string_view("WEFT_").size();
+  const bool is_near = edit_distance(name, nearest) <= std::clamp<size_t>((name.size() - kPrefix) / 3, 1, 3);
+  return fmt::format("{} is not a setting; {}", printable(name),
+                     is_near ? fmt::format("did you mean {}?", nearest) : "`weft info` lists them");
+}
+
 }  // namespace
 
 std::span<const Variable> variables() { return kVariables; }
 
-Settings parse_settings(const char* const* environment, std::vector<std::string>& warnings) {
+Settings parse_settings(const char* const* environment) {
   Settings settings;
   for (; *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
@@ -167,7 +195,7 @@ Settings parse_settings(const char* const* environment, std::vector<std::string>
     const Variable& nearest = *std::ranges::min_element(
         kVariables, {}, [&](const Variable& known) { return edit_distance(name, known.name); });
     if (nearest.name != name) {
-      warnings.push_back(fmt::format("{} is not a setting; the nearest is {}", name, nearest.name));
+      settings.warnings.push_back(warning_of_unknown(name, nearest.name));
     } else if (!value.empty()) {
       try {
         nearest.parse(value, settings);
@@ -180,13 +208,13 @@ Settings parse_settings(const char* const* environment, std::vector<std::string>
 }
 
 const Settings& process_settings() {
-  static const Settings settings = [] {
-    std::vector<std::string> warnings;
-    Settings parsed = parse_settings(environ, warnings);
-    for (const std::string& warning : warnings) warn("{}", warning);
-    return parsed;
-  }();
+  static const Settings settings = parse_settings(environ);
   return settings;
+}
+
+std::vector<std::string> take_setting_warnings() {
+  static std::atomic_flag are_taken;
+  return are_taken.test_and_set() ? std::vector<std::string>() : process_settings().warnings;
 }
 
 }  // namespace weft

@@ -7,8 +7,11 @@
 #include <vector>
 
 #include "support/deadline.h"
+#include "support/log.h"
 
 namespace weft {
+
+enum class LogLevel { warn, info, debug };
 
 struct Settings {
   Seconds timeout{600};
@@ -25,6 +28,8 @@ struct Settings {
   int tcp_threads = 0;            // 0: Weft chooses
   bool ucx_tcp = false;
   bool hold_streams = true;  // where there is a failure handler
+  bool check_nan = false;
+  LogLevel log = LogLevel::warn;
 
   std::string agent;  // the `weft` executable, or kNoAgent
   std::string jobs_dir;
@@ -36,6 +41,10 @@ struct Settings {
   std::string launcher;
   int rank = -1;
   int size = 0;
+
+  uint64_t replacement = 0;  // set by `weft run`: the communicator in which this process takes a place
+
+  std::vector<std::string> warnings;  // of unknown names
 };
 
 struct Variable {
@@ -48,6 +57,7 @@ struct Variable {
 inline constexpr const char* kLauncherVariable = "WEFT_LAUNCHER";
 inline constexpr const char* kRankVariable = "WEFT_RANK";
 inline constexpr const char* kSizeVariable = "WEFT_SIZE";
+inline constexpr const char* kReplacementVariable = "WEFT_REPLACEMENT";
 inline constexpr const char* kCoordinatorVariable = "WEFT_COORDINATOR";
 inline constexpr const char* kTokenVariable = "WEFT_TOKEN";
 inline constexpr std::string_view kNoAgent = "off";
@@ -55,9 +65,18 @@ inline constexpr std::string_view kNoAgent = "off";
 std::span<const Variable> variables();
 
 // Reads NAME=VALUE entries up to a null. Throws on a bad value; an unknown WEFT_* name adds a warning.
-Settings parse_settings(const char* const* environment, std::vector<std::string>& warnings);
+Settings parse_settings(const char* const* environment);
 
 // This process's environment, read once.
 const Settings& process_settings();
+// Those of its settings, to the first who asks.
+std::vector<std::string> take_setting_warnings();
+
+template <class... Args>
+void log_at(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
+  if (process_settings().log < level) return;
+  log_line((level == LogLevel::info ? "info: " : "debug: ") +
+           fmt::format(format, std::forward<Args>(args)...));
+}
 
 }  // namespace weft

@@ -20,6 +20,8 @@ enum class Presence : uint32_t {
   ended,      // its process is gone, without either
 };
 
+inline constexpr size_t kLongestVerdict = 3000;
+
 // A rank writes its own, except that peers note its end and their control messages.
 struct RankStatus {
   // Written at every call; peers read them only when a wait grows long.
@@ -34,7 +36,7 @@ struct RankStatus {
   ErrorCode verdict_code;
   int verdict_culprit;
   Failure::About verdict_about;
-  char verdict_text[1000];
+  char verdict_text[kLongestVerdict];
 };
 
 class StatusPage {

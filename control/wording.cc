@@ -51,8 +51,10 @@ class Wording {
         return fmt::format("{} enqueued {} but {} not reached it, after {}. Look at the work ahead of it",
                            who, call, verb("its CUDA stream has", "their CUDA streams have"), wait);
       case Cause::late:
-        return fmt::format("{} {} not entered {} after {}. Look at what holds it up, or raise WEFT_TIMEOUT",
-                           who, verb("is alive but has", "are alive but have"), call, wait);
+        return fmt::format(
+            "{} {} not entered {} after {}. Look at what holds it up, or raise WEFT_TIMEOUT{}", who,
+            verb("is alive but has", "are alive but have"), call, wait,
+            detail.empty() ? "" : fmt::format(". {} was last seen in {}", verb("It", "The first"), detail));
       case Cause::link:
         return fmt::format(
             "{} cannot be reached from {}, though both run and have waited in {} for {}. Check the network "
@@ -82,13 +84,15 @@ class Wording {
     const std::string communicator = names_.communicator(wait.communicator);
     if (wait.peer >= 0) {
       return fmt::format("{}a {}{} of {}, in {},", finding_.cause == Cause::mismatch ? "" : "its side of ",
-                         wait.is_cuda_transfer ? "CUDA " : "", name_of(wait.side), wait.what, communicator);
+                         wait.is_cuda_transfer ? "CUDA " : "", name_of(wait.side),
+                         with_label(wait.what, wait.label), communicator);
     }
     std::string call =
         fmt::format("{} {} {}", name_of(wait.side), wait.is_replay ? "graph replay" : "call", wait.sequence);
     if (wait.sequence == 0)
       call = wait.side == Side::cuda ? "a CUDA call" : wait.what.empty() ? "the next call" : "a call";
-    return fmt::format("{}{} of {},", call, wait.what.empty() ? "" : ", " + wait.what + ",", communicator);
+    return fmt::format("{}{} of {},", call,
+                       wait.what.empty() ? "" : ", " + with_label(wait.what, wait.label) + ",", communicator);
   }
 
   static std::string without_comma(std::string text) { return text.erase(text.size() - 1); }
@@ -97,14 +101,16 @@ class Wording {
     const std::vector<Party>& parties = finding_.parties;
     std::string text;
     for (size_t odd = 1; odd < std::min(parties.size(), kMostNamed); ++odd)
-      text += fmt::format("{} {}, ", list(parties[odd].processes), parties[odd].deed);
+      text += fmt::format("{} {}, ", list(parties[odd].processes),
+                          with_label(parties[odd].deed, parties[odd].label));
     const Party& most = parties.front();
     return fmt::format(
         "{}but {} {}. Every rank must make the same calls{} in the same order", text,
         finding_.is_tie()
             ? list(most.processes)
             : fmt::format("{}{} other ranks", finding_.is_sample ? "at least " : "", most.processes.size()),
-        most.deed, finding_.at.side == Side::cuda ? ", and capture and launch the same graphs," : "");
+        with_label(most.deed, most.label),
+        finding_.at.side == Side::cuda ? ", and capture and launch the same graphs," : "");
   }
 
   std::string disputes() const {
@@ -141,6 +147,16 @@ class Wording {
 }  // namespace
 
 std::string word(const Finding& finding, const Names& names) { return Wording(finding, names).text(); }
+
+std::string with_timeout_name(std::string text, std::string_view name) {
+  constexpr std::string_view kVariable = "WEFT_TIMEOUT";
+  const size_t at = text.find(kVariable);
+  return name.empty() || at == std::string::npos ? text : text.replace(at, kVariable.size(), name);
+}
+
+std::string with_label(const std::string& what, const std::string& label) {
+  return label.empty() ? what : what + " " + label;
+}
 
 std::string_view name_of(Cause cause) {
   constexpr std::array kNames{"mismatch", "unreachable", "died",       "reported", "stopped",

@@ -16,7 +16,9 @@ struct Terminated {
 };
 // From `weft status`; the answer is a JobRecord.
 struct Query {
-  WEFT_FIELDS(Query)
+  bool all_calls = false;
+
+  WEFT_FIELDS(Query, all_calls)
 };
 
 struct Hello {
@@ -52,7 +54,8 @@ struct Report {
   uint64_t survey = 0;  // 0: unasked, and only what has changed
   std::vector<Process> processes;
   std::vector<Member> members;
-  WEFT_FIELDS(Report, survey, processes, members)
+  std::vector<NicUsage> nics;  // in the answer to a survey
+  WEFT_FIELDS(Report, survey, processes, members, nics)
 };
 
 struct Relayed {
@@ -78,8 +81,23 @@ struct Start {
   std::string binding;
   bool to_terminal = false;
   std::string job_directory;
+  bool stays = false;     // until it is dismissed, though its ranks have ended
+  bool replaces = false;  // it stands in for a lost host, so each rank waits for its Replace
   WEFT_FIELDS(Start, job, command, environment, directory, first_rank, ranks, binding, to_terminal,
-              job_directory)
+              job_directory, stays, replaces)
+};
+
+// Ends the rank's process, if it has one, and starts another.
+struct Replace {
+  int rank = 0;
+  int generation = 0;
+  uint64_t communicator = 0;
+
+  WEFT_FIELDS(Replace, rank, generation, communicator)
+};
+
+struct Dismiss {
+  WEFT_FIELDS(Dismiss)
 };
 
 struct Signal {
@@ -101,6 +119,6 @@ struct Written {
 };
 
 using Upward = std::variant<Hello, Report, Relayed, Stalled, Output, Terminated, Goodbye, Query>;
-using Downward = std::variant<Delivery, Survey, Start, Signal, Written, JobRecord, Refusal>;
+using Downward = std::variant<Delivery, Survey, Start, Signal, Written, JobRecord, Refusal, Replace, Dismiss>;
 
 }  // namespace weft::launcher

@@ -8,10 +8,10 @@ target_include_directories(weft_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
 
 weft_module(runtime
   SOURCES
-    api/arguments.cc call/shared_buffers.cc
+    api/arguments.cc call/call_label.cc call/shared_buffers.cc
     comm/directory_tree.cc comm/introductions.cc comm/join.cc comm/network_start.cc
     ${weft_bootstrap_sources}
-    monitor/hang_detector.cc monitor/health.cc monitor/liveness_check.cc monitor/mismatch_vote.cc
+    monitor/call_log.cc monitor/hang_detector.cc monitor/health.cc monitor/liveness_check.cc monitor/mismatch_vote.cc
     monitor/recorder.cc monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc
     monitor/watchdog.cc
     progress/backoff.cc progress/engine.cc progress/peer_links.cc progress/transfer_waits.cc
@@ -37,7 +37,7 @@ else()
 endif()
 
 # What only libweft has, but for the kernels. The tests link it a second time, for their simulated GPU machine.
-add_library(weft_api OBJECT api/calls.cc api/fused_arguments.cc api/life_cycle.cc api/moe_arguments.cc
+add_library(weft_api OBJECT api/calls.cc api/failures.cc api/fused_arguments.cc api/life_cycle.cc api/moe_arguments.cc
                             api/transfers.cc comm/communicator.cc comm/shrink.cc comm/split.cc)
 target_link_libraries(weft_api PUBLIC weft_runtime)
 

@@ -23,6 +23,7 @@ enum class ErrorCode : int {
   out_of_memory = 9,
   internal = 10,
   routing = 11,
+  not_finite = 12,
 };
 
 inline constexpr int kNoCulprit = -1;

@@ -19,13 +19,19 @@ add_library(weft_tune STATIC tune/race.cc)
 weft_expose_folder(weft_tune tools)
 target_link_libraries(weft_tune PUBLIC weft_collectives)
 
+# Apart, because the launcher's Call and Progress are not the runtime's.
+add_library(weft_status STATIC status/command.cc status/json.cc status/overview.cc status/prometheus.cc
+                               status/screen.cc status/terminal.cc status/text.cc)
+weft_expose_folder(weft_status tools)
+target_link_libraries(weft_status PUBLIC weft_launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_options(weft_status PRIVATE -O1)
+
 add_library(weft_subcommands OBJECT
   bench/algorithms.cc bench/command.cc bench/layer.cc bench/moe.cc bench/norm.cc bench/options.cc
   bench/page.cc bench/pairs.cc
   bench/rank_threads.cc bench/report.cc
   check/command.cc check/job.cc
   plan/command.cc plan/job.cc plan/report.cc plan/text.cc
-  status/command.cc status/json.cc status/text.cc
   topo/live.cc topo/topo.cc
   tune/command.cc tune/report.cc tune/table_file.cc
   main.cc info.cc moe_options.cc output_file.cc run.cc)
@@ -34,7 +40,7 @@ set_source_files_properties(bench/algorithms.cc bench/page.cc bench/pairs.cc che
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 weft_expose_folder(weft_subcommands tools)
 target_link_libraries(weft_subcommands PUBLIC
-  weft_bench weft_check weft_launcher weft_plan_tools weft_runtime weft_topology_tools weft_tune
+  weft_bench weft_check weft_launcher weft_plan_tools weft_runtime weft_status weft_topology_tools weft_tune
   CLI11::CLI11 nlohmann_json::nlohmann_json)
 if(WEFT_HAS_CUDA)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
@@ -47,5 +53,3 @@ target_compile_options(weft_subcommands PRIVATE -O1)
 add_executable(weft_command)
 target_link_libraries(weft_command PRIVATE weft_subcommands)
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
-# The launcher's Call and Progress are not the runtime's.
-set_source_files_properties(status/command.cc status/json.cc status/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

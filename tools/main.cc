@@ -7,7 +7,9 @@
 #include <csignal>
 #include <iostream>
 #include <map>
+#include <set>
 
+#include "control/settings.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/running_time.h"
@@ -31,7 +33,7 @@ int run_command_line(int argc, char** argv) {
   char** const dashes = runs_program ? std::find(argv, argv + argc, std::string_view("--")) : argv + argc;
   add("run", "Start the ranks of a program, on this host or several",
       [&](CLI::App& command) { return define_run(command, {dashes, argv + argc}); });
-  add("status", "Show which call each rank of a job is in, or why the job failed", define_status);
+  add("status", "Show what a job is doing and what slows it, or why it failed", define_status);
   add("bench", "Time and check a collective, under any launcher", define_bench);
   add("check", "Measure the fabric and the hosts, and name what is at fault", define_check);
   add("topo", "Show the GPUs, NICs and switches, and what is wrong with them", define_topo);
@@ -54,7 +56,12 @@ int run_command_line(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kExitSuccess : kExitUsage;
   }
-  return actions.at(app.get_subcommands().front())();
+  const CLI::App* const chosen = app.get_subcommands().front();
+  // The others start or are ranks, which warn once for their whole job.
+  if (std::set<std::string>{"info", "plan", "status", "topo"}.contains(chosen->get_name())) {
+    for (const std::string& warning : take_setting_warnings()) warn("{}", warning);
+  }
+  return actions.at(chosen)();
 }
 
 // A closed standard stream counts as /dev/null, except that writing to standard output still fails. This runs

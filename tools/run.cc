@@ -23,9 +23,10 @@ struct RunOptions {
   std::optional<std::string> hosts;
   std::vector<std::string> topology;
   std::vector<std::string> exports;
-  std::string via;
   std::string output_folder;
   bool dry_run = false;
+  bool respawn = false;
+  int most_respawns = 10;
   launcher::JobOptions job{.binding = launcher::kBindings.front()};
 };
 
@@ -50,7 +51,6 @@ std::vector<JobHost> hosts_of(const RunOptions& options) {
                       : launcher::default_hosts();
   if (!options.topology.empty()) launcher::locate_hosts(hosts, read_topology(options.topology));
   launcher::order_hosts(hosts);
-  launcher::share_ranks(hosts, options.ranks, options.ranks_per_host);
   return hosts;
 }
 
@@ -72,16 +72,24 @@ void print_dry_run(const launcher::JobOptions& job) {
                                : fmt::format("ranks {}-{}", first, first + host.ranks - 1));
     first += host.ranks;
   }
-  fmt::print("program: {}\nbinding: {}\nstarted by: {}\n", join(job.command, " "), job.binding,
-             join(job.starter.command, " "));
+  const bool one_by_one = job.most_respawns > 0 && !job.starter.is_local;
+  for (const JobHost& host : job.spares) {
+    if (one_by_one && host.slots != 0) fmt::print("{}: spare\n", host.name);
+  }
+  fmt::print("program: {}\nbinding: {}\nstarted by: {}{}\n", join(job.command, " "), job.binding,
+             join((one_by_one ? launcher::starter_for(job.hosts.back(), job.via) : job.starter).command, " "),
+             one_by_one ? ", and the like for each host" : "");
 }
 
 int run(RunOptions options) {
   launcher::JobOptions& job = options.job;
   job.hosts = hosts_of(options);
+  job.spares = launcher::share_ranks(job.hosts, options.ranks, options.ranks_per_host);
+  job.most_respawns = options.respawn ? options.most_respawns : 0;
+  job.keep_going |= options.respawn;
   job.console.folder = options.output_folder;
   for (const std::string& given : options.exports) job.environment.push_back(exported(given));
-  job.starter = launcher::choose_starter(job.hosts, options.via);
+  job.starter = launcher::choose_starter(job.hosts, job.via);
   if (!options.dry_run) return launcher::run_job(std::move(job));
   print_dry_run(job);
   return kExitSuccess;
@@ -107,10 +115,16 @@ Action define_run(CLI::App& command, const std::vector<std::string>& from_dashes
                   "Of the cores near its GPU, a rank gets a share, one core, or all that are near")
       ->check(CLI::IsMember(std::vector<std::string>(launcher::kBindings.begin(), launcher::kBindings.end())))
       ->capture_default_str();
-  command.add_option("--via", options->via, "The srun or mpirun that reaches the hosts");
+  command.add_option("--via", options->job.via, "The srun or mpirun that reaches the hosts");
   command.add_flag("--tag-output", options->job.console.tag, "Put its rank before each line");
   command.add_option("--output-dir", options->output_folder, "Write each rank's output to files there");
   command.add_flag("--keep-going", options->job.keep_going, "Let the others go on when a rank fails");
+  CLI::Option* respawn = command.add_flag(
+      "--respawn", options->respawn, "Also replace a lost rank or host when the others call weft_restore");
+  command.add_option("--max-respawns", options->most_respawns, "How often each rank may be replaced")
+      ->check(count)
+      ->needs(respawn)
+      ->capture_default_str();
   command.add_flag("--dry-run", options->dry_run, "Show where the ranks would run, and start nothing");
   command.prefix_command();
   command.footer("The program and its arguments follow: weft run -n 4 -- PROGRAM ARGS...");

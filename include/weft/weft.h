@@ -29,7 +29,8 @@ typedef WEFT_ENUM(weft_status){
     WEFT_ERROR_ABORTED = 8,   /* by this rank */
     WEFT_ERROR_OUT_OF_MEMORY = 9,
     WEFT_ERROR_INTERNAL = 10,
-    WEFT_ERROR_ROUTING = 11 /* an expert's id is out of range, or its rows do not fit */} weft_status;
+    WEFT_ERROR_ROUTING = 11, /* an expert's id is out of range, or its rows do not fit */
+    WEFT_ERROR_NOT_FINITE = 12 /* with WEFT_CHECK_NAN, an input held a NaN or an infinity */} weft_status;
 
 typedef WEFT_ENUM(weft_dtype){WEFT_INT8 = 0,     WEFT_UINT8 = 1,        WEFT_INT32 = 2,
                               WEFT_UINT32 = 3,   WEFT_INT64 = 4,        WEFT_UINT64 = 5,
@@ -102,6 +103,12 @@ typedef struct weft_options {
   void (*failure_handler)(void* failure_context, const char* verdict);
   void* failure_context;
   int hold_streams; /* 0: the handler counts unless WEFT_ON_FAILURE is raise; 1: always; -1: never */
+
+  /* For a framework, so that messages use its users' terms. Both are copied. */
+  const int* global_ranks;  /* its own number for each rank; it needs `size` */
+  const char* timeout_name; /* what sets timeout_seconds and weft_set_timeout, as in "raise ..." */
+
+  int check_nan; /* 1: on; -1: off, whatever WEFT_CHECK_NAN says */
 } weft_options;
 
 /* Set struct_size before weft_plan fills in the rest. Fields that the library does not know become zero. */
@@ -114,7 +121,7 @@ typedef struct weft_plan_info {
 /* The same, for weft_get_shrink_info. */
 typedef struct weft_shrink_info {
   size_t struct_size;
-  const int* old_ranks;      /* of each survivor, for as long as their communicator lives */
+  const int* old_ranks;      /* of each rank, or -1 for a replacement; valid as long as the communicator */
   uint64_t host_calls;       /* collectives on host memory that every survivor had completed */
   uint64_t host_calls_ahead; /* those that this rank had completed beyond them */
   uint64_t cuda_calls; /* CUDA collectives, outside graphs, that every survivor is known to have completed */
@@ -247,8 +254,23 @@ WEFT_API weft_status weft_abort(weft_comm* comm);
 /* Collective among the ranks that are left, and blocking: they get a communicator of their own, in their old
  * order. `failed` must still be destroyed. See docs/hangs.md. */
 WEFT_API weft_status weft_shrink(weft_comm* failed, weft_comm** survivors);
-/* Local. Tells who has survived, and how far they had all come. */
+/* The same under `weft run --respawn`, for a communicator of the whole job: each lost rank is started again,
+ * and gets the new communicator from its first weft_init. All ranks keep their numbers. */
+WEFT_API weft_status weft_restore(weft_comm* failed, weft_comm** whole);
+/* 1 in a process that was started in the place of a lost rank, and so lacks that rank's state. */
+WEFT_API int weft_is_replacement(void);
+/* Local. After a shrink or a restore, tells who has survived, and how far they had all come. */
 WEFT_API weft_status weft_get_shrink_info(weft_comm* survivors, weft_shrink_info* info);
+/* For a wait that has run out of patience. WEFT_ERROR_TIMEOUT if a pending call lacks a rank, with the
+ * message and the culprit that its own timeout would give; but the call goes on. Local, and blocks for up to
+ * 3 s. */
+WEFT_API weft_status weft_explain_wait(weft_comm* comm);
+/* Verdicts and `weft status` put the label after the name of each later call of this thread, as in "for the
+ * gradients, at train.c:12". Its first 183 bytes are copied. Null or "" ends that. */
+WEFT_API void weft_set_call_label(const char* label);
+/* Tells where the program is now, for a verdict that finds this process late. It does not block, and its
+ * first 600 bytes are copied. */
+WEFT_API void weft_set_stack(const char* stack);
 /* The message of this thread's last failure. */
 WEFT_API const char* weft_last_error(void);
 /* The rank at fault in this thread's last failure, or -1. */

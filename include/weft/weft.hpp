@@ -174,6 +174,12 @@ class Communicator {
     return Communicator(survivors);
   }
 
+  Communicator restore() {
+    weft_comm* whole = nullptr;
+    check(weft_restore(get(), &whole));
+    return Communicator(whole);
+  }
+
   weft_shrink_info shrink_info() const {
     weft_shrink_info info{};
     info.struct_size = sizeof info;

@@ -49,7 +49,11 @@ std::vector<int> Agent::fds() const {
   return fds;
 }
 
-std::chrono::milliseconds Agent::patience() const { return survey_ ? 5ms : kRound; }
+std::chrono::milliseconds Agent::patience() const {
+  const auto to_next_second = std::chrono::ceil<std::chrono::milliseconds>(
+      std::chrono::seconds(second_sampled_ + 1) - std::chrono::nanoseconds(now_ns()));
+  return survey_ ? 5ms : std::clamp(to_next_second, 1ms, kRound);
+}
 
 void Agent::advance() {
   // Those that have gone come first: a newcomer may be the next program of the same rank.
@@ -61,6 +65,17 @@ void Agent::advance() {
   if (survey_) answer_survey();
   for (Client& client : clients_) post(client);
   if (round_.expired()) look_round();
+  sample_usage();
+}
+
+// On the whole second, so that hosts whose clocks agree see the same calls in a period.
+void Agent::sample_usage() {
+  const int64_t second = now_ns() / 1'000'000'000;
+  if (std::exchange(second_sampled_, second) == second) return;
+  for (auto& [id, watched] : watched_) {
+    for (auto& [key, rank] : watched.ranks) rank.sample_usage();
+  }
+  nics_.sample();
 }
 
 void Agent::look_round() {
@@ -134,7 +149,8 @@ void Agent::attach(Client& client, const control::Attach& attach) {
                      .pid = pid_of(client.socket),
                      .host = host_,
                      .status = watched.process.status,
-                     .seen_ns = now_ns()};
+                     .seen_ns = now_ns(),
+                     .generation = watched.process.generation};
   hooks_.send(Report{.processes = {watched.process}});
   post(client, large_message_of(control::Attached{job}));
 }
@@ -157,6 +173,8 @@ void Agent::serve(Watched& watched, control::ToAgent message, const FileDescript
                    hooks_.send(Report{.members = {std::move(member)}});
                  },
                  [&](control::Request& request) { relay(watched, std::move(request)); },
+                 [&](control::Stack& stack) { watched.process.stack = std::move(stack.text); },
+                 [&](NetworkTraffic& traffic) { nics_.hear(id, std::move(traffic)); },
                  [](control::Attach&) {},
              },
              message);
@@ -201,10 +219,10 @@ void Agent::deliver(Delivery delivery) {
   }
 }
 
-void Agent::note_start(int process, int pid) {
+void Agent::note_start(int process, int pid, int generation) {
   Watched& watched = watched_[process];
   watched.is_child = true;
-  watched.process = {.id = process, .pid = pid, .host = host_, .seen_ns = now_ns()};
+  watched.process = {.id = process, .pid = pid, .host = host_, .seen_ns = now_ns(), .generation = generation};
   hooks_.send(Report{.processes = {watched.process}});
 }
 
@@ -235,7 +253,7 @@ void Agent::answer_survey() {
   };
   if (!survey_patience_.expired() && std::ranges::any_of(watched_, is_leaving)) return;
   const Survey survey = std::exchange(survey_, std::nullopt).value_or(Survey{});
-  Report report{survey.number};
+  Report report{.survey = survey.number, .nics = nics_.report()};
   for (auto& [id, watched] : watched_) {
     if (watched.process.is_gone()) continue;
     look_at(watched);

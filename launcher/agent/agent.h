@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 
+#include "launcher/agent/nic_watch.h"
 #include "launcher/agent/watched_rank.h"
 #include "launcher/agent/xid_watch.h"
 #include "launcher/wire/streams.h"
@@ -36,7 +37,7 @@ class Agent {
   void handle(Downward message);
 
   // From a supervisor, about its children.
-  void note_start(int process, int pid);
+  void note_start(int process, int pid, int generation);
   void note_exit(int process, const std::string& ending, int status);
 
   // Tells every process, now and later.
@@ -68,6 +69,7 @@ class Agent {
   void serve(Watched& watched, control::ToAgent message, const FileDescriptor& file);
   void relay(Watched& watched, control::Request request);
   void look_round();
+  void sample_usage();
   void fail_ranks_cut_off();
   static void post(Client& client, std::shared_ptr<const Message> wrapped = nullptr);
   void deliver(Delivery delivery);
@@ -87,6 +89,8 @@ class Agent {
   std::optional<std::string> detached_;
   bool is_cut_off_ = false;
   XidWatch xids_;
+  NicWatch nics_;
+  int64_t second_sampled_ = 0;
 };
 
 // WEFT_HOST_ID, or the host's name.

@@ -20,6 +20,8 @@ class TickClock {
     return static_cast<int64_t>(static_cast<double>(static_cast<int64_t>(ticks_ - ticks)) * ns_per_tick_);
   }
 
+  double ns_per_tick() const { return ns_per_tick_; }
+
  private:
   int64_t now_ = now_ns();
   uint64_t ticks_ = control::ticks();
@@ -63,7 +65,9 @@ WatchedRank::WatchedRank(int process, const control::Open& open, const FileDescr
               .name = open.name,
               .size = open.size,
               .rank = open.rank,
-              .process = process} {}
+              .process = process,
+              .global_offset = open.global_rank - open.rank,
+              .timeout_name = open.timeout_name} {}
 
 Member WatchedRank::read(int calls) {
   const std::vector<CallRecord> host = page_->host.read(calls);
@@ -76,6 +80,8 @@ Member WatchedRank::read(int calls) {
   Member member = member_;
   member.gpu = page_->gpu();
   member.aborted = page_->aborted;
+  if (!page_->has_own_timeout) member.timeout_name.clear();
+  history_.report(*page_, clock.ns_per_tick(), member);
   member.host = progress_of(host, clock);
   member.pairs = progress_of_pairs(pairs);
   member.cuda = cuda_progress();
@@ -87,8 +93,12 @@ Member WatchedRank::read(int calls) {
   });
   for (const std::vector<CallRecord>* ring : {&host, &std::as_const(cuda), &std::as_const(pairs)}) {
     for (const CallRecord& call : *ring) {
+      const control::ShownCalls& shown = ring == &host   ? page_->host
+                                         : ring == &cuda ? page_->cuda
+                                                         : page_->pairs;
       member.calls.push_back({call.side, call.sequence, control::describe_call(call.collective), call.peer,
-                              clock.to_ns(call.entered), clock.to_ns(call.completed), is_unawaited(call)});
+                              clock.to_ns(call.entered), clock.to_ns(call.completed), is_unawaited(call),
+                              shown.label_of(call.number)});
     }
   }
   return member;

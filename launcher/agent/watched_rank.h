@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control/messages.h"
+#include "launcher/agent/usage_history.h"
 #include "launcher/job_state.h"
 
 namespace weft::launcher {
@@ -16,6 +17,7 @@ class WatchedRank {
   // True when a call has stood still for 1 s, and again at growing intervals.
   bool stall_is_due();
   void note_verdict();
+  void sample_usage() { history_.sample(*page_); }
 
   Clock::time_point heartbeat() const { return page_->heartbeat; }
   std::string gpu() const { return page_->gpu(); }
@@ -27,6 +29,7 @@ class WatchedRank {
 
   control::MappedCallPage page_;
   Member member_;  // what does not come from the page
+  UsageHistory history_;
   int64_t opened_ns_ = now_ns();
   // The GPU writes no times, so its waits are timed from here.
   std::pair<uint64_t, bool> cuda_seen_;

@@ -29,6 +29,7 @@ Coordinator::Coordinator(Hub& hub, JobDirectory& directory, Options options)
       roster_([&hub](int agent, const Downward& message) { hub.send(agent, message); }),
       exchanges_(roster_, options_.processes),
       shrinks_(job_, roster_, exchanges_),
+      restores_(job_, roster_, exchanges_, options_.processes, options_.replace),
       judge_(job_, roster_, options_.say),
       outages_(job_, roster_, {process_settings().host_timeout, process_settings().timeout}, options_.say),
       next_record_(kBetweenRecords / 5) {}
@@ -43,8 +44,8 @@ void Coordinator::handle(Hub::Arrival arrival) {
   }
   auto& message = std::get<Upward>(arrival.content);
   if (const auto* hello = std::get_if<Hello>(&message)) return greet(stream, *hello);
-  if (std::holds_alternative<Query>(message)) {
-    return survey(kAllCalls,
+  if (const auto* query = std::get_if<Query>(&message)) {
+    return survey(query->all_calls ? kAllCalls : kFewCalls,
                   [this, stream](const Diagnosis& diagnosis) { hub_.send(stream, record(diagnosis)); });
   }
   if (!agents_.contains(stream)) return;
@@ -67,6 +68,7 @@ void Coordinator::greet(int agent, const Hello& hello) {
 
 void Coordinator::absorb(int agent, Report report) {
   if (report.survey != 0 && report.survey == survey_number_) unanswered_.erase(agent);
+  for (const NicUsage& nic : report.nics) job_.nics[{nic.host, nic.name}] = nic;
   bool ended_as_a_member = false;
   for (Member& member : report.members) {
     const uint64_t communicator = member.communicator;
@@ -90,9 +92,11 @@ void Coordinator::absorb(int agent, Report report) {
 
 void Coordinator::absorb(Process process) {
   Process& known = job_.processes[process.id];
-  const bool had_exited = known.status != Process::kNoStatus;
-  if (known.condition == Condition::ended && !process.is_gone()) {
-    // A script has started its next program under the same rank.
+  const bool is_replacement = process.generation > known.generation;
+  const bool had_exited = known.status != Process::kNoStatus && !is_replacement;
+  if (is_replacement) judge_.close_case(process.id);
+  // Or a script has started its next program under the same rank.
+  if (is_replacement || (known.condition == Condition::ended && !process.is_gone())) {
     exchanges_.expect_again(process.id);
     for (auto& [id, group] : job_.groups) {
       for (auto& [rank, member] : group.members) member.destroyed |= member.process == process.id;
@@ -130,7 +134,11 @@ void Coordinator::note_losses_in_start_up() {
 
 void Coordinator::serve(int process, control::Request request) {
   const auto rule_on = [&](const control::Trouble& trouble) {
-    survey(kFewCalls, [this, trouble, process](const Diagnosis& diagnosis) {
+    // The rank's own words are about a CUDA call that may be far behind the last one that was seen to end.
+    const bool needs_all =
+        trouble.seen.about == Failure::About::cuda_call &&
+        (trouble.seen.code == ErrorCode::mismatch || trouble.seen.code == ErrorCode::not_finite);
+    survey(needs_all ? kAllCalls : kFewCalls, [this, trouble, process](const Diagnosis& diagnosis) {
       judge_.rule_on(diagnosis, trouble, process);
     });
   };
@@ -154,12 +162,20 @@ void Coordinator::serve(int process, control::Request request) {
                      group->second.breaks.try_emplace({process, silence.peer}, std::move(silence.evidence));
                  },
                  [&](control::Shrink& shrink) {
-                   shrinks_.add(process, shrink);
+                   shrink.restores ? restores_.add(process, shrink) : shrinks_.add(process, shrink);
                    const auto group = job_.groups.find(shrink.communicator);
                    if (group == job_.groups.end() || group->second.failure) return;
                    rule_on({shrink.rank,
                             {shrink.communicator, ErrorCode::aborted,
-                             fmt::format("rank {} called weft_shrink", shrink.rank), shrink.rank}});
+                             fmt::format("rank {} called weft_{}", shrink.rank,
+                                         shrink.restores ? "restore" : "shrink"),
+                             shrink.rank}});
+                 },
+                 [&](control::WentOn&) { shrinks_.note_going_on(process); },
+                 [&](control::Inquiry& inquiry) {
+                   survey(kFewCalls, [this, inquiry, process](const Diagnosis& diagnosis) {
+                     judge_.explain(diagnosis, inquiry, process);
+                   });
                  },
              },
              request);
@@ -173,6 +189,10 @@ void Coordinator::miss(int agent, Outage outage) {
 }
 
 void Coordinator::review_outages() {
+  std::erase_if(orphans_, [&](int agent) {
+    if (outages_.was_closed(agent)) lose(agent, false);
+    return !agents_.contains(agent);
+  });
   using Hope = Outages::Hope;
   const bool some_answer = agents_.size() > outages_.count();
   // A coordinator that an agent hosts stays only for the hosts that answer.
@@ -192,7 +212,7 @@ void Coordinator::lose(int agent, bool unreachable) {
   outages_.end(agent, false);
   unanswered_.erase(agent);
   const std::vector<int> processes = roster_.dismiss(agent);
-  if (options_.on_loss) options_.on_loss(agent, processes.size());
+  if (options_.on_loss) options_.on_loss(agent, processes.size(), unreachable);
   for (const int id : processes) {
     Process process = job_.processes.at(id);
     if (options_.supervised ? process.status != Process::kNoStatus : process.is_gone()) continue;
@@ -222,6 +242,7 @@ void Coordinator::forget_if_closed(uint64_t communicator) {
     closed_failures_.pop_front();
   }
   shrinks_.forget(communicator);
+  restores_.forget(communicator);
   judge_.forget(communicator);
   job_.groups.erase(communicator);
 }
@@ -255,6 +276,7 @@ void Coordinator::advance() {
     }
   }
   shrinks_.review();
+  restores_.review();
 }
 
 void Coordinator::survey(int calls, Task task) {
@@ -307,6 +329,7 @@ JobRecord Coordinator::record(const Diagnosis& diagnosis) const {
   for (const auto& [id, group] : job_.groups) {
     for (const auto& [rank, member] : group.members) record.members.push_back(member);
   }
+  for (const auto& [key, nic] : job_.nics) record.nics.push_back(nic);
   return record;
 }
 
@@ -326,9 +349,8 @@ void Coordinator::finish(bool failed) {
   }
   if (!failed && judge_.verdicts().empty() && !waits_at_termination_) return;
   JobRecord last = record(Diagnosis(job_));
-  last.state = waits_at_termination_               ? "terminated"
-               : !failed && !left_behind().empty() ? "recovered"
-                                                   : "failed";
+  const bool went_on = !left_behind().empty() || std::ranges::any_of(last.processes, &Process::generation);
+  last.state = waits_at_termination_ ? "terminated" : !failed && went_on ? "recovered" : "failed";
   if (!last.members.empty() && directory_.keep(last))
     options_.say("the last calls are saved: weft status " + last.id);
 }

@@ -4,6 +4,7 @@
 
 #include "launcher/coordinator/judge.h"
 #include "launcher/coordinator/outages.h"
+#include "launcher/coordinator/restores.h"
 #include "launcher/coordinator/shrinks.h"
 #include "launcher/job_directory.h"
 #include "launcher/wire/streams.h"
@@ -23,7 +24,8 @@ class Coordinator {
     Judge::Say say;
     std::function<void(const Process& process)> on_exit;  // once for each, if supervised
     // An agent has left or is given up, with the number of processes that it had reported.
-    std::function<void(int agent, size_t processes)> on_loss;
+    std::function<void(int agent, size_t processes, bool is_unreachable)> on_loss;
+    Restores::Replacer replace;
   };
 
   Coordinator(Hub& hub, JobDirectory& directory, Options options);
@@ -40,6 +42,8 @@ class Coordinator {
 
   // An agent whose connection is closed after this will not be back.
   void note_end_of_starter() { starter_has_ended_ = true; }
+  // The same for one that had a starter of its own.
+  void note_end_of_starter(int agent) { orphans_.insert(agent); }
 
   // With those that are out of reach, but not given up.
   size_t agents() const { return agents_.size(); }
@@ -84,10 +88,12 @@ class Coordinator {
   Roster roster_;
   Exchanges exchanges_;
   Shrinks shrinks_;
+  Restores restores_;
   Judge judge_;
   Outages outages_;
   std::map<int, Attendee> agents_;
   bool starter_has_ended_ = false;
+  std::set<int> orphans_;
   std::map<uint64_t, std::vector<int>> lineups_;  // of the communicators that some rank has yet to open
   std::deque<uint64_t> closed_failures_;
 

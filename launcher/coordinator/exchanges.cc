@@ -11,13 +11,14 @@ namespace weft::launcher {
 Exchanges::Exchanges(const Roster& roster, int processes) : roster_(roster) {
   std::vector<int> all(processes);
   std::iota(all.begin(), all.end(), 0);
-  open_scope(control::kJobScope, all);
+  open_scope(all);
 }
 
-void Exchanges::open_scope(uint64_t scope, const std::vector<int>& process_of_rank) {
-  Scope& opened = scopes_[scope] = {.rounds_joined = std::vector<int>(process_of_rank.size())};
+uint64_t Exchanges::open_scope(const std::vector<int>& process_of_rank) {
+  Scope& opened = scopes_[next_scope_] = {.rounds_joined = std::vector<int>(process_of_rank.size())};
   for (int rank = 0; rank < std::ssize(process_of_rank); ++rank)
     opened.rank_of_process.try_emplace(process_of_rank[rank], rank);
+  return next_scope_++;
 }
 
 void Exchanges::add(int process, control::Entry entry) {
@@ -105,6 +106,12 @@ void Exchanges::expect_again(int process) {
   scopes_.at(control::kJobScope).is_lost.erase(process);
   std::erase_if(scopes_.at(control::kJobScope).lost,
                 [&](const auto& entry) { return entry.first == process; });
+}
+
+void Exchanges::level_rounds() {
+  Scope& job = scopes_.at(control::kJobScope);
+  std::ranges::fill(job.rounds_joined, std::ranges::max(job.rounds_joined));
+  job.tables.clear();
 }
 
 void Exchanges::fail_if_hopeless(uint64_t id, const Scope& scope, int round, Table& table) const {

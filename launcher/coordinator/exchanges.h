@@ -14,7 +14,8 @@ class Exchanges {
   // The job's scope has that many processes.
   Exchanges(const Roster& roster, int processes);
 
-  void open_scope(uint64_t scope, const std::vector<int>& process_of_rank);
+  // Returns its number.
+  uint64_t open_scope(const std::vector<int>& process_of_rank);
   void close_scope(uint64_t scope) { scopes_.erase(scope); }
 
   void add(int process, control::Entry entry);
@@ -25,6 +26,9 @@ class Exchanges {
   void give_up_on(uint64_t scope, int process, const std::string& how);
   // It has started another program.
   void expect_again(int process);
+  // After a restore, in which a replacement may have missed some: the job's next exchange is the same for
+  // all.
+  void level_rounds();
 
  private:
   struct Table {
@@ -45,6 +49,7 @@ class Exchanges {
 
   const Roster& roster_;
   std::map<uint64_t, Scope> scopes_;
+  uint64_t next_scope_ = control::kJobScope;
 };
 
 }  // namespace weft::launcher

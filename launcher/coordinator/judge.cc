@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "launcher/verdict/naming.h"
+#include "support/text.h"
 
 namespace weft::launcher {
 namespace {
@@ -13,6 +14,20 @@ constexpr size_t kMostVerdictsKept = 1000;
 // An exit may be a rank's normal end, which concerns only those who wait for it. These never are.
 bool was_struck_down(const Process& process) {
   return process.condition == Process::Condition::unreachable || process.ending.starts_with("was ");
+}
+
+// A rank's own words do not say which of its unfinished calls they mean, but they describe it.
+std::string labels_in(const control::Verdict& seen, const Member& culprit) {
+  constexpr size_t kMostLabels = 2;
+  std::vector<std::string> labels;
+  for (const Call& call : culprit.calls) {
+    const bool is_open =
+        call.side == Side::cuda ? call.sequence > culprit.cuda.completed : call.completed_ns == 0;
+    if (is_open && !call.label.empty() && labels.size() < kMostLabels &&
+        std::ranges::count(labels, call.label) == 0 && seen.text.find(call.what) != std::string::npos)
+      labels.push_back(call.label);
+  }
+  return labels.empty() ? "" : ". The call at fault was for " + join(labels, " or ");
 }
 
 }  // namespace
@@ -91,6 +106,7 @@ Finding Judge::take_its_word(const control::Trouble& trouble) const {
                      : fmt::format("in {}: {}", communicator, trouble.seen.text);
   if (const auto culprit = members.find(trouble.seen.culprit); culprit != members.end()) {
     finding.processes = {culprit->second.process};
+    finding.text += labels_in(trouble.seen, culprit->second);
     if (const std::string gpu = describe_gpu(culprit->second); !gpu.empty())
       finding.text += fmt::format(". The rank at fault uses {}", gpu);
   }
@@ -111,6 +127,30 @@ void Judge::rule_on_certain_failures(const Diagnosis& diagnosis) {
     }
     if (found) pronounce(*found, word_verdict(job_, *found, id));
   }
+}
+
+void Judge::close_case(int process) {
+  const Diagnosis diagnosis(job_);
+  for (const auto& [id, group] : job_.groups) {
+    for (const auto& [rank, member] : group.members) {
+      if (group.failure || member.destroyed || member.process != process) continue;
+      const Finding found = diagnosis.departure(member, {id});
+      pronounce(found, word_verdict(job_, found, id));
+    }
+  }
+  hand_out_verdicts();
+  std::erase_if(said_, [&](const auto& entry) { return std::get<int>(entry) == process; });
+}
+
+void Judge::explain(const Diagnosis& diagnosis, const control::Inquiry& inquiry, int asker) const {
+  control::Explanation answer{inquiry.rank, {inquiry.communicator}};
+  const auto group = job_.groups.find(inquiry.communicator);
+  if (group != job_.groups.end() && group->second.members.contains(inquiry.rank)) {
+    if (const std::optional<Finding> found = diagnosis.hold_up_of(group->second.members.at(inquiry.rank)))
+      answer.found = word_verdict(job_, *found, inquiry.communicator, "the timeout of this wait");
+  }
+  answer.found.code = ErrorCode::timeout;
+  roster_.deliver({asker}, answer);
 }
 
 void Judge::pronounce(const Finding& finding, const control::Verdict& verdict) {

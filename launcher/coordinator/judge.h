@@ -24,9 +24,14 @@ class Judge {
   // communicator.
   void rule_on(const Diagnosis& diagnosis, const control::Trouble& trouble, int asker);
   void rule_on_certain_failures(const Diagnosis& diagnosis);
+  void explain(const Diagnosis& diagnosis, const control::Inquiry& inquiry, int asker) const;
   void warn_of_long_waits(const Diagnosis& diagnosis);
   // One for each root cause.
   std::vector<Judgement> explain_waits(const Diagnosis& diagnosis, Seconds least) const;
+
+  // Another process is about to have its number. Fails the communicators that it was in, and forgets its
+  // faults.
+  void close_case(int process);
 
   // From now on ranks end because they were told to: they still get verdicts, but none is said or kept.
   void fall_silent() { silent_ = true; }

@@ -38,6 +38,7 @@ class Outages {
   void hear(const control::Silence& silence);
 
   bool has(int agent) const { return absent_.contains(agent); }
+  bool was_closed(int agent) const { return has(agent) && !absent_.at(agent).outage.began_in_silence; }
   size_t count() const { return absent_.size(); }
   // Those whose connections were closed.
   size_t count_closed() const;

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "launcher/coordinator/exchanges.h"
+#include "launcher/coordinator/attempts.h"
 #include "launcher/verdict/job_view.h"
 
 namespace weft::launcher {
@@ -21,30 +21,25 @@ class Shrinks {
   void review();
   void forget(uint64_t communicator) { shrinks_.erase(communicator); }
 
+  // It has formed a communicator in some other way, without those that its failed ones have lost.
+  void note_going_on(int process);
   // The processes that the others have gone on without.
   const std::set<int>& left_behind() const { return left_behind_; }
 
  private:
   struct Shrink {
-    std::vector<int> candidates;             // ranks, ascending
-    std::map<int, control::Shrink> answers;  // to the current attempt
-    // One of them has waited its time. Its agent says so: the ranks may be suspended while this process runs.
-    bool is_overdue = false;
-    int attempts = 0;
-    int attempts_without_loss = 0;
-    uint64_t scope = 0;
-    bool over = false;
+    std::vector<int> candidates;  // ranks, ascending
+    Attempts attempts;
   };
 
   bool is_lost(const Group& group, int rank) const;
-  void decide(uint64_t communicator, const Group& group, Shrink& shrink);
+  void decide(const Group& group, Shrink& shrink);
 
   const JobView& job_;
   const Roster& roster_;
   Exchanges& exchanges_;
   std::map<uint64_t, Shrink> shrinks_;
   std::set<int> left_behind_;
-  uint64_t last_scope_ = control::kJobScope;
 };
 
 }  // namespace weft::launcher

@@ -58,7 +58,8 @@ void order_hosts(std::vector<JobHost>& hosts) {
   hosts = std::move(ordered);
 }
 
-void share_ranks(std::vector<JobHost>& hosts, std::optional<int> ranks, std::optional<int> ranks_per_host) {
+std::vector<JobHost> share_ranks(std::vector<JobHost>& hosts, std::optional<int> ranks,
+                                 std::optional<int> ranks_per_host) {
   int64_t slots = 0;
   int64_t unlimited = 0;
   for (JobHost& host : hosts) {
@@ -88,7 +89,10 @@ void share_ranks(std::vector<JobHost>& hosts, std::optional<int> ranks, std::opt
     left -= share;
     host.ranks = static_cast<int>(share);
   }
-  std::erase_if(hosts, [](const JobHost& host) { return host.ranks == 0; });
+  const auto idle = std::ranges::stable_partition(hosts, &JobHost::ranks);
+  std::vector<JobHost> spares(idle.begin(), idle.end());
+  hosts.erase(idle.begin(), idle.end());
+  return spares;
 }
 
 }  // namespace weft::launcher

@@ -31,7 +31,9 @@ void locate_hosts(std::vector<JobHost>& hosts, const Topology& topology);
 // Brings together the hosts of each NVLink domain, then those under each switch. Otherwise the order stays.
 void order_hosts(std::vector<JobHost>& hosts);
 
-// Fills the slots in order; hosts without a number share what is left. Drops the hosts that get no rank.
-void share_ranks(std::vector<JobHost>& hosts, std::optional<int> ranks, std::optional<int> ranks_per_host);
+// Fills the slots in order; hosts without a number share what is left. Takes out and returns the hosts
+// that get no rank.
+std::vector<JobHost> share_ranks(std::vector<JobHost>& hosts, std::optional<int> ranks,
+                                 std::optional<int> ranks_per_host);
 
 }  // namespace weft::launcher

@@ -10,6 +10,7 @@
 #include "launcher/headroom.h"
 #include "launcher/process_state.h"
 #include "launcher/run/crew.h"
+#include "launcher/run/respawner.h"
 #include "launcher/signals.h"
 #include "launcher/spawn.h"
 #include "support/random.h"
@@ -47,8 +48,14 @@ class Job {
                       .loopback_only = is_local(),
                       .say = [this](const std::string& line) { console_.say(line); },
                       .on_exit = [this](const Process& process) { note_exit(process); },
-                      .on_loss = [this](int agent, size_t processes) { note_loss(agent, processes); }}),
-        crew_(*hub_, options_) {}
+                      .on_loss = [this](int agent, size_t processes,
+                                        bool is_unreachable) { note_loss(agent, processes, is_unreachable); },
+                      .replace = respawns() ? [this](const Replace& order) { replace(order); }
+                                            : Restores::Replacer()}),
+        crew_(*hub_, options_),
+        starters_(contact()),
+        respawner_(*hub_, crew_, starters_, options_,
+                   [this](const std::string& line) { console_.say(line); }) {}
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() { kill_descendants(); }
@@ -67,7 +74,7 @@ class Job {
 
  private:
   bool is_local() const { return options_.starter.is_local; }
-  const std::string& starter_name() const { return options_.starter.command.front(); }
+  bool respawns() const { return options_.most_respawns > 0; }
   Contact contact() const {
     return {.host = this_host_name(),
             .addresses = advertised_addresses(hub_->port(), is_local()),
@@ -78,20 +85,15 @@ class Job {
     // A host has two connections while it dials.
     const int files = options_.console.folder.empty() ? 0 : 2 * count_ranks(options_.hosts);
     make_room_for_files(2 * static_cast<int>(options_.hosts.size()) + files);
-    Child child{.command = options_.starter.command,
-                .environment = Environment::inherited(),
-                .signal_at_our_death = SIGTERM};
-    child.environment.set(kCoordinatorVariable, contact().addresses);
-    child.environment.set(kTokenVariable, token_);
-    for (const std::string& entry : options_.starter.environment) child.environment.set(entry);
-    starter_ = spawn(std::move(child));
+    if (!respawns() || is_local()) return starters_.start("", options_.starter, true);
+    for (const JobHost& host : options_.hosts)
+      starters_.start(host.name, starter_for(host, options_.via), &host == &options_.hosts.front());
   }
 
   void advance() {
     wait_readable(std::array{hub_->fd(), signals_.fd()}, Coordinator::kTick);
     for (Hub::Arrival& arrival : hub_->take()) {
-      look_at(arrival);
-      coordinator_.handle(std::move(arrival));
+      if (look_at(arrival)) coordinator_.handle(std::move(arrival));
     }
     for (const int signal : signals_.take()) signal == SIGCHLD ? collect_children() : pass_on(signal);
     if (!started_ && !abandoned_) await_crew();
@@ -99,25 +101,49 @@ class Job {
     if (console_.is_closed() && !std::exchange(closed_output_, true)) end_with(SIGTERM);
     if (!failures_.empty() || !coordinator_.left_behind().empty()) end_if_only_culprits_remain();
     if (ending_ && ending_->expired()) escalate();
+    if (respawns() && started_ && (signal_ != 0 || last_sent_ != 0 || have_all_exited()) &&
+        !std::exchange(dismissed_, true))
+      crew_.tell_all(Dismiss{});
   }
 
-  void look_at(Hub::Arrival& arrival) {
+  // False if the coordinator is not to see it.
+  bool look_at(Hub::Arrival& arrival) {
     auto* message = std::get_if<Upward>(&arrival.content);
-    if (const auto* hello = std::get_if<Hello>(message)) return crew_.greet(arrival.stream, *hello);
-    const std::string* host = crew_.host_of(arrival.stream);
-    if (host == nullptr) return;
+    if (const auto* hello = std::get_if<Hello>(message)) {
+      if (!started_ || !respawns()) return crew_.greet(arrival.stream, *hello), true;
+      if (!dismissed_ && respawner_.greet(arrival.stream, *hello)) return true;
+      hub_->send(arrival.stream, Refusal{"it does not need this host any more"});
+      return false;
+    }
+    const std::optional<size_t> seat = crew_.seat_of_stream(arrival.stream);
+    if (!seat) return true;
     if (auto* output = std::get_if<Output>(message)) {
       const Written written{output->text.size()};
       console_.print(std::move(*output),
                      [hub = hub_.get(), stream = arrival.stream, written] { hub->send(stream, written); });
     } else if (const auto* goodbye = std::get_if<Goodbye>(message);
                goodbye && !goodbye->error.empty() && !error_) {
-      error_.emplace(goodbye->code,
-                     is_local() ? goodbye->error : fmt::format("on {}: {}", *host, goodbye->error));
+      error_.emplace(
+          goodbye->code,
+          is_local() ? goodbye->error : fmt::format("on {}: {}", crew_.seats()[*seat].name, goodbye->error));
       end_with(SIGTERM);
     } else if (std::get_if<Terminated>(message) && signal_ == 0 && !ending_) {
+      if (respawns() && started_ && !is_local()) return respawner_.retire(arrival.stream), false;
       pass_on(SIGTERM);
     }
+    return true;
+  }
+
+  void replace(const Replace& order) {
+    if (dismissed_) fail(ErrorCode::peer_lost, "the job is ending");
+    respawner_.replace(order);
+  }
+
+  bool have_all_exited() const {
+    const std::map<int, Process>& processes = coordinator_.job().processes;
+    return exited_ >= count_ranks(options_.hosts) && std::ssize(processes) == count_ranks(options_.hosts) &&
+           std::ranges::none_of(processes,
+                                [](const auto& entry) { return entry.second.status == Process::kNoStatus; });
   }
 
   void await_crew() {
@@ -129,45 +155,52 @@ class Job {
                           .directory = is_local() ? "" : std::filesystem::current_path(ignored).string(),
                           .binding = options_.binding,
                           .to_terminal = console_.is_terminal(),
-                          .job_directory = directory_.path()});
+                          .job_directory = directory_.path(),
+                          .stays = respawns()});
     }
     const bool warning_due = gathering_.warning_due();
-    if (starter_ != 0 && !gathering_.expired() && !warning_due) return;
+    if (!starter_ending_ && !gathering_.expired() && !warning_due) return;
     const std::string text =
         fmt::format("no supervisor has reported from {}", brief_host_list(crew_.absent()));
-    if (starter_ == 0) fail(ErrorCode::system, "{} {}, and {}", starter_name(), starter_ending_, text);
+    if (starter_ending_) fail(ErrorCode::system, "{}, and {}", *starter_ending_, text);
     if (gathering_.expired())
       fail(ErrorCode::timeout, "after {:g} s (WEFT_TIMEOUT), {}", gathering_.limit().count(), text);
     console_.say(fmt::format("warning: after {:.0f} s, {}", gathering_.waited().count(), text));
   }
 
   void collect_children() {
-    int status = 0;
-    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (pid != starter_) continue;
-      starter_ = 0;
-      starter_ending_ = exit_of(status).ending;
-      coordinator_.note_end_of_starter();
+    for (const Starters::End& end : starters_.collect()) {
+      starter_ending_ = end.account;
+      if (end.host.empty()) coordinator_.note_end_of_starter();
+      if (const std::optional<int> stream = crew_.stream_on(end.host))
+        coordinator_.note_end_of_starter(*stream);
+      respawner_.note_end_of_starter(end);
     }
   }
 
   // Ranks may take their time over the first such signal, to save a checkpoint, say; a second is final.
   void pass_on(int signal) {
-    if (signal == SIGUSR1 || signal == SIGUSR2) return crew_.signal(signal);
+    if (signal == SIGUSR1 || signal == SIGUSR2) return crew_.tell_all(Signal{signal});
     abandoned_ = !started_;
     if (signal_ != 0 && Clock::now() - signalled_at_ > Seconds(1)) return end_with(SIGKILL);
     if (signal_ != 0) return;
     signal_ = signal;
     signalled_at_ = Clock::now();
-    coordinator_.note_termination([this, signal] { crew_.signal(signal); });
+    coordinator_.note_termination([this, signal] { crew_.tell_all(Signal{signal}); });
   }
 
   // The ranks that its supervisor has reported are accounted for one by one.
-  void note_loss(int agent, size_t processes) {
-    const std::string* host = crew_.host_of(agent);
-    if (host == nullptr || (started_ && processes == crew_.ranks_on(*host)) || error_ || signal_ != 0) return;
+  void note_loss(int agent, size_t processes, bool is_unreachable) {
+    const std::optional<size_t> seat = crew_.seat_of_stream(agent);
+    if (!seat) return;
+    const JobHost& host = crew_.seats()[*seat];
+    if (respawns() && std::ssize(coordinator_.job().processes) == count_ranks(options_.hosts)) {
+      respawner_.note_loss(agent, is_unreachable);
+      return crew_.note_loss(agent);
+    }
+    if ((started_ && processes == static_cast<size_t>(host.ranks)) || error_ || signal_ != 0) return;
     error_.emplace(ErrorCode::system,
-                   fmt::format("the supervisor on {} was lost before its ranks had started", *host));
+                   fmt::format("the supervisor on {} was lost before its ranks had started", host.name));
     abandoned_ = !started_;
     end_with(SIGTERM);
   }
@@ -187,7 +220,7 @@ class Job {
 
   // A rank that was found stopped or late will not end by itself.
   void end_if_only_culprits_remain() {
-    if (last_sent_ != 0 || signal_ != 0 || exited_ == count_ranks(options_.hosts)) return;
+    if (last_sent_ != 0 || signal_ != 0 || have_all_exited()) return;
     for (const auto& [id, process] : coordinator_.job().processes) {
       if (process.status == Process::kNoStatus && !coordinator_.judge().holds_others_up(id) &&
           !coordinator_.left_behind().contains(id))
@@ -198,7 +231,7 @@ class Job {
 
   void end_with(int signal) {
     coordinator_.judge().fall_silent();
-    crew_.signal(last_sent_ = signal);
+    crew_.tell_all(Signal{last_sent_ = signal});
     ending_.emplace(kGrace);
   }
 
@@ -208,8 +241,11 @@ class Job {
   }
 
   int final_status() {
-    std::erase_if(failures_,
-                  [&](int id) { return options_.keep_going && coordinator_.left_behind().contains(id); });
+    // A rank that has ended well has had a replacement.
+    std::erase_if(failures_, [&](int id) {
+      return coordinator_.job().processes.at(id).status <= 0 ||
+             (options_.keep_going && coordinator_.left_behind().contains(id));
+    });
     if (failures_.empty())
       return closed_output_                          ? 128 + SIGPIPE
              : last_sent_ == SIGKILL && signal_ != 0 ? 128 + SIGKILL
@@ -230,11 +266,12 @@ class Job {
   // wait long.
   void dismiss_starter() {
     for (const Seconds patience : {abandoned_ ? Seconds(0) : Seconds(1), kGrace}) {
-      for (const Deadline deadline(patience); starter_ != 0 && !deadline.expired(); collect_children()) {
+      for (const Deadline deadline(patience); starters_.are_running() && !deadline.expired();
+           collect_children()) {
         wait_readable(std::array{signals_.fd()}, Coordinator::kTick);
         signals_.take();
       }
-      if (starter_ != 0) ::kill(starter_, SIGTERM);
+      starters_.signal(SIGTERM);
     }
   }
 
@@ -261,11 +298,14 @@ class Job {
   Coordinator coordinator_;
   Crew crew_;
 
-  pid_t starter_ = 0;
-  std::string starter_ending_;
+  Starters starters_;
+  Respawner respawner_;
+
+  std::optional<std::string> starter_ending_;
   Deadline gathering_{std::max(process_settings().timeout, Deadline::kWarningAfter)};
   bool started_ = false;
   bool abandoned_ = false;
+  bool dismissed_ = false;  // supervisors that stay for replacements have been told to go
   bool closed_output_ = false;
   std::optional<Failure> error_;
 

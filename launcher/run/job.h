@@ -12,6 +12,10 @@ struct JobOptions {
   std::vector<std::string> environment;  // NAME=VALUE
   std::string binding;
   bool keep_going = false;
+  // With these, a rank that is lost is replaced so often, and a host by a spare one that is reached by `via`.
+  int most_respawns = 0;
+  std::vector<JobHost> spares;
+  std::string via;
   Console::Options console;
 };
 

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 
 #include "control/settings.h"
 #include "launcher/agent/agent.h"
@@ -36,7 +37,9 @@ bool is_this_host(const std::string& name) {
 std::string file_of(const std::vector<JobHost>& hosts) {
   std::string names;
   for (const JobHost& host : hosts) names += host.name + "\n";
-  static const FileDescriptor file = create_memory_file("weft-hosts");
+  static std::map<std::string, FileDescriptor> files;
+  FileDescriptor& file = files[names];
+  if (!file) file = create_memory_file("weft-hosts");
   resize_memory_file(file.get(), names.size());
   if (::pwrite(file.get(), names.data(), names.size(), 0) != std::ssize(names)) fail_errno("list the hosts");
   return fmt::format("/proc/{}/fd/{}", ::getpid(), file.get());
@@ -49,7 +52,7 @@ Command by_srun(const std::string& srun, const std::vector<JobHost>& hosts, cons
           "--nodes=" + count,
           "--ntasks=" + count,
           "--ntasks-per-node=1",
-          "--nodelist=" + file_of(hosts),
+          "--nodelist=" + (hosts.size() == 1 ? hosts.front().name : file_of(hosts)),
           "--mpi=none",
           "--whole",
           "--overlap",
@@ -63,7 +66,7 @@ Command by_srun(const std::string& srun, const std::vector<JobHost>& hosts, cons
 
 // Variables are passed by name, which keeps the token off every command line.
 Command by_mpirun(const std::string& mpirun, const std::vector<JobHost>& hosts, const std::string& weft) {
-  const std::string version =
+  static const std::string version =
       in_context("a job on several hosts needs mpirun, or srun inside an allocation",
                  [&] { return run_program({mpirun, "--version"}, "", std::chrono::seconds(30)); });
   const bool is_open_mpi =
@@ -105,6 +108,10 @@ Starter choose_starter(const std::vector<JobHost>& hosts, std::string via) {
     if (std::getenv(name) == nullptr) starter.environment.push_back(std::string(name) + "=0");
   }
   return starter;
+}
+
+Starter starter_for(const JobHost& host, const std::string& via) {
+  return choose_starter({host}, is_this_host(host.name) ? "" : via);
 }
 
 }  // namespace weft::launcher

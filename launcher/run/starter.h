@@ -16,5 +16,7 @@ std::vector<JobHost> default_hosts();
 
 // `via` names srun or an mpirun. If it is empty, this host alone needs neither, and an allocation takes srun.
 Starter choose_starter(const std::vector<JobHost>& hosts, std::string via);
+// For one host of several. This process's own needs neither.
+Starter starter_for(const JobHost& host, const std::string& via);
 
 }  // namespace weft::launcher

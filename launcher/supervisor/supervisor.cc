@@ -67,7 +67,8 @@ class Supervisor {
   void run() {
     Goodbye goodbye;
     try {
-      while ((start_.ranks == 0 || running() > 0) && !(orphaned_ && orphaned_->expired())) advance();
+      while ((start_.ranks == 0 || start_.stays || running() > 0) && !(orphaned_ && orphaned_->expired()))
+        advance();
     } catch (...) {
       const Failure failure = current_failure();
       goodbye = {failure.what(), failure.code()};
@@ -84,6 +85,7 @@ class Supervisor {
     int number = 0;
     pid_t pid = 0;  // 0 once it is collected
     std::array<LineReader, 2> outputs;
+    std::optional<Replace> successor;  // to be started once it is collected
   };
 
   int64_t running() const { return std::ssize(ranks_) - std::ranges::count(ranks_, 0, &Rank::pid); }
@@ -140,6 +142,7 @@ class Supervisor {
     } else if (!std::exchange(has_signalled_, true)) {
       pass_on(SIGTERM);
     }
+    start_.stays = false;
   }
 
   void obey(Downward message) {
@@ -149,6 +152,8 @@ class Supervisor {
       pass_on(signal->number);
     }
     if (const auto* refusal = std::get_if<Refusal>(&message)) lose_launcher(refusal->reason);
+    if (std::holds_alternative<Dismiss>(message)) start_.stays = false;
+    if (const auto* order = std::get_if<Replace>(&message)) return replace(*order);
     if (auto* start = std::get_if<Start>(&message)) return start_ranks(std::move(*start));
     agent_.handle(std::move(message));
   }
@@ -159,24 +164,38 @@ class Supervisor {
     make_room_for_files(3 * start_.ranks);  // its two outputs, and its socket
     if (!start_.directory.empty() && ::chdir(start_.directory.c_str()) != 0)
       fail_errno("enter " + printable(start_.directory));
+    cpus_ = bind_ranks(*host_.hardware, bound_cpus(), start_.ranks, start_.binding);
+    for (int local = 0; local < start_.ranks && !start_.replaces; ++local)
+      ranks_.push_back(start_rank({start_.first_rank + local}));
+  }
+
+  Rank start_rank(const Replace& order) {
     Environment environment = environment_for_ranks();
     for (const std::string& entry : start_.environment) environment.set(entry);
     environment.set(kLauncherVariable, agent_.socket_name());
-    const std::vector<CpuList> cpus = bind_ranks(*host_.hardware, bound_cpus(), start_.ranks, start_.binding);
+    for (const char* name : {kRankVariable, "RANK", "ROLE_RANK"})
+      environment.set(name, std::to_string(order.rank));
+    const int local = order.rank - start_.first_rank;
+    environment.set("LOCAL_RANK", std::to_string(local));
+    environment.unset_prefix(kReplacementVariable);
+    if (order.generation > 0) environment.set(kReplacementVariable, std::to_string(order.communicator));
+
+    Rank rank{order.rank, 0, {LineReader(start_.to_terminal), LineReader(start_.to_terminal)}};
     const FileDescriptor nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
-    for (int local = 0; local < start_.ranks; ++local) {
-      Rank rank{
-          start_.first_rank + local, 0, {LineReader(start_.to_terminal), LineReader(start_.to_terminal)}};
-      for (const char* name : {kRankVariable, "RANK", "ROLE_RANK"})
-        environment.set(name, std::to_string(rank.number));
-      environment.set("LOCAL_RANK", std::to_string(local));
-      const FileDescriptor output = rank.outputs[0].take_writer();
-      const FileDescriptor errors = rank.outputs[1].take_writer();
-      rank.pid = spawn({start_.command, environment, rank.number == 0 ? -1 : nothing.get(), output.get(),
-                        errors.get(), cpus[local]});
-      agent_.note_start(rank.number, rank.pid);
-      ranks_.push_back(std::move(rank));
-    }
+    const FileDescriptor output = rank.outputs[0].take_writer();
+    const FileDescriptor errors = rank.outputs[1].take_writer();
+    rank.pid = spawn({start_.command, environment, rank.number == 0 ? -1 : nothing.get(), output.get(),
+                      errors.get(), cpus_.at(local)});
+    agent_.note_start(rank.number, rank.pid, order.generation);
+    return rank;
+  }
+
+  void replace(const Replace& order) {
+    const auto old = std::ranges::find(ranks_, order.rank, &Rank::number);
+    if (old == ranks_.end()) return ranks_.push_back(start_rank(order));
+    if (old->pid == 0) return void(*old = start_rank(order));
+    old->successor = order;
+    ::kill(-old->pid, SIGKILL);
   }
 
   // Those that end a program go to the rank's whole group, as a terminal's would.
@@ -199,10 +218,14 @@ class Supervisor {
     // Of those found together, one that was killed is more likely the cause than one that gave up.
     std::ranges::partition(ended, [](const auto& entry) { return WIFSIGNALED(entry.second); });
     for (const auto& [rank, wait_status] : ended) {
+      // Its helpers, such as data loaders, would hold on to memory and GPUs that a replacement needs.
+      if (start_.stays && wait_status != 0) ::kill(-rank->pid, SIGKILL);
       rank->pid = 0;
       drain(*rank);
       const Exit exit = exit_of(wait_status);
       agent_.note_exit(rank->number, exit.ending, exit.status);
+      if (const std::optional<Replace> order = rank->successor; order && start_.stays)
+        *rank = start_rank(*order);
     }
   }
 
@@ -228,6 +251,7 @@ class Supervisor {
   Host host_;
   Agent agent_;
   Start start_;
+  std::vector<CpuList> cpus_;  // by local rank
   std::vector<Rank> ranks_;
   size_t next_speaker_ = 0;
   int64_t credit_ = kOutputCredit;

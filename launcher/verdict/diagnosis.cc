@@ -18,10 +18,12 @@ bool is_pair(Side side) { return side == Side::send || side == Side::receive; }
 
 bool is_open_pair(const Call& call) { return is_pair(call.side) && call.completed_ns == 0; }
 
-std::string what_of(const Member& member, Side side, uint64_t sequence) {
-  const auto call = std::ranges::find_if(
-      member.calls, [&](const Call& each) { return each.side == side && each.sequence == sequence; });
-  return call == member.calls.end() ? "" : call->what;
+void take_words_from(const Member& member, Wait& wait) {
+  for (const Call& call : member.calls) {
+    if (call.side != wait.side || call.sequence != wait.sequence) continue;
+    wait.what = call.what;
+    wait.label = call.label;
+  }
 }
 
 // A call that all ranks run in stands still only for as long as it has moved on none of them.
@@ -36,6 +38,13 @@ int64_t time_without_progress(const JobView& job, const Group& group, const Wait
   return least;
 }
 
+Wait wait_of(const Member& member, const Call& transfer) {
+  Wait wait{member.communicator, transfer.side, transfer.sequence,     transfer.what,
+            member.rank,         transfer.peer, member.pairs.waited_ns};
+  wait.label = transfer.label;
+  return wait;
+}
+
 std::vector<Wait> find_waits(const JobView& job, uint64_t id, const Group& group) {
   std::vector<Wait> waits;
   std::map<Side, Wait> oldest;
@@ -43,8 +52,7 @@ std::vector<Wait> find_waits(const JobView& job, uint64_t id, const Group& group
     const Condition condition = job.process_of(member).condition;
     if (member.aborted || member.destroyed || condition != Condition::running) continue;
     for (const Call& call : member.calls) {
-      if (is_open_pair(call) && !call.unawaited)
-        waits.push_back({id, call.side, call.sequence, call.what, rank, call.peer, member.pairs.waited_ns});
+      if (is_open_pair(call) && !call.unawaited) waits.push_back(wait_of(member, call));
     }
     for (const Side side : {Side::host, Side::cuda}) {
       const Progress& progress = member.progress(side);
@@ -56,7 +64,7 @@ std::vector<Wait> find_waits(const JobView& job, uint64_t id, const Group& group
       if (wait.sequence == 0 || sequence < wait.sequence) wait = {id, side, sequence};
       if (sequence != wait.sequence) continue;
       wait.waited_ns = std::max(wait.waited_ns, progress.waited_ns);
-      if (wait.what.empty()) wait.what = what_of(member, side, sequence);
+      if (wait.what.empty()) take_words_from(member, wait);
     }
   }
   for (auto& [side, wait] : oldest) {
@@ -74,7 +82,7 @@ std::optional<Finding> find_mismatch(const Group& group, const Wait& wait) {
   for (const auto& [rank, member] : group.members) {
     for (const Call& call : member.calls) {
       if (call.side != wait.side || call.sequence > wait.sequence) continue;
-      join_party(parties_by_call[call.sequence], member.process, "called " + call.what);
+      join_party(parties_by_call[call.sequence], member.process, "called " + call.what, call.label);
     }
   }
   for (auto& [sequence, parties] : parties_by_call) {
@@ -198,6 +206,20 @@ std::vector<Wait> Diagnosis::long_waits(Seconds least) const {
 }
 
 Finding Diagnosis::root_cause(const Wait& wait) const { return Search(*this).run(wait); }
+
+std::optional<Finding> Diagnosis::hold_up_of(const Member& member) const {
+  std::vector<Wait> own;
+  for (const Wait& wait : waits(member.communicator)) {
+    if (!is_pair(wait.side) && member.progress(wait.side).entered >= wait.sequence) own.push_back(wait);
+  }
+  for (const Call& call : member.calls) {
+    if (is_open_pair(call)) own.push_back(wait_of(member, call));
+  }
+  for (const Wait& wait : own) {
+    if (Finding found = root_cause(wait); found.cause != Cause::stuck) return found;
+  }
+  return std::nullopt;
+}
 
 std::optional<Finding> Diagnosis::certain_failure(uint64_t communicator) const {
   const Group& group = job_.groups.at(communicator);

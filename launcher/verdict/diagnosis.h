@@ -18,6 +18,8 @@ class Diagnosis {
   // Follows the wait from rank to rank, across communicators, to one root cause.
   Finding root_cause(const Wait& wait) const;
 
+  // The same for the first of a rank's pending calls from which anybody is missing.
+  std::optional<Finding> hold_up_of(const Member& member) const;
   // Set if no amount of patience can help: the ranks disagree, or one that is needed has gone.
   std::optional<Finding> certain_failure(uint64_t communicator) const;
 

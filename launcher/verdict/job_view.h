@@ -27,6 +27,7 @@ struct JobView {
   explicit JobView(const JobRecord& record) {
     for (const Process& process : record.processes) processes[process.id] = process;
     for (const Member& member : record.members) update(member);
+    for (const NicUsage& nic : record.nics) nics[{nic.host, nic.name}] = nic;
   }
 
   void update(Member member) {
@@ -42,6 +43,7 @@ struct JobView {
 
   std::map<int, Process> processes;
   std::map<uint64_t, Group> groups;
+  std::map<std::pair<std::string, std::string>, NicUsage> nics;  // by host and name
 };
 
 }  // namespace weft::launcher

@@ -2,53 +2,108 @@
 
 #include <algorithm>
 
+#include "support/median.h"
+
 namespace weft::launcher {
 namespace {
 
-constexpr size_t kFewestCalls = 8;
-constexpr Seconds kLeastLateness{250e-6};
-// Of the rank's own time in the call: the ranks of a long transfer do not all finish together.
-constexpr double kLeastShare = 0.1;
+constexpr double kLeastCost = 0.02;
+// It must show in each, so one long wait, as for a checkpoint, names nobody.
+constexpr size_t kThirds = 3;
 
-// Only in these does every rank wait for every other.
-bool joins_all(const Call& call) {
-  return call.side == Side::host &&
-         (call.what.starts_with("all_") || call.what.starts_with("reduce_scatter") || call.what == "barrier");
+using Window = std::vector<Period> Member::*;
+using Shares = std::array<double, kThirds>;
+
+bool is_judged(const JobView& job, const Member& member, Window window) {
+  const auto has_calls = [](const Period& period) { return period.length_ns > 0 && period.joined_calls > 0; };
+  return !member.destroyed && !job.process_of(member).is_gone() && (member.*window).size() == kThirds &&
+         std::ranges::all_of(member.*window, has_calls);
 }
 
-Seconds median(std::vector<Seconds> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
+double share_of(int64_t part_ns, const Period& period) {
+  return static_cast<double>(part_ns) / static_cast<double>(std::max<int64_t>(period.length_ns, 1));
+}
+
+// By rank; empty unless all are making calls. A period may begin a call earlier on one host than on another,
+// so the time of a call is taken, at the usual number of calls.
+std::vector<Shares> joined_shares(const JobView& job, const Group& group, Window window) {
+  const auto is_missing = [&](const auto& entry) { return !is_judged(job, entry.second, window); };
+  if (std::ssize(group.members) != group.size || std::ranges::any_of(group.members, is_missing)) return {};
+  std::vector<Shares> shares(group.size);
+  for (size_t third = 0; third < kThirds; ++third) {
+    std::vector<double> calls_per_ns;
+    for (const auto& [rank, member] : group.members) {
+      const Period& period = (member.*window)[third];
+      calls_per_ns.push_back(share_of(static_cast<int64_t>(period.joined_calls), period));
+    }
+    const double usual = upper_median(calls_per_ns);
+    for (const auto& [rank, member] : group.members) {
+      const Period& period = (member.*window)[third];
+      shares[rank][third] =
+          usual * static_cast<double>(period.joined_ns) / static_cast<double>(period.joined_calls);
+    }
+  }
+  return shares;
+}
+
+// How far each rank is below the usual share.
+std::vector<Shares> shortfalls(std::vector<Shares> shares) {
+  for (size_t third = 0; third < kThirds; ++third) {
+    std::vector<double> all(shares.size());
+    std::ranges::transform(shares, all.begin(), [&](const Shares& each) { return each[third]; });
+    const double usual = upper_median(all);
+    for (Shares& each : shares) each[third] = usual - each[third];
+  }
+  return shares;
+}
+
+void find_in(const JobView& job, Window window, std::vector<Lateness>& late) {
+  std::map<uint64_t, std::vector<Shares>> by_group;
+  std::map<int, Shares> in_all_calls;  // by process
+  for (const auto& [id, group] : job.groups) {
+    const std::vector<Shares>& shares = by_group[id] = joined_shares(job, group, window);
+    for (const auto& [rank, member] : group.members) {
+      for (size_t third = 0; third < kThirds && (member.*window).size() == kThirds && !member.destroyed;
+           ++third) {
+        const Period& period = (member.*window)[third];
+        in_all_calls[member.process][third] +=
+            share_of(period.in_calls_ns - period.joined_ns, period) +
+            (shares.empty() ? share_of(period.joined_ns, period) : shares[rank][third]);
+      }
+    }
+  }
+  for (const auto& [id, shares] : by_group) {
+    if (shares.empty()) continue;
+    const Group& group = job.groups.at(id);
+    std::vector<Shares> overall;
+    for (const auto& [rank, member] : group.members) overall.push_back(in_all_calls[member.process]);
+    overall = shortfalls(std::move(overall));
+    const std::vector<Shares> here = shortfalls(shares);
+    for (const auto& [rank, member] : group.members) {
+      const auto is_same = [&](const Lateness& other) {
+        return other.communicator == member.communicator && other.rank == member.rank;
+      };
+      if (std::min(std::ranges::min(here[rank]), std::ranges::min(overall[rank])) < kLeastCost ||
+          std::ranges::any_of(late, is_same))
+        continue;
+      Lateness& found = late.emplace_back(Lateness{id, rank});
+      for (size_t third = 0; third < kThirds; ++third) {
+        found.cost += here[rank][third] / kThirds;
+        found.period += seconds_of((member.*window)[third].length_ns);
+        found.calls += (member.*window)[third].joined_calls;
+      }
+      found.usual = found.cost * found.period / static_cast<double>(found.calls);
+    }
+  }
 }
 
 }  // namespace
 
-std::vector<Lateness> find_late_ranks(const Group& group) {
-  std::map<uint64_t, std::vector<Seconds>> times_by_call;  // in rank order
-  for (const auto& [rank, member] : group.members) {
-    for (const Call& call : member.calls) {
-      if (joins_all(call) && call.completed_ns != 0)
-        times_by_call[call.sequence].push_back(seconds_of(call.completed_ns - call.entered_ns));
-    }
-  }
-  std::erase_if(times_by_call, [&](const auto& call) { return std::ssize(call.second) != group.size; });
-  if (times_by_call.size() < kFewestCalls || std::ssize(group.members) != group.size) return {};
-
-  std::vector<std::vector<Seconds>> delays(group.size);
-  std::vector<size_t> times_late(group.size);
-  for (const auto& [sequence, times] : times_by_call) {
-    const Seconds usual = median(times);
-    for (int rank = 0; rank < group.size; ++rank) {
-      delays[rank].push_back(usual - times[rank]);
-      times_late[rank] += delays[rank].back() >= std::max(kLeastLateness, kLeastShare * times[rank]);
-    }
-  }
+// The longer window is for steps that take longer than a third of the shorter one.
+std::vector<Lateness> find_late_ranks(const JobView& job) {
   std::vector<Lateness> late;
-  for (int rank = 0; rank < group.size; ++rank) {
-    if (4 * times_late[rank] >= 3 * times_by_call.size())
-      late.push_back({rank, median(delays[rank]), static_cast<int>(times_by_call.size())});
-  }
+  for (const Window window : {&Member::moments, &Member::minute}) find_in(job, window, late);
+  std::ranges::stable_sort(late, std::greater(), &Lateness::cost);
   return late;
 }
 

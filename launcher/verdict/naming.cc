@@ -25,14 +25,18 @@ std::string name_process(const JobView& job, const Finding& finding, std::option
   const Member* known = audience ? find_member(job, *audience, id) : nullptr;
   const Member* there = find_member(job, finding.at.communicator, id);
   std::string details = fmt::format("pid {} on {}", process.pid, process.host);
-  if (known && known->rank != id) details = fmt::format("the job's process {}, {}", id, details);
+  const int shown = known ? known->rank + known->global_offset : id;
+  if (shown != id) details = fmt::format("the job's process {}, {}", id, details);
   if (there && !there->gpu.empty()) details += ", " + describe_gpu(*there);
-  return fmt::format("{}rank {} ({})", audience && !known ? "the job's " : "", known ? known->rank : id,
-                     details);
+  if (known && known->global_offset != 0)
+    return fmt::format("global rank {} (number {} in its group, {})", shown, known->rank, details);
+  return fmt::format("{}rank {} ({})", audience && !known ? "the job's " : "", shown, details);
 }
 
 std::string detail_of(const JobView& job, const Finding& finding) {
   if (finding.cause == Cause::link) return finding.detail;
+  if (finding.cause == Cause::late && !finding.processes.empty())
+    return job.processes.at(finding.processes.front()).stack;
   std::set<std::string> hosts;
   std::set<std::string> endings;
   for (const int process : finding.processes) {
@@ -45,12 +49,26 @@ std::string detail_of(const JobView& job, const Finding& finding) {
   return (finding.processes.size() == 1 ? "" : "each ") + *endings.begin();
 }
 
-std::string word_for(const JobView& job, Finding finding, std::optional<uint64_t> audience) {
+// What sets the timeout of those who wait for the culprit.
+std::string timeout_name_in(const JobView& job, const Finding& finding, uint64_t communicator) {
+  const auto group = job.groups.find(communicator);
+  if (group == job.groups.end()) return "";
+  for (const auto& [rank, member] : group->second.members) {
+    if (!member.timeout_name.empty() && member.process != finding.culprit()) return member.timeout_name;
+  }
+  return "";
+}
+
+std::string word_for(const JobView& job, Finding finding, std::optional<uint64_t> audience,
+                     const std::string& timeout_name = {}) {
   finding.detail = detail_of(job, finding);
   // A CUDA call without a record belongs to a graph, whose calls nobody counts.
   if (finding.at.side == Side::cuda && finding.at.what.empty()) finding.at.sequence = 0;
-  return word(finding, {[&](int id) { return name_process(job, finding, audience, id); },
-                        [&](uint64_t id) { return describe_communicator(job, id); }});
+  return control::with_timeout_name(
+      word(finding, {[&](int id) { return name_process(job, finding, audience, id); },
+                     [&](uint64_t id) { return describe_communicator(job, id); }}),
+      !timeout_name.empty() ? timeout_name
+                            : timeout_name_in(job, finding, audience.value_or(finding.at.communicator)));
 }
 
 }  // namespace
@@ -65,9 +83,10 @@ std::string describe_gpu(const Member& member) {
   return "GPU " + member.gpu + (member.xids.empty() ? "" : ", which has had " + member.xids);
 }
 
-control::Verdict word_verdict(const JobView& job, const Finding& finding, uint64_t communicator) {
+control::Verdict word_verdict(const JobView& job, const Finding& finding, uint64_t communicator,
+                              const std::string& timeout_name) {
   const Member* culprit = find_member(job, communicator, finding.culprit());
-  std::string text = word_for(job, finding, communicator);
+  std::string text = word_for(job, finding, communicator, timeout_name);
   if (finding.at.communicator != communicator)
     text = "it waits for ranks that are held up elsewhere: " + text;
   return {communicator, finding.code(), std::move(text), culprit ? culprit->rank : kNoCulprit,

@@ -13,7 +13,8 @@ std::string describe_communicator(const JobView& job, uint64_t communicator);
 std::string describe_gpu(const Member& member);
 
 // For the ranks of a communicator, in their numbering. A process outside it goes by its rank in the job.
-control::Verdict word_verdict(const JobView& job, const Finding& finding, uint64_t communicator);
+control::Verdict word_verdict(const JobView& job, const Finding& finding, uint64_t communicator,
+                              const std::string& timeout_name = {});
 
 // For the launcher's output and the job's record, in the job's numbering.
 Judgement word_judgement(const JobView& job, const Finding& finding);

@@ -100,6 +100,7 @@ Settings settings_for(const weft_options& options, Settings settings) {
     settings.timeout = std::min(Seconds(options.timeout_seconds), kLongestTimeout);
   if (options.reproducible != 0) settings.reproducible = options.reproducible > 0;
   if (options.hold_streams != 0) settings.hold_streams = options.hold_streams > 0;
+  if (options.check_nan != 0) settings.check_nan = options.check_nan > 0;
   if (options.max_blocks > 0) settings.max_blocks = options.max_blocks;
   if (options.algorithm != nullptr) settings.algorithm = options.algorithm;
   return settings;

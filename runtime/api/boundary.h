@@ -7,7 +7,7 @@
 
 struct weft_comm final : weft::runtime::Communicator {
   using Communicator::Communicator;
-  std::optional<weft::Shrinkage> shrinkage;  // if weft_shrink made it
+  std::optional<weft::Shrinkage> shrinkage;  // if a shrink or a restore made it
 };
 
 namespace weft {
@@ -28,6 +28,17 @@ template <class T>
 T& not_null(T* pointer, const char* name) {
   if (pointer == nullptr) fail(ErrorCode::invalid_argument, "{} is null", name);
   return *pointer;
+}
+
+// `regroup` is given the function that makes the communicator, and returns the Shrinkage.
+std::unique_ptr<weft_comm> regrouped(const runtime::Communicator::Options& options, const auto& regroup) {
+  std::unique_ptr<weft_comm> made;
+  Shrinkage shrinkage = regroup([&](Bootstrap& bootstrap) {
+    made.reset();
+    made = std::make_unique<weft_comm>(bootstrap, options);
+  });
+  if (made) made->shrinkage = std::move(shrinkage);
+  return made;
 }
 
 inline runtime::Communicator& usable(weft_comm* comm) {

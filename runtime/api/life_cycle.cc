@@ -1,6 +1,7 @@
-// The C API for communicators, their memory and their failures.
+// The C API for communicators, and their memory.
 #include <cstdio>
 
+#include "control/wording.h"
 #include "runtime/api/arguments.h"
 #include "runtime/api/boundary.h"
 #include "runtime/api/private.h"
@@ -16,14 +17,6 @@ static_assert(static_cast<int>(CollectiveKind::all_to_all) == WEFT_ALL_TO_ALL);
 
 // As in the first release. The structs may grow, and programs built before that go on working.
 constexpr size_t kFirstPlanInfoSize = offsetof(weft_plan_info, predicted_us) + sizeof(double);
-constexpr size_t kFirstShrinkInfoSize = offsetof(weft_shrink_info, cuda_calls) + sizeof(uint64_t);
-
-// Fixed, so that reporting cannot itself fail.
-struct LastError {
-  char text[1536] = "";
-  int culprit = kNoCulprit;
-};
-thread_local LastError last_error;
 
 // Under a preload, this is before MPI or NCCL opens its sockets.
 [[gnu::constructor]] void on_load() { reserve_standard_descriptors(); }
@@ -35,6 +28,12 @@ bool has_own_start(const weft_options& options) {
 runtime::Communicator::Options laid_over(runtime::Communicator::Options base, const weft_options& given) {
   base.settings = settings_for(given, std::move(base.settings));
   if (given.name != nullptr) base.name = given.name;
+  if (given.timeout_seconds > 0) base.timeout.is_own = true;
+  if (given.timeout_name != nullptr) base.timeout.name = given.timeout_name;
+  if (given.global_ranks != nullptr) {
+    if (given.size < 1) fail(ErrorCode::invalid_argument, "weft_options has global_ranks, but no size");
+    base.global_ranks.assign(given.global_ranks, given.global_ranks + given.size);
+  }
   if (given.failure_handler != nullptr) base.failure_handler = {given.failure_handler, given.failure_context};
   if (given.progress == nullptr) return base;
   base.progress = given.progress;
@@ -42,19 +41,21 @@ runtime::Communicator::Options laid_over(runtime::Communicator::Options base, co
   return base;
 }
 
-}  // namespace
-
-weft_status report_current_failure(const char* function) noexcept {
-  try {
-    const Failure failure = current_failure();
-    std::snprintf(last_error.text, sizeof last_error.text, "%s: %s", function, failure.what());
-    last_error.culprit = failure.culprit();
-    return static_cast<weft_status>(failure.code());
-  } catch (...) {
-    last_error = {"out of memory, or an exception from a callback"};
-    return WEFT_ERROR_INTERNAL;
-  }
+// Only in the first weft_init of a replacement does this give a communicator.
+std::unique_ptr<weft_comm> take_place_of_lost_rank(runtime::Communicator::Options options) {
+  static std::atomic_flag has_tried;
+  if (!weft_is_replacement() || has_tried.test_and_set()) return nullptr;
+  const Settings& settings = options.settings;
+  options.agent = &link_to_supervisor(settings);
+  const control::Shrink request{.communicator = settings.replacement,
+                                .rank = settings.rank,
+                                .attempts = control::Shrink::kNewcomer,
+                                .timeout_seconds = settings.timeout.count(),
+                                .restores = true};
+  return regrouped(options, [&](const auto& start) { return regroup({*options.agent, request, {}, start}); });
 }
+
+}  // namespace
 
 }  // namespace weft
 
@@ -67,14 +68,20 @@ weft_status weft_init(const weft_options* options, weft_comm** comm) {
     runtime::Communicator::Options chosen = laid_over({.settings = process_settings()}, given);
     reserve_standard_descriptors();
     const SuspensionWatch suspensions;
+    if (!has_own_start(given) && (*comm = take_place_of_lost_rank(chosen).release()) != nullptr) return;
+    const std::string timeout_name = chosen.timeout.is_own ? chosen.timeout.name : "";
     const std::unique_ptr<Bootstrap> bootstrap =
         has_own_start(given) ? caller_bootstrap(given) : launcher_bootstrap(chosen.settings);
-    chosen.agent = join_agents(*bootstrap, chosen.settings);
     try {
+      chosen.agent = join_agents(*bootstrap, chosen.settings);
       *comm = new weft_comm(*bootstrap, std::move(chosen));
-    } catch (const Failure& failure) {
-      throw bootstrap->explain(failure);
+    } catch (const Failure& seen) {
+      const Failure failure = bootstrap->explain(seen);
+      throw Failure(failure.code(), control::with_timeout_name(failure.what(), timeout_name),
+                    failure.culprit());
     }
+    if (AgentLink* const agent = AgentLink::current(); agent != nullptr && agent->take_news_of_verdicts())
+      agent->request(control::WentOn{});
   });
 }
 
@@ -93,30 +100,6 @@ weft_status weft_split(weft_comm* comm, int color, int key, const weft_options* 
     comm->split(color, key,
                 [&](Bootstrap& bootstrap) { made = std::make_unique<weft_comm>(bootstrap, chosen); });
     *part = made.release();
-  });
-}
-
-weft_status weft_shrink(weft_comm* failed, weft_comm** survivors) {
-  return guarded(__func__, [&] {
-    not_null(survivors, "the place for the communicator") = nullptr;
-    std::unique_ptr<weft_comm> made;
-    Shrinkage shrinkage = usable(failed).shrink([&](Bootstrap& bootstrap) {
-      made.reset();
-      made = std::make_unique<weft_comm>(bootstrap, failed->options());
-    });
-    made->shrinkage = std::move(shrinkage);
-    *survivors = made.release();
-  });
-}
-
-weft_status weft_get_shrink_info(weft_comm* survivors, weft_shrink_info* info) {
-  return guarded(__func__, [&] {
-    const std::optional<Shrinkage>& shrinkage = not_null(survivors, "the communicator").shrinkage;
-    if (!shrinkage) fail(ErrorCode::invalid_argument, "this communicator does not come from weft_shrink");
-    const weft_shrink_info current{sizeof current, shrinkage->old_ranks.data(), shrinkage->by_all.host_calls,
-                                   shrinkage->here.host_calls - shrinkage->by_all.host_calls,
-                                   shrinkage->by_all.cuda_calls};
-    write_info(std::as_bytes(std::span(&current, 1)), kFirstShrinkInfoSize, "weft_shrink_info", info);
   });
 }
 
@@ -219,14 +202,4 @@ weft_status weft_get_peer_buffer(weft_comm* comm, const void* address, weft_peer
   });
 }
 
-weft_status weft_comm_error(weft_comm* comm) {
-  return guarded(__func__, [&] { usable(comm).throw_if_failed(); });
-}
-
-weft_status weft_abort(weft_comm* comm) {
-  return guarded(__func__, [&] { usable(comm).abort(); });
-}
-
-const char* weft_last_error(void) { return last_error.text; }
-int weft_last_culprit(void) { return last_error.culprit; }
 const char* weft_version(void) { return WEFT_VERSION; }

@@ -1,6 +1,7 @@
 #include "runtime/bootstrap/agent_link.h"
 
 #include <pthread.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <array>
@@ -73,6 +74,22 @@ std::optional<std::string> AgentLink::loss() {
 }
 
 void AgentLink::request(control::Request request) { send(std::move(request)); }
+
+// The socket keeps room for what must not wait behind these.
+void AgentLink::offer(const control::ToAgent& message) {
+  constexpr int kMostUnread = 32 << 10;
+  const Message wrapped = wrap_large(encoded(message));
+  const std::scoped_lock lock(mutex_);
+  int unread = 0;
+  if (!loss_ && ::ioctl(connection_.socket.fd(), TIOCOUTQ, &unread) == 0 && unread < kMostUnread)
+    connection_.socket.send(wrapped.bytes, wrapped.file.get());
+}
+
+bool AgentLink::take_news_of_verdicts() {
+  const std::scoped_lock lock(mutex_);
+  read();
+  return std::exchange(has_had_verdicts_, false);
+}
 
 std::optional<control::News> AgentLink::await(const std::function<bool(const control::News&)>& wanted,
                                               Seconds limit, const std::function<void()>& meanwhile) {
@@ -165,6 +182,7 @@ void AgentLink::read() {
     }
     auto& news = std::get<control::News>(content);
     if (auto* verdict = std::get_if<control::Verdict>(&news)) {
+      has_had_verdicts_ = true;
       if (open_.contains(verdict->communicator)) verdicts_.try_emplace(verdict->communicator, *verdict);
     } else {
       news_.push_back(std::move(news));

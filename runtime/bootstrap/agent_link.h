@@ -46,6 +46,10 @@ class AgentLink {
   std::optional<std::string> loss();
 
   void request(control::Request request);
+  // For what may be lost: it is dropped unless the agent keeps up.
+  void offer(const control::ToAgent& message);
+  // Whether any has come since this was last asked.
+  bool take_news_of_verdicts();
   // Removes and returns the first news that is wanted. Unset after `limit`, or once the link is lost.
   // `meanwhile` is called every few milliseconds, and may throw.
   std::optional<control::News> await(const std::function<bool(const control::News&)>& wanted, Seconds limit,
@@ -76,6 +80,7 @@ class AgentLink {
   std::map<uint64_t, control::Verdict> verdicts_;
   std::optional<std::string> loss_;
   bool loss_is_told_ = false;
+  bool has_had_verdicts_ = false;
 };
 
 }  // namespace weft

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <set>
 #include <thread>
@@ -60,6 +61,18 @@ void start_agent(std::string program, const LocalListener& listener) {
   while (::waitpid(pid, &status, 0) < 0 && errno == EINTR) {
   }
   if (status != 0) fail(ErrorCode::system, "`{} agent` has failed (WEFT_AGENT)", program);
+}
+
+// With its script, if it is Python. The other arguments may hold secrets.
+std::string program_name() {
+  std::string name = program_invocation_short_name;
+  if (!name.starts_with("python")) return name;
+  std::ifstream words("/proc/self/cmdline");
+  for (std::string word, before; std::getline(words, word, '\0') && word != "-c"; before = word) {
+    if (before == "-m") return fmt::format("{} -m {}", name, word);
+    if (word.ends_with(".py")) return fmt::format("{} {}", name, word);
+  }
+  return name;
 }
 
 uint64_t digest(const std::string& text) { return std::hash<std::string>()(text); }
@@ -210,7 +223,7 @@ AgentLink& link_to_free_agent(control::Attach attach, const Settings& settings) 
       fail(ErrorCode::invalid_argument,
            "under this launcher the ranks meet through agents, but WEFT_AGENT is off");
     }
-    attach.program = program_invocation_short_name;
+    attach.program = program_name();
     const std::string name =
         fmt::format("weft-agent-{}-{:016x}-{:016x}", ::geteuid(), digest(attach.job), host_key(settings));
     bool started = false;

@@ -2,6 +2,7 @@
 
 #include "runtime/bootstrap/job_topology.h"
 #include "runtime/comm/split.h"
+#include "runtime/monitor/call_log.h"
 
 namespace weft::runtime {
 namespace {
@@ -25,8 +26,8 @@ auto Communicator::or_give_up(const Make& make) {
 Communicator::Communicator(Bootstrap& bootstrap, Options options)
     : options_(std::move(options)),
       start_aborted_(bootstrap.abort_flag()),
-      job_(join_job(bootstrap, options_.name, options_.settings, options_.agent)),
-      recorder_(or_give_up([&] { return Recorder(options_.agent, job_.roster); })),
+      job_(join_job(bootstrap, options_.name, options_.global_ranks, options_.settings, options_.agent)),
+      recorder_(or_give_up([&] { return Recorder(options_.agent, job_.roster, options_.timeout); })),
       health_(
           or_give_up([&] { return Health(job_.roster, job_.host, recorder_, options_.settings.timeout); })),
       links_(or_give_up([&] { return PeerLinks(health_, std::move(job_.network)); })),
@@ -34,7 +35,7 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
       engine_(health_, links_, detector_, {job_.has_own_core, options_.progress, options_.progress_context}),
       host_(or_give_up([&] {
         try {
-          return host::Executor(health_, links_, detector_, engine_, buffers_);
+          return host::Executor(health_, links_, detector_, engine_, buffers_, options_.settings.check_nan);
         } catch (...) {
           throw health_.record(current_failure());  // the engine has the network now, and passes it on
         }
@@ -49,6 +50,7 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
     links_.set_remote_payload_bytes(host_.planner().job().limits.remote_message_bytes);
   });
   is_starting_ = false;
+  log_job(job_.roster, host_.planner().job(), false);
 }
 
 // Still watched, so that a lost peer ends the waits.
@@ -60,6 +62,8 @@ Communicator::~Communicator() {
 Communicator::Options Communicator::options() const {
   Options present = options_;
   present.settings.timeout = health_.timeout();
+  present.timeout.is_own |= present.settings.timeout != options_.settings.timeout;
+  present.global_ranks.clear();
   return present;
 }
 
@@ -119,6 +123,7 @@ void Communicator::prepare(int device) {
         {health_, recorder_, links_, detector_, engine_, buffers_, options_.settings, handler}, set_up,
         *planning_, device);
     device_ = owned_device_.get();
+    if (options_.settings.check_nan) start_watching();
   });
 }
 
@@ -173,10 +178,10 @@ void Communicator::split(int color, int key, const std::function<void(Bootstrap&
   run_set_up(CollectiveKind::split, [&](const SetUp& set_up) { split_ranks(set_up, color, key, start); });
 }
 
-Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
+Shrinkage Communicator::shrink(bool restores, const std::function<void(Bootstrap&)>& start) {
   if (recorder_.agent() == nullptr) {
-    fail(ErrorCode::unsupported,
-         "only a communicator of several processes, with agents (WEFT_AGENT), can shrink");
+    fail(ErrorCode::unsupported, "only a communicator of several processes, with agents (WEFT_AGENT), can {}",
+         restores ? "be restored" : "shrink");
   }
   *shrink_aborted_ = false;  // to abort and then shrink is allowed
   reserve_standard_descriptors();
@@ -185,7 +190,9 @@ Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
     device->collect_failures();
     device->let_streams_go_on();
   }
-  health_.record({ErrorCode::aborted, health_.me().describe() + " called weft_shrink", rank()});
+  health_.record({ErrorCode::aborted,
+                  health_.me().describe() + (restores ? " called weft_restore" : " called weft_shrink"),
+                  rank()});
   if (device != nullptr) device->drain();
   engine_.drain();
   const auto meanwhile = [&] {
@@ -194,12 +201,16 @@ Shrinkage Communicator::shrink(const std::function<void(Bootstrap&)>& start) {
       throw Failure(ErrorCode::aborted, health_.me().describe() + " called weft_abort during the shrink",
                     rank());
   };
-  return shrink_ranks(recorder_,
-                      {health_.page()[local_rank()].calls_completed, recorder_.page().cuda_completed},
-                      health_.timeout(), meanwhile, [&](Bootstrap& bootstrap) {
-                        bootstrap.set_abort_flag(shrink_aborted_);
-                        start(bootstrap);
-                      });
+  const control::Shrink request{
+      .communicator = recorder_.communicator(),
+      .rank = rank(),
+      .completed = {health_.page()[local_rank()].calls_completed, recorder_.page().cuda_completed},
+      .timeout_seconds = health_.timeout().count(),
+      .restores = restores};
+  return regroup({*recorder_.agent(), request, meanwhile, [&](Bootstrap& bootstrap) {
+                    bootstrap.set_abort_flag(shrink_aborted_);
+                    start(bootstrap);
+                  }});
 }
 
 Failure Communicator::give_up(const Failure& failure) {
@@ -209,6 +220,24 @@ Failure Communicator::give_up(const Failure& failure) {
 void Communicator::throw_if_failed() {
   if (DeviceExecutor* const device = device_) device->collect_failures();
   health_.throw_if_failed();
+}
+
+void Communicator::explain_wait() {
+  if (recorder_.agent() != nullptr && !recorder_.agent()->loss()) {
+    if (const std::optional<Failure> found = recorder_.inquire()) throw Failure(*found);
+    return;
+  }
+  // Without a coordinator, only this host's calls can be seen.
+  const uint64_t sequence = health_.page()[local_rank()].calls_entered;
+  const std::optional<control::CallRecord> call = recorder_.page().host.find(sequence);
+  if (!call || call->completed != 0) return;
+  for (int peer = 0; peer < job_.host.size(); ++peer) {
+    if (health_.page()[peer].calls_entered >= sequence) continue;
+    throw Failure(
+        ErrorCode::timeout,
+        fmt::format("{} has not entered {}", job_.host[peer].describe(), describe(call->collective)),
+        job_.host[peer].rank);
+  }
 }
 
 void Communicator::abort() {
@@ -231,6 +260,10 @@ void Communicator::watch() {
   if (is_starting_ && start_aborted_ && *start_aborted_) abort();
   health_.watch();
   engine_.tend();
+  if (recorder_.agent() != nullptr && links_.network() != nullptr) {
+    if (NetworkTraffic traffic = links_.network()->take_traffic(); !traffic.flows.empty())
+      recorder_.agent()->offer(std::move(traffic));
+  }
   if (DeviceExecutor* const device = device_) device->watch();
 }
 

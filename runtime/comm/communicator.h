@@ -23,6 +23,8 @@ class Communicator {
     void* progress_context = nullptr;
     FailureHandler failure_handler;
     AgentLink* agent = nullptr;
+    std::vector<int> global_ranks;
+    TimeoutOrigin timeout;
   };
 
   // Collective.
@@ -63,12 +65,14 @@ class Communicator {
   // As split_ranks.
   void split(int color, int key, const std::function<void(Bootstrap&)>& start);
 
-  // As shrink_ranks. It fails this communicator, if nothing has yet.
-  Shrinkage shrink(const std::function<void(Bootstrap&)>& start);
+  // As regroup. It fails this communicator, if nothing has yet.
+  Shrinkage shrink(bool restores, const std::function<void(Bootstrap&)>& start);
 
   // For a call that has thrown. If it lacked a thread or memory to start, its peers must not wait for it.
   Failure give_up(const Failure& failure);
   void throw_if_failed();
+  // Throws what a pending call would if its time were up, unless no rank is known to be missing.
+  void explain_wait();
   void abort();
   // A single rank needs the watchdog only for a kernel that can fail without peers.
   void start_watching();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "control/finding.h"
 #include "support/compression.h"
@@ -24,11 +25,11 @@ void check_equal(int ranks, const char* what, const std::function<std::string(in
   for (int rank = 0; rank < ranks; ++rank) join_party(parties, rank, value_of(rank));
   if (parties.size() == 1) return;
   rank_parties(parties);
-  const auto& [usual, most] = parties[0];
-  const auto& [unusual, odd] = parties[1];
+  const std::vector<int>& most = parties[0].processes;
+  const std::vector<int>& odd = parties[1].processes;
   throw Failure(ErrorCode::mismatch,
                 fmt::format("{} is '{}' on {}, but '{}' on {}; it must be the same on every rank", what,
-                            unusual, describe(odd.front()), usual, describe(most.front())),
+                            parties[1].deed, describe(odd.front()), parties[0].deed, describe(most.front())),
                 odd.size() < most.size() ? odd.front() : kNoCulprit);
 }
 
@@ -86,6 +87,7 @@ Bootstrap::Answers welcome_ranks(const std::vector<std::string>& entries) {
   std::map<std::pair<uint64_t, uint64_t>, int> host_of;
   std::vector<std::vector<Neighbour>> hosts;
   std::vector<int> processes;
+  std::set<std::string> warnings;
   for (const RankInfo& info : infos) {
     Machine& machine = machines[info.machine];
     machine = {machine.ranks + 1, info.cpu_quota, machine.cpus | info.self.cpus};
@@ -95,6 +97,7 @@ Bootstrap::Answers welcome_ranks(const std::vector<std::string>& entries) {
     hosts[host->second].push_back(info.self);
     answers.text_of_rank.push_back(host->second);
     processes.push_back(info.process);
+    warnings.insert(info.warnings.begin(), info.warnings.end());
   }
   for (const RankInfo& info : infos)
     check_descriptors(info, hosts[answers.text_of_rank[info.self.rank]].size());
@@ -112,7 +115,8 @@ Bootstrap::Answers welcome_ranks(const std::vector<std::string>& entries) {
                         .shared_cores = busy_cores < std::ssize(infos) ? busy_cores : 0,
                         .cores_each = machine.cores() / machine.ranks,
                         .neighbours = std::move(neighbours),
-                        .processes = leader < Bootstrap::kAnnouncers ? processes : std::vector<int>()}));
+                        .processes = leader < Bootstrap::kAnnouncers ? processes : std::vector<int>(),
+                        .warnings = {warnings.begin(), warnings.end()}}));
   }
   return answers;
 }

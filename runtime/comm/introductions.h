@@ -38,12 +38,13 @@ struct RankInfo {
   uint64_t machine = 0;  // two machines can have one name, and a machine's containers different ones
   uint64_t host_id = 0;
   std::optional<control::Verdict> failure;  // then only the host and the pid are filled in
+  std::vector<std::string> warnings;        // for rank 0 to give, once for all
   // From rank 0.
   bool has_tuning_table = false;
   std::string secret;
 
   WEFT_FIELDS(RankInfo, version, self, algorithm, reproducible, cpu_quota, spare_descriptors, process,
-              machine, host_id, failure, has_tuning_table, secret)
+              machine, host_id, failure, warnings, has_tuning_table, secret)
 };
 
 // For the ranks of one machine and WEFT_HOST_ID.
@@ -55,9 +56,10 @@ struct Welcome {
   int32_t cores_each = 0;    // on this machine; 0 if its ranks outnumber them
   std::vector<Neighbour> neighbours;
   std::vector<int> processes;  // by rank, if one of these is an announcer
+  std::vector<std::string> warnings;
 
   WEFT_FIELDS(Welcome, communicator, secret, has_tuning_table, shared_cores, cores_each, neighbours,
-              processes)
+              processes, warnings)
 };
 
 Bootstrap::Answers welcome_ranks(const std::vector<std::string>& entries);

@@ -33,6 +33,7 @@ void describe_this_rank(RankInfo& info, const LocalListener& listener, const Set
   info.spare_descriptors = spare_descriptors(HostDomain::descriptors_for(std::min(ranks, kMostRanksOnAHost)));
   info.machine = std::hash<std::string>()(boot);
   info.host_id = std::hash<std::string>()(settings.host_id);
+  if (settings.replacement == 0) info.warnings = take_setting_warnings();
   if (info.self.rank != 0) return;
   info.has_tuning_table = Planning::has_table(settings, ranks);
   info.secret = secret + std::to_string(info.self.pid);
@@ -140,8 +141,8 @@ class HostJoin {
 
 }  // namespace
 
-Membership join_job(Bootstrap& bootstrap, const std::string& name, const Settings& settings,
-                    AgentLink* agent) {
+Membership join_job(Bootstrap& bootstrap, const std::string& name, const std::vector<int>& global_ranks,
+                    const Settings& settings, AgentLink* agent) {
   std::unique_ptr<LocalListener> listener;
   RankInfo mine{WEFT_VERSION, {.rank = bootstrap.rank(), .pid = ::getpid(), .host = {this_host_name()}}};
   try {
@@ -159,6 +160,9 @@ Membership join_job(Bootstrap& bootstrap, const std::string& name, const Setting
          "communicators in the same order",
          mine.self.rank);
   }
+  for (const std::string& warning : welcome.warnings) {
+    if (mine.self.rank == 0) warn_once(warning);
+  }
   if (agent != nullptr && bootstrap.size() > 1)
     bootstrap.announce(*agent, welcome.communicator, std::move(welcome.processes));
 
@@ -166,8 +170,11 @@ Membership join_job(Bootstrap& bootstrap, const std::string& name, const Setting
   Roster roster{.rank = mine.self.rank,
                 .hosts = Grouping::blocks(bootstrap.size(), bootstrap.size()),
                 .id = welcome.communicator,
-                .name = name};
-  for (const Neighbour& neighbour : welcome.neighbours) roster.local_ranks.push_back(neighbour.identity());
+                .name = name,
+                .global_ranks = global_ranks};
+  for (const Neighbour& neighbour : welcome.neighbours)
+    roster.local_ranks.emplace_back(neighbour.identity()).global_offset =
+        roster.global_offset(neighbour.rank);
   const auto local_rank = static_cast<int>(
       std::ranges::find(roster.local_ranks, roster.rank, &RankIdentity::rank) - roster.local_ranks.begin());
   std::optional<HostJoin> hosts;

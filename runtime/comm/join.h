@@ -23,8 +23,8 @@ struct Membership {
 
 // Collective: exchanges addresses, checks that the ranks' settings agree, and finds out who shares a host. A
 // job on one host takes one exchange, and others two. `agent` may be null.
-Membership join_job(Bootstrap& bootstrap, const std::string& name, const Settings& settings,
-                    AgentLink* agent);
+Membership join_job(Bootstrap& bootstrap, const std::string& name, const std::vector<int>& global_ranks,
+                    const Settings& settings, AgentLink* agent);
 
 // For a rank that has joined but cannot go on: its peers fail at once, and with this reason.
 void give_up_joining(Membership& job, const Failure& failure) noexcept;

@@ -49,6 +49,7 @@ std::unique_ptr<NetworkLinks> open_network(const NetworkPlace& place, const Sett
   const NicShare share = share_of_nics(topology.type(0), place.local_cpus, place.local_rank);
   for (const int nic : share.nics)
     options.near_devices.push_back(affinity_of_nic(topology.type(0), nic).ucx_device);
+  options.logs_routes = settings.log >= (place.local_rank == 0 ? LogLevel::info : LogLevel::debug);
   options.turn = share.turn;
   options.sharers = share.sharers;
   options.threads = settings.tcp_threads > 0 ? settings.tcp_threads : threads_for(options, place.cores);

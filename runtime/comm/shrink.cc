@@ -24,20 +24,18 @@ control::Survivors ask(AgentLink& agent, const control::Shrink& request,
 
 }  // namespace
 
-Shrinkage shrink_ranks(const Recorder& failed, control::Completed completed, Seconds timeout,
-                       const std::function<void()>& meanwhile, const std::function<void(Bootstrap&)>& start) {
-  AgentLink* const agent = failed.agent();
-  control::Shrink request{.communicator = failed.communicator(),
-                          .rank = failed.rank(),
-                          .completed = completed,
-                          .timeout_seconds = timeout.count()};
-  for (std::string last_error;; ++request.attempts) {
-    control::Survivors answer = ask(*agent, request, meanwhile);
+Shrinkage regroup(Regrouping how) {
+  control::Shrink& request = how.request;
+  for (std::string last_error;;) {
+    control::Survivors answer = ask(how.agent, request, how.meanwhile);
     if (!answer.refusal.empty()) fail(ErrorCode::peer_lost, "{}{}", answer.refusal, last_error);
-    if (answer.settled) return {std::move(answer.ranks), answer.completed, completed};
-    const auto rank = static_cast<int>(std::ranges::find(answer.ranks, request.rank) - answer.ranks.begin());
+    if (answer.settled) return {std::move(answer.ranks), answer.completed, request.completed};
+    if (answer.is_pending) continue;
+    request.attempts = answer.attempts;
+    const auto place = static_cast<int>(std::ranges::find(answer.ranks, request.rank) - answer.ranks.begin());
     try {
-      start(*agent_bootstrap(*agent, answer.scope, rank, static_cast<int>(answer.ranks.size())));
+      how.start(*agent_bootstrap(how.agent, answer.scope, request.restores ? request.rank : place,
+                                 static_cast<int>(answer.ranks.size())));
       request.joined = true;
     } catch (...) {
       last_error = fmt::format("; the last attempt ended with: {}", current_failure().what());

@@ -1,4 +1,4 @@
-// A rank's side of weft_shrink.
+// A rank's side of weft_shrink and weft_restore.
 #pragma once
 
 #include <functional>
@@ -16,10 +16,16 @@ struct Shrinkage {
   control::Completed here;
 };
 
-// Collective among those who survive, whoever they turn out to be. `start` forms their communicator; if a
-// rank is lost meanwhile, it is called again for the rest. If this throws, what `start` has made is of no
-// use. `failed` has an agent. `meanwhile` is called while the coordinator is waited for, and may throw.
-Shrinkage shrink_ranks(const Recorder& failed, control::Completed completed, Seconds timeout,
-                       const std::function<void()>& meanwhile, const std::function<void(Bootstrap&)>& start);
+struct Regrouping {
+  AgentLink& agent;
+  control::Shrink request;          // the first
+  std::function<void()> meanwhile;  // is called while the coordinator is waited for, and may throw
+  std::function<void(Bootstrap&)> start;
+};
+
+// Collective among those who survive, whoever they turn out to be, and in a restore the replacements. `start`
+// forms their communicator; if a rank is lost meanwhile, it is called again. If this throws, what `start` has
+// made is of no use. A replacement gets no old_ranks if an earlier program has taken its part in the restore.
+Shrinkage regroup(Regrouping how);
 
 }  // namespace weft

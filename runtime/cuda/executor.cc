@@ -3,11 +3,15 @@
 #include <mutex>
 #include <thread>
 
+#include "collectives/finite.h"
+#include "runtime/call/call_label.h"
 #include "runtime/call/seen_addresses.h"
 #include "runtime/cuda/backends.h"
 #include "runtime/cuda/backends/norm_launch.h"
+#include "runtime/cuda/kernels/finite_kernel.h"
 #include "runtime/cuda/kernels/launch.h"
 #include "runtime/cuda/moe_calls.h"
+#include "runtime/monitor/call_log.h"
 #include "transport/memory/device_window.h"
 #include "transport/memory/registered_window.h"
 
@@ -16,6 +20,9 @@ namespace {
 
 // From a call until every rank has the SignatureCheck's verdict on it.
 constexpr std::chrono::milliseconds kCheckTakes{600};
+
+// The two kernels that time a call take about 2% of this.
+constexpr double kLongCallUs = 200;
 
 int count_devices() {
   int devices = 0;
@@ -62,6 +69,7 @@ class Executor final : public DeviceExecutor {
         relay_(monitor_->relay()),
         backends_(context, set_up, planning, device, *monitor_) {
     set_up.agree([&] { moe_.emplace(context, backends_, *monitor_, scratch_); });
+    log_job(health_.roster(), planner().job(), backends_.has(BackendKind::nccl));
   }
 
   int device() const override { return device_; }
@@ -75,11 +83,15 @@ class Executor final : public DeviceExecutor {
       const HangDetector::Wait wait = next_call(collective);
       if (is_planned(collective.kind)) {
         const Plan& plan = backends_.choose(collective);
-        return in_order(wait, is_one_kernel(plan), stream,
-                        [&](const StreamCall& on) { backends_.run(plan, call, on); });
+        return in_order(wait, is_one_kernel(plan), entry_of(collective, plan), stream,
+                        [&](const StreamCall& on) {
+                          check_finite(call, on);
+                          backends_.run(plan, call, on);
+                        });
       }
       const bool is_kernel = backends_.transfers().has_only_kernels();
-      in_order(wait, is_kernel, stream, [&](const StreamCall& on) {
+      const CallMeter::Entry entry{collective.kind, control::kDirect, bytes_moved(collective, parts), true};
+      in_order(wait, is_kernel, entry, stream, [&](const StreamCall& on) {
         if (collective.kind == CollectiveKind::all_to_all_v && roster.size() > 1) {
           // Kernels let one rank replay what another enqueues. Elsewhere, all ranks capture alike.
           context_.detector.transfer_check(wait.call.channel).add(parts, 0, on.captures && is_kernel);
@@ -96,13 +108,15 @@ class Executor final : public DeviceExecutor {
       const Collective& collective = call.sum.collective;
       const Plan& plan = backends_.choose(collective);
       const std::optional<KernelPlan>& kernel = plan.front().kernel;
-      in_order(next_call(collective), is_one_kernel(plan), stream, [&](const StreamCall& on) {
-        if (kernel && kernel->norm_warps > 0) return backends_.kernels().run(*kernel, call, on);
-        scratch_.start_call();
-        if (call.norm.scales != nullptr) call.sum.out = scratch_.take<std::byte>(collective.bytes());
-        backends_.run(plan, call.sum, on);
-        launch_local_norm(call, on.stream);
-      });
+      in_order(next_call(collective), is_one_kernel(plan), entry_of(collective, plan), stream,
+               [&](const StreamCall& on) {
+                 check_finite(call.sum, on);
+                 if (kernel && kernel->norm_warps > 0) return backends_.kernels().run(*kernel, call, on);
+                 scratch_.start_call();
+                 if (call.norm.scales != nullptr) call.sum.out = scratch_.take<std::byte>(collective.bytes());
+                 backends_.run(plan, call.sum, on);
+                 launch_local_norm(call, on.stream);
+               });
     });
   }
 
@@ -110,7 +124,8 @@ class Executor final : public DeviceExecutor {
     checked({}, {}, [&] {
       check_buffers(call);
       moe_->admit(call, is_capturing(static_cast<cudaStream_t>(stream)));
-      in_order(next_call(call.signature), moe_->is_one_kernel(), stream,
+      in_order(next_call(call.signature), moe_->is_one_kernel(),
+               {call.signature.kind, control::kDirect, 0, true}, stream,
                [&](const StreamCall& on) { moe_->enqueue(call, on); });
     });
     if (call.signature.kind != CollectiveKind::moe_route || call.routing.sizes == nullptr) return;
@@ -127,6 +142,12 @@ class Executor final : public DeviceExecutor {
   void enqueue_exchange(std::span<const Transfer> transfers, void* stream) override {
     checked({}, transfers, [&] {
       if (transfers.empty()) return;
+      for (const Transfer& transfer : transfers) {
+        log_call(health_.roster(), {0, transfer.collective, Channel::cuda_transfers}, control::kDirect,
+                 call_label());
+        if (CallMeter* const meter = monitor_->meter())
+          meter->count({transfer.collective.kind, control::kDirect, transfer.bytes()});
+      }
       const Transfer& first = transfers.front();
       const CallId id{++exchanges_, first.collective, Channel::cuda_transfers};
       const TransferPlan& plan = backends_.transfers();
@@ -143,7 +164,7 @@ class Executor final : public DeviceExecutor {
         return exchange(call_on(id, stream, is_capturing(static_cast<cudaStream_t>(stream))));
       const bool is_only_peer =
           std::ranges::count(transfers, first.peer(), &Transfer::peer) == std::ssize(transfers);
-      in_order({.call = id, .peer = first.peer(), .is_only_peer = is_only_peer}, false, stream, exchange);
+      in_order({.call = id, .peer = first.peer(), .is_only_peer = is_only_peer}, false, {}, stream, exchange);
     });
   }
 
@@ -280,13 +301,37 @@ class Executor final : public DeviceExecutor {
             backends_.transfers()};
   }
 
+  CallMeter::Entry entry_of(const Collective& collective, const Plan& plan) const {
+    log_plan(health_.roster(), MemoryKind::gpu, collective, plan);
+    return {collective.kind, plan.name, collective.whole_bytes(health_.roster().size()),
+            plan.predicted_us >= kLongCallUs};
+  }
+
+  void check_finite(const Call& call, const StreamCall& on) {
+    if (!context_.settings.check_nan || !reduces_floats(call.collective)) return;
+    constexpr size_t kMostBlocks = 256;
+    const size_t width = size_of(call.collective.type);
+    const size_t count = call.collective.input_bytes(health_.roster().size()) / width;
+    launch(finite_kernel(), static_cast<int>(std::min(count / (16 * kKiB) + 1, kMostBlocks)),
+           FiniteArguments{&relay_.pinned_words(), call.collective, call.in, count, width,
+                           not_finite_bits(call.collective.type)},
+           on.stream);
+  }
+
+  // `entry` is for collectives alone.
   template <class Enqueue>
-  void in_order(const HangDetector::Wait& wait, bool is_kernel, void* stream, const Enqueue& enqueue) {
-    const StreamCall on =
+  void in_order(const HangDetector::Wait& wait, bool is_kernel, const CallMeter::Entry& entry, void* stream,
+                const Enqueue& enqueue) {
+    StreamCall on =
         call_on(wait.call, stream, monitor_->begin(wait, is_kernel, static_cast<cudaStream_t>(stream)));
+    const bool is_collective = carries_calls(wait.call.channel);
+    if (is_collective) log_call(health_.roster(), wait.call, entry.algorithm, call_label());
+    CallMeter* const meter = is_collective ? monitor_->meter() : nullptr;
+    if (meter != nullptr) on.metering = meter->begin(entry, is_kernel, on.stream);
     backends_.for_each([&](Backend& backend) { backend.enter(wait, on); });
     enqueue(on);
     backends_.for_each([](Backend& backend) { backend.leave(); });
+    if (meter != nullptr) meter->end(on.stream);
     monitor_->end(wait, is_kernel, on.stream);
   }
 

@@ -3,9 +3,11 @@
 #include <cstring>
 #include <thread>
 
+#include "collectives/finite.h"
 #include "runtime/bootstrap/job_topology.h"
 #include "runtime/host/simd/fold.h"
 #include "runtime/host/simd/norm.h"
+#include "runtime/monitor/call_log.h"
 
 namespace weft::host {
 namespace {
@@ -31,7 +33,8 @@ JobModel plain_model(const Roster& roster) {
 
 }  // namespace
 
-CallRunner::CallRunner(Health& health, PeerLinks& links, HangDetector& detector, const SharedBuffers& buffers)
+CallRunner::CallRunner(Health& health, PeerLinks& links, HangDetector& detector, const SharedBuffers& buffers,
+                       bool checks_nan)
     : health_(health),
       roster_(health.roster()),
       links_(links),
@@ -39,6 +42,9 @@ CallRunner::CallRunner(Health& health, PeerLinks& links, HangDetector& detector,
       buffers_(buffers),
       status_(health.page()[health.host().local_rank()]),
       records_(health.recorder().page().host),
+      tallies_(health.recorder().page().host_tallies),
+      checks_nan_(checks_nan),
+      is_inspected_(checks_nan || process_settings().log > LogLevel::warn),
       memory_(health.host(),
               roster_.rank == 0 && roster_.is_one_host() ? roster_.size() * sizeof(Workspace) : 0,
               HostWindow::Pages::huge),
@@ -52,21 +58,47 @@ void CallRunner::set_planner(Planner planner) {
   barrier_ = plans_.emplace(std::move(planner)).choose({}).front().schedule.value_or(Schedule{});
 }
 
-void CallRunner::enter(const Collective& collective) {
+void CallRunner::enter(const Collective& collective, std::string_view algorithm, size_t bytes) {
   id_ = {id_.sequence + 1, collective};
   status_.calls_entered.store(id_.sequence, std::memory_order_relaxed);
-  records_.enter(control::Side::host, id_.sequence, collective);
+  records_.enter(control::Side::host, id_.sequence, collective, -1, label_);
+  if (is_set_up(collective.kind)) return;
+  tally_ = &tallies_.row(collective.kind, algorithm);
+  bytes_ = bytes;
+  if (is_inspected_) log_call(roster_, id_, algorithm, label_);
+}
+
+void CallRunner::inspect(const Call& call, const Plan& plan) const {
+  const Collective& collective = call.collective;
+  log_plan(roster_, MemoryKind::host, collective, plan);
+  if (!checks_nan_ || !reduces_floats(collective)) return;
+  const size_t width = size_of(collective.type);
+  const size_t count = collective.input_bytes(roster_.size()) / width;
+  const size_t index = with_word_of(width, [&](auto word) {
+    const auto* const words = reinterpret_cast<const decltype(word)*>(call.in);
+    const auto is_not_finite = [bits = not_finite_bits(collective.type)](uint64_t each) {
+      return (each & bits) == bits;
+    };
+    return std::find_if(words, words + count, is_not_finite) - words;
+  });
+  if (index < count) throw not_finite_verdict(roster_, id_, index);
 }
 
 void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   const Collective& collective = call.collective;
   call_ = call;
-  enter(collective);
-  parts_.clear();
-  for (const Transfer& part : parts) parts_.emplace_back(roster_, links_, detector_, part, id_);
   if (!is_planned(collective.kind)) call_.collective = {};
-  phase_ = &plans_->choose(call_.collective).front();
-
+  const Plan& plan = plans_->choose(call_.collective);
+  phase_ = &plan.front();
+  stage_ = Stage::alone;
+  parts_.clear();
+  if (is_planned(collective.kind)) {
+    enter(collective, plan.name, collective.whole_bytes(roster_.size()));
+    if (is_inspected_) inspect(call, plan);
+  } else {
+    enter(collective, control::kDirect, bytes_moved(collective, parts));
+  }
+  for (const Transfer& part : parts) parts_.emplace_back(roster_, links_, detector_, part, id_);
   if (!roster_.is_one_host()) {
     if (!has_root(collective.kind) || collective.count == 0) return begin_body();
     stage_ = Stage::barrier;
@@ -100,7 +132,7 @@ void CallRunner::begin(const NormCall& call) {
 }
 
 void CallRunner::begin(const moe::Call& call) {
-  enter(call.signature);
+  enter(call.signature, control::kDirect, 0);
   const MoeRunner::Context context{roster_, links_, detector_, id_, call.routing};
   const bool has_mailboxes = roster_.is_one_host() && roster_.size() > 1;
   stage_ = has_mailboxes ? Stage::mailboxes : Stage::moe;
@@ -132,14 +164,15 @@ Progress CallRunner::advance() {
   }
   moe_.reset();
   if (norm_ != nullptr) normalise(*std::exchange(norm_, nullptr), call_.collective.type, call_.out);
-  if (!is_set_up(id_.collective.kind)) complete(id_.sequence);
+  if (!is_set_up(id_.collective.kind)) tally_->add(bytes_, complete(id_.sequence));
   return Progress::done;
 }
 
 // Every host call is recorded, so a record's number is its call's.
-void CallRunner::complete(uint64_t sequence) {
-  if (sequence > 0) records_.complete(sequence);
+uint64_t CallRunner::complete(uint64_t sequence) {
+  const uint64_t ticks = sequence > 0 ? records_.complete(sequence) : 0;
   status_.calls_completed.store(sequence, std::memory_order_release);
+  return ticks;
 }
 
 Progress CallRunner::advance_stage() {
@@ -195,6 +228,7 @@ Progress CallRunner::advance_parts() {
 
 void CallRunner::examine(Deadline& stall) {
   if (id_.sequence > 0) records_.note_wait(id_.sequence, stall.waited());
+  health_.recorder().note_timeout(stall.limit());
   // Start-up has no number by which the status page could tell who has completed it.
   if (roster_.is_one_host() && id_.sequence > 0) return examine_host(stall);
   if (moe_) return moe_->examine(stall);

@@ -21,12 +21,15 @@ namespace weft::host {
 class CallRunner {
  public:
   // Collective on each host.
-  CallRunner(Health& health, PeerLinks& links, HangDetector& detector, const SharedBuffers& buffers);
+  CallRunner(Health& health, PeerLinks& links, HangDetector& detector, const SharedBuffers& buffers,
+             bool checks_nan);
 
   // Comes before the first begin().
   void set_planner(Planner planner);
   const Planner& planner() const { return plans_->planner(); }
 
+  // For the next begin(). The text must last until that returns.
+  void set_label(std::string_view label) { label_ = label; }
   void begin(const Call& call, std::span<const Transfer> parts);
   // These calls must last until they have ended.
   void begin(const NormCall& call);
@@ -52,8 +55,10 @@ class CallRunner {
     alone,
   };
 
-  void enter(const Collective& collective);
-  void complete(uint64_t sequence);
+  void enter(const Collective& collective, std::string_view algorithm, size_t bytes);
+  void inspect(const Call& call, const Plan& plan) const;
+  // Returns the ticks that it has taken.
+  uint64_t complete(uint64_t sequence);
   Progress advance_stage();
   Progress advance_kernel();
   void begin_body();
@@ -69,6 +74,9 @@ class CallRunner {
   const SharedBuffers& buffers_;
   RankStatus& status_;
   control::ShownCalls& records_;
+  control::Tallies& tallies_;
+  bool checks_nan_;
+  bool is_inspected_;  // for NaNs, or for the log
   HostWindow memory_;
   SharedTeam team_;
   JobModel plain_job_;
@@ -77,6 +85,9 @@ class CallRunner {
 
   Call call_;
   CallId id_{.collective = {.kind = CollectiveKind::init}};
+  std::string_view label_;
+  control::Tally* tally_ = nullptr;
+  size_t bytes_ = 0;
   const Phase* phase_ = nullptr;
   Stage stage_ = Stage::alone;
   std::variant<std::monostate, OneShot, TwoShot, Pipeline> kernel_;

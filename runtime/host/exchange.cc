@@ -1,5 +1,7 @@
 #include "runtime/host/exchange.h"
 
+#include "runtime/monitor/call_log.h"
+
 namespace weft::host {
 
 void Exchange::line_up() {
@@ -10,6 +12,9 @@ void Exchange::line_up() {
     const CallId id{++line.started, transfer.collective, Channel::host_transfers};
     tickets_.push_back({{desk_.roster, desk_.links, desk_.detector, transfer, id}, *this, peer, line});
     if (line.is_abandoned) continue;
+    log_call(desk_.roster, id, control::kDirect, label_);
+    // A receive may be posted long before it is needed, so its time would say nothing.
+    desk_.tallies.row(transfer.collective.kind, control::kDirect, false).add(transfer.bytes(), 0);
     Ticket& ticket = tickets_.back();
     Ticket* const previous = std::exchange(line.last, &ticket);
     previous != nullptr ? void(previous->next = &ticket) : give_turn(ticket);
@@ -24,8 +29,9 @@ void Exchange::give_turn(Ticket& ticket) {
 
 void Exchange::record(Ticket& ticket) const {
   const Transfer& transfer = ticket.cursor.transfer();
-  ticket.record = desk_.records.enter(transfer.sends() ? control::Side::send : control::Side::receive,
-                                      ticket.cursor.call().sequence, transfer.collective, transfer.peer());
+  ticket.record =
+      desk_.records.enter(transfer.sends() ? control::Side::send : control::Side::receive,
+                          ticket.cursor.call().sequence, transfer.collective, transfer.peer(), label_);
 }
 
 Progress Exchange::advance() {

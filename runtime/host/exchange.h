@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/call/call_label.h"
 #include "runtime/host/transfer_cursor.h"
 #include "runtime/progress/engine.h"
 
@@ -40,6 +41,7 @@ struct TransferDesk {
   HangDetector& detector;
   Engine& engine;
   control::ShownCalls& records;
+  control::Tallies& tallies;
   std::unordered_map<int, Peer> peers;
 };
 
@@ -47,7 +49,7 @@ struct TransferDesk {
 class Exchange : public TransferOperation {
  public:
   Exchange(TransferDesk& desk, std::vector<Transfer> transfers)
-      : desk_(desk), unstarted_(std::move(transfers)) {}
+      : desk_(desk), label_(call_label()), unstarted_(std::move(transfers)) {}
 
   Progress advance() override;
   void examine(Deadline& stall) override;
@@ -65,6 +67,7 @@ class Exchange : public TransferOperation {
   void examine(Ticket& first, Deadline& stall) const;
 
   TransferDesk& desk_;
+  std::string label_;
   std::vector<Transfer> unstarted_;
   std::vector<Ticket> tickets_;
   std::vector<Ticket*> first_in_line_;

@@ -5,6 +5,8 @@
 
 #include <cerrno>
 
+#include "runtime/call/call_label.h"
+
 namespace weft::host {
 namespace {
 
@@ -26,10 +28,13 @@ template <class Begin>
 class CallInTurn final : public Operation {
  public:
   CallInTurn(CallRunner& runner, Begin begin)
-      : Operation(Channel::host_calls), runner_(runner), begin_(std::move(begin)) {}
+      : Operation(Channel::host_calls), runner_(runner), begin_(std::move(begin)) {
+    if (const std::string_view label = call_label(); !label.empty()) label_.emplace(label);
+  }
 
   Progress advance() override {
     if (std::exchange(begun_, true)) return runner_.advance();
+    runner_.set_label(label_ ? *label_ : std::string_view());
     begin_(runner_);
     return std::max(runner_.advance(), Progress::moved);  // sleeping peers must hear that it has begun
   }
@@ -45,6 +50,7 @@ class CallInTurn final : public Operation {
  private:
   CallRunner& runner_;
   Begin begin_;
+  std::optional<std::string> label_;  // another thread may begin the call
   bool begun_ = false;
 };
 
@@ -56,11 +62,16 @@ std::shared_ptr<Operation> in_turn(CallRunner& runner, Begin begin) {
 }  // namespace
 
 Executor::Executor(Health& health, PeerLinks& links, HangDetector& detector, Engine& engine,
-                   const SharedBuffers& buffers)
+                   const SharedBuffers& buffers, bool checks_nan)
     : health_(health),
       engine_(engine),
-      runner_(health, links, detector, buffers),
-      desk_{health.roster(), links, detector, engine, health.recorder().page().pairs} {}
+      runner_(health, links, detector, buffers, checks_nan),
+      desk_{health.roster(),
+            links,
+            detector,
+            engine,
+            health.recorder().page().pairs,
+            health.recorder().page().host_tallies} {}
 
 void Executor::run(const Call& call) {
   check_buffers(call, {});

@@ -16,7 +16,7 @@ class Executor {
  public:
   // Collective.
   Executor(Health& health, PeerLinks& links, HangDetector& detector, Engine& engine,
-           const SharedBuffers& buffers);
+           const SharedBuffers& buffers, bool checks_nan);
 
   void set_planner(Planner planner) { runner_.set_planner(std::move(planner)); }
   const Planner& planner() const { return runner_.planner(); }

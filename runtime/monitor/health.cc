@@ -27,7 +27,7 @@ Health::~Health() {
 
 Failure Health::record(const Failure& failure) {
   try {
-    adopt(named(located(failure, me())));
+    adopt(named(recorder_.with_timeout_name(located(failure, me()))));
   } catch (const std::bad_alloc&) {
     adopt(failure);
   }

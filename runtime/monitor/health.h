@@ -31,7 +31,10 @@ class Health {
 
   // What a call that is made now may wait for a peer.
   Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
-  void set_timeout(Seconds timeout) { timeout_.store(timeout, std::memory_order_relaxed); }
+  void set_timeout(Seconds timeout) {
+    timeout_.store(timeout, std::memory_order_relaxed);
+    recorder_.note_timeout(timeout);
+  }
 
   bool failed() const { return failed_here_.load(std::memory_order_acquire) || page_.has_verdict(); }
   void throw_if_failed() {

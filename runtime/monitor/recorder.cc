@@ -1,13 +1,23 @@
 #include "runtime/monitor/recorder.h"
 
+#include "control/settings.h"
+#include "control/wording.h"
+
 namespace weft {
 
-Recorder::Recorder(AgentLink* agent, const Roster& roster)
-    : agent_(roster.size() > 1 ? agent : nullptr), communicator_(roster.communicator()), rank_(roster.rank) {
+Recorder::Recorder(AgentLink* agent, const Roster& roster, const TimeoutOrigin& timeout)
+    : agent_(roster.size() > 1 ? agent : nullptr),
+      communicator_(roster.communicator()),
+      rank_(roster.rank),
+      timeout_(timeout) {
   const FileDescriptor file = control::create_call_page();
   page_ = control::map_call_page(file);
   page_->heartbeat = Clock::now();
-  if (agent_ != nullptr) agent_->open({communicator_, rank_, roster.size(), roster.name}, file);
+  page_->has_own_timeout = timeout.is_own;
+  if (agent_ == nullptr) return;
+  agent_->open(
+      {communicator_, rank_, roster.size(), roster.name, rank_ + roster.global_offset(rank_), timeout.name},
+      file);
 }
 
 Recorder::~Recorder() {
@@ -44,6 +54,31 @@ std::optional<Collective> Recorder::find(Channel channel, uint64_t sequence) con
                                                   : ring != nullptr              ? ring->find(sequence)
                                                                                  : std::nullopt;
   return call ? std::optional(call->collective) : std::nullopt;
+}
+
+void Recorder::note_timeout(Seconds timeout) const {
+  page_->has_own_timeout.store(timeout_.is_own || timeout != process_settings().timeout,
+                               std::memory_order_relaxed);
+}
+
+Failure Recorder::with_timeout_name(const Failure& failure) const {
+  if (!page_->has_own_timeout) return failure;
+  return {failure.code(), control::with_timeout_name(failure.what(), timeout_.name), failure.culprit(),
+          failure.about()};
+}
+
+std::optional<Failure> Recorder::inquire() const {
+  const auto is_mine = [this](const control::News& news) {
+    const auto* answer = std::get_if<control::Explanation>(&news);
+    return answer != nullptr && answer->found.communicator == communicator_ && answer->rank == rank_;
+  };
+  // One that came too late for an earlier question.
+  while (agent_->await(is_mine, Seconds(0))) {
+  }
+  agent_->request(control::Inquiry{communicator_, rank_});
+  const std::optional<control::News> news = agent_->await(is_mine, kVerdictLimit);
+  const control::Verdict found = news ? std::get<control::Explanation>(*news).found : control::Verdict{};
+  return found.text.empty() ? std::nullopt : std::optional(found.failure());
 }
 
 std::optional<Failure> Recorder::watch() const {

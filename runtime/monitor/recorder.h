@@ -13,9 +13,15 @@
 
 namespace weft {
 
+// Of a communicator's timeout.
+struct TimeoutOrigin {
+  bool is_own = false;  // the program has given it
+  std::string name = "the timeout that the program sets";
+};
+
 class Recorder {
  public:
-  Recorder(AgentLink* agent, const Roster& roster);
+  Recorder(AgentLink* agent, const Roster& roster, const TimeoutOrigin& timeout = {});
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -32,6 +38,10 @@ class Recorder {
   // Empty if that call is still to come, or forgotten.
   std::optional<Collective> find(Channel channel, uint64_t sequence) const;
 
+  // A call waits with this timeout. From then on, messages name what sets it.
+  void note_timeout(Seconds timeout) const;
+  Failure with_timeout_name(const Failure& failure) const;
+
   // Null without one.
   AgentLink* agent() const { return agent_; }
   uint64_t communicator() const { return communicator_; }
@@ -41,6 +51,8 @@ class Recorder {
   std::optional<Failure> watch() const;
   // The coordinator's verdict on what this rank has seen or, if none comes in a few seconds, that itself.
   Failure explain(const Failure& seen) const;
+  // Whom the coordinator finds a pending call to wait for. Unset if nobody, or if it does not say.
+  std::optional<Failure> inquire() const;
 
  private:
   // More than a thread can enqueue between two rounds of the watchdog.
@@ -52,6 +64,7 @@ class Recorder {
   AgentLink* agent_;
   uint64_t communicator_;
   int rank_;
+  TimeoutOrigin timeout_;
   control::MappedCallPage page_;
   std::atomic<LongRing*> long_rings_ = nullptr;  // owns two: of calls, and of replays
 };

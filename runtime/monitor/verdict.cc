@@ -128,9 +128,18 @@ Failure routing_verdict(const Roster& roster, const moe::Fault& fault, Failure::
           fault.rank, about};
 }
 
+Failure not_finite_verdict(const Roster& roster, const CallId& call, size_t index) {
+  return {ErrorCode::not_finite,
+          fmt::format("{} has a NaN or an infinity at element {} of its input to {}, in {}",
+                      roster.me().describe(), index, describe(call.collective),
+                      control::describe_communicator(roster.communicator(), roster.name)),
+          roster.rank,
+          call.channel == Channel::host_calls ? Failure::About::host_call : Failure::About::cuda_call};
+}
+
 void warn_of_stall(const Health& health, const Failure& verdict) {
   AgentLink* const agent = health.recorder().agent();
-  if (agent == nullptr || agent->loss()) warn("{}", verdict.what());
+  if (agent == nullptr || agent->loss()) warn("{}", health.recorder().with_timeout_name(verdict).what());
 }
 
 }  // namespace weft

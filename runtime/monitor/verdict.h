@@ -41,6 +41,9 @@ Failure silence_verdict(const Roster& roster, int peer, const CallId& call, Seco
 // Every rank finds the same faults in a routing.
 Failure routing_verdict(const Roster& roster, const moe::Fault& fault, Failure::About about);
 
+// This rank's input has a NaN or an infinity at that index.
+Failure not_finite_verdict(const Roster& roster, const CallId& call, size_t index);
+
 // Says nothing while there is a coordinator, which warns once for the whole job.
 void warn_of_stall(const Health& health, const Failure& verdict);
 

@@ -161,20 +161,46 @@ TEST_F(Invented, ARankThatGaveUpItsStartUpIsNotTheOneLost) {
   EXPECT_THAT(Diagnosis(job).loss_in_start_up(1).value_or(Finding{}).processes, ElementsAre(1));
 }
 
-TEST_F(Invented, ALateRankIsToldFromASlowLinkWhateverTheClocksSay) {
-  for (const int64_t lateness : {4 * kMs, int64_t{0}}) {
-    form(1, "", {0, 1, 2, 3});
-    for (int rank = 0; rank < 4; ++rank) {
-      for (int64_t call = 1; call <= 20; ++call) {
-        const int64_t end = 100 * kMs * call + 7000 * kMs * rank;
-        member(1, rank).calls.push_back({Side::host, static_cast<uint64_t>(call), "barrier", -1,
-                                         end - 5 * kMs + (rank == 2 ? lateness : 0), end});
-      }
-    }
-    const std::vector<Lateness> late = find_late_ranks(job.groups.at(1));
-    ASSERT_EQ(late.size(), lateness > 0 ? 1U : 0U);
-    for (const Lateness& each : late) EXPECT_TRUE(each.rank == 2 && each.usual == seconds_of(lateness));
+class Stragglers : public Invented {
+ protected:
+  // In each of three periods of 2 s, with 20 calls.
+  void spend(uint64_t id, const std::vector<int64_t>& ms_by_rank) {
+    for (int rank = 0; const int64_t ms : ms_by_rank)
+      member(id, rank++).moments.assign(3, {2000 * kMs, ms * kMs, ms * kMs, 20});
   }
+};
+
+TEST_F(Stragglers, ALateRankIsToldFromASlowLinkWithWhatItCosts) {
+  form(1, "", {0, 1, 2, 3});
+  spend(1, {900, 900, 900, 900});
+  EXPECT_TRUE(find_late_ranks(job).empty());
+  spend(1, {150, 150, 50, 150});
+  const std::vector<Lateness> late = find_late_ranks(job);
+  ASSERT_EQ(late.size(), 1U);
+  EXPECT_EQ(late[0].rank, 2);
+  EXPECT_NEAR(late[0].cost, 0.05, 1e-9);
+  EXPECT_NEAR(late[0].usual.count(), 0.005, 1e-9);
+}
+
+TEST_F(Stragglers, OneLongWaitNamesNobody) {
+  form(1, "", {0, 1, 2});
+  spend(1, {50, 50, 50});
+  for (const int rank : {1, 2}) member(1, rank).moments[1] = {2000 * kMs, 1500 * kMs, 1500 * kMs, 20};
+  EXPECT_TRUE(find_late_ranks(job).empty());
+}
+
+TEST_F(Stragglers, ARankThatHasOnlyWaitedElsewhereIsNotNamed) {
+  form(1, "row", {0, 1});
+  form(2, "row", {2, 3});
+  form(3, "column", {0, 2});
+  form(4, "column", {1, 3});
+  spend(1, {10, 210});
+  spend(2, {10, 10});
+  spend(3, {10, 210});
+  spend(4, {10, 210});
+  const std::vector<Lateness> late = find_late_ranks(job);
+  ASSERT_FALSE(late.empty());
+  for (const Lateness& each : late) EXPECT_EQ(member(each.communicator, each.rank).process, 0);
 }
 
 }  // namespace

@@ -228,6 +228,82 @@ void stream(Communicator& world) {
   }
 }
 
+// Steps of `step_us`, of which the victim's take `slower` percent longer once the file `when` is there.
+void paced(Communicator& world) {
+  std::vector<int> data(number("count", 4));
+  for (int step = 0; step % 16 != 0 || !is_told_to_end(world); ++step) {
+    const bool is_slow = world.rank() == number("victim", -1) && exists("when");
+    std::this_thread::sleep_for(
+        std::chrono::microseconds(number("step_us", 0) * (100 + is_slow * number("slower", 0)) / 100));
+    arguments.contains("gpu") ? reduce_on_gpu(world, data) : world.all_reduce(data);
+    if (step == 0) say("running");
+  }
+}
+
+struct Model {
+  static constexpr int kModulus = 1'000'003;
+
+  std::vector<int> gradient(int rank) const {
+    std::vector<int> own = weights;
+    for (int& value : own) value = (value * (rank + 2) + step) % kModulus;
+    return own;
+  }
+  void apply(const std::vector<int>& sum) {
+    for (size_t at = 0; at < sum.size(); ++at) weights[at] = (weights[at] + sum[at]) % kModulus;
+    ++step;
+  }
+
+  std::vector<int> weights = ranks_of(number("count", 4));
+  int step = 0;
+};
+
+void catch_up(Communicator& comm, Model& model) {
+  std::vector<int> steps(comm.size());
+  weft::check(weft_all_gather(comm.get(), &model.step, steps.data(), 1, WEFT_INT32, WEFT_HOST));
+  const auto furthest = std::ranges::max_element(steps);
+  std::vector<int> weights = model.weights;
+  weft::check(weft_broadcast(comm.get(), weights.data(), weights.size(), WEFT_INT32,
+                             static_cast<int>(furthest - steps.begin()), WEFT_HOST));
+  model = {std::move(weights), *furthest};
+}
+
+bool is_as_undisturbed(const Model& model, int ranks) {
+  Model right;
+  while (right.step < model.step) {
+    std::vector<int> sum(right.weights.size());
+    for (int rank = 0; rank < ranks; ++rank)
+      std::ranges::transform(sum, right.gradient(rank), sum.begin(), std::plus());
+    right.apply(sum);
+  }
+  return right.weights == model.weights;
+}
+
+// Trains until it is told to end, and restores the job after each failure.
+void heal(Communicator& world) {
+  Model model;
+  if (weft_is_replacement() != 0) arguments.erase("fault");
+  for (bool is_done = false; !is_done;) {
+    try {
+      say(fmt::format("{} is whole at {:.4f}", world.rank(), now()));
+      catch_up(world, model);
+      do {
+        misbehave(world.rank(), model.step);
+        std::vector<int> sum = model.gradient(world.rank());
+        arguments.contains("gpu") ? reduce_on_gpu(world, sum) : world.all_reduce(sum);
+        model.apply(sum);
+        answer_ping();
+        std::this_thread::sleep_for(std::chrono::milliseconds(number("pace_ms", 0)));
+      } while (model.step < number("steps", INT32_MAX) && !is_told_to_end(world));
+      is_done = true;
+    } catch (const weft::Error& error) {
+      report(world.rank(), error);
+      world = world.restore();
+    }
+  }
+  if (!is_as_undisturbed(model, world.size())) std::exit(kWrongSum);
+  say(fmt::format("{} has the right weights after {} steps", world.rank(), model.step));
+}
+
 void grid(Communicator& world) {
   const int row = world.rank() / 4;
   const int column = world.rank() % 4;
@@ -287,13 +363,16 @@ int main(int argc, char** argv) try {
   if (name == "has-gpu") return weft::testing::has_gpu() ? 0 : kNoGpu;
   const std::map<std::string, void (*)(Communicator&)> scenarios{
       {"loop", loop},     {"grid", grid},     {"abort", abort_both}, {"ring", ring_of_receives},
-      {"posted", posted}, {"splits", splits}, {"stream", stream}};
+      {"posted", posted}, {"splits", splits}, {"stream", stream},    {"paced", paced},
+      {"heal", heal}};
   const char* const given = std::getenv("WEFT_RANK");
   int rank = given ? std::stoi(given) : -1;
   if (arguments.contains("init_us") && rank == number("victim", -1)) signal_in(number("init_us", 0), SIGKILL);
+  if (name == "heal") say(fmt::format("{} starts as pid {} at {:.4f}", rank, ::getpid(), now()));
   std::optional<Communicator> world;
   try {
     rank = world.emplace().rank();
+    if (name == "heal") weft::check(weft_set_timeout(world->get(), number("timeout", 60)));
     scenarios.at(name)(*world);
   } catch (const weft::Error& error) {
     report(rank, error);

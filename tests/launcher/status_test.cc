@@ -35,7 +35,21 @@ TEST_F(Status, ExplainsAFailureAfterwardsAndExportsItsCalls) {
   const std::string trace = contents_of(folder / "trace.json");
   EXPECT_EQ(count_of(trace, R"("name":"all_reduce)"), 3 * 6 + 5);
   EXPECT_EQ(count_of(trace, R"("completed":false)"), 3);
-  EXPECT_THAT(status({"--list"}).out, ContainsRegex("^[-0-9a-f]+  ended\n$"));
+  EXPECT_THAT(status({"--list"}).out, ContainsRegex("^[-0-9a-f]+  failed\n$"));
+}
+
+TEST_F(Status, TheLogTellsOfPlansOnceAndAtDebugOfEveryCall) {
+  const Command job{kWeft, "run", "-n", "3", kScenario, "loop", "steps=5"};
+  EXPECT_EQ(run(job).err, "");
+  const std::string info = run(job, {"WEFT_LOG=INFO"}).err;
+  EXPECT_EQ(count_of(info, "'data', on host memory: 3 ranks on 1 host"), 1) << info;
+  EXPECT_EQ(count_of(info, "'data': all_reduce(count=4, int32, sum) on host memory runs by "), 1);
+  EXPECT_EQ(count_of(run(job, {"WEFT_LOG=debug"}).err, "'data': host all_reduce(count=4"), 3 * 5);
+}
+
+TEST_F(Status, AnUnknownSettingIsWarnedOfOnceAJob) {
+  EXPECT_EQ(run({kWeft, "run", "-n", "4", kScenario, "sums"}, {"WEFT_TIMEUOT=5"}).err,
+            "weft: warning: WEFT_TIMEUOT is not a setting; did you mean WEFT_TIMEOUT?\n");
 }
 
 TEST(Profiler, SeesARangeForEachCall) {

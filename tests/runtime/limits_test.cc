@@ -212,13 +212,14 @@ class CountedExchange final : public host::Exchange {
 TEST(Limits, OutstandingTransfersCostLinearWork) {
   run_job({.ranks = 1}, [](Rank& rank) {
     constexpr size_t kTransfers = 40'000;
-    const Membership job = join_job(*caller_bootstrap(rank.options()), "", {}, nullptr);
+    const Membership job = join_job(*caller_bootstrap(rank.options()), "", {}, {}, nullptr);
     const Recorder recorder(nullptr, job.roster);
     Health health(job.roster, job.host, recorder, Seconds(60));
     PeerLinks links(health, nullptr);
     HangDetector detector(health, links);
     Engine engine(health, links, detector, {});
-    host::TransferDesk desk{job.roster, links, detector, engine, recorder.page().pairs};
+    host::TransferDesk desk{
+        job.roster, links, detector, engine, recorder.page().pairs, recorder.page().host_tallies};
 
     std::vector<std::byte> sent(kTransfers, std::byte{7});
     std::vector<std::byte> received(kTransfers);

@@ -96,12 +96,8 @@ std::string RunDescription::headline() const {
 }
 
 double bus_bandwidth(const Collective& collective, int ranks, double time_us) {
-  const CollectiveKind kind = collective.kind;
-  const double factor =
-      kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce || kind == kSendRecv
-          ? 1
-          : (kind == CollectiveKind::all_reduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
-  return factor * static_cast<double>(collective.whole_bytes(ranks)) / time_us / 1e3;
+  return bus_factor(collective.kind, ranks) * static_cast<double>(collective.whole_bytes(ranks)) / time_us /
+         1e3;
 }
 
 Report::Report(Format format, RunDescription run) : format_(format), run_(std::move(run)) {

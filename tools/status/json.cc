@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "launcher/verdict/lateness.h"
 #include "launcher/verdict/naming.h"
+#include "tools/status/overview.h"
 #include "tools/status/report.h"
 
 namespace weft::tools {
@@ -31,17 +31,51 @@ Json to_json(const Progress& progress) {
 }
 
 Json to_json(const JobView& job, const Member& member) {
-  constexpr std::array kConditions{"running", "stopped", "ended", "unreachable", "silent"};
   const Process& process = job.process_of(member);
   return {{"rank", member.rank},
           {"job_rank", process.id},
           {"host", process.host},
           {"pid", process.pid},
           {"gpu", member.gpu.empty() ? Json() : Json(member.gpu)},
-          {"condition", kConditions.at(static_cast<size_t>(process.condition))},
+          {"condition", kConditionNames.at(static_cast<size_t>(process.condition))},
+          {"times_replaced", process.generation},
+          {"stack", process.stack.empty() ? Json() : Json(process.stack)},
           {"position", describe_position(process, member)},
           {"host_calls", to_json(member.host)},
           {"cuda_calls", to_json(member.cuda)}};
+}
+
+Json to_json(const Usage& usage) {
+  return {{"memory", usage.side == Side::cuda ? "cuda" : "host"},
+          {"collective", usage.collective},
+          {"algorithm", usage.algorithm},
+          {"calls", usage.calls},
+          {"bytes", usage.bytes},
+          {"time_s", seconds_of(usage.time_ns).count()},
+          {"bus_bytes_per_s", usage.bus_rate > 0 ? Json(usage.bus_rate) : Json()}};
+}
+
+Json to_json(const NicUsage& nic) {
+  return {{"host", nic.host},
+          {"name", nic.name},
+          {"sent_bytes", nic.sent_bytes},
+          {"received_bytes", nic.received_bytes},
+          {"sent_bytes_per_s", nic.send_rate},
+          {"received_bytes_per_s", nic.receive_rate},
+          {"retries", nic.retries},
+          {"failovers", nic.failovers}};
+}
+
+Json to_json(const SlowLink& link) {
+  Json ends = Json::array();
+  for (const NicUsage* nic : {link.nic, link.peer}) {
+    if (nic != nullptr) ends.push_back({{"host", nic->host}, {"name", nic->name}});
+  }
+  return {{"nics", ends},
+          {"bytes_per_s", link.rate},
+          {"proven_bytes_per_s", link.proven_rate},
+          {"queueing_share", link.share},
+          {"message", describe(link)}};
 }
 
 // A call that has no end is a mark on the track if it was only enqueued, and else lasts until the rank was
@@ -54,6 +88,7 @@ Json trace_event(const JobRecord& record, const Process& process, const Call& ca
              {"tid", track},
              {"ts", microseconds(call.entered_ns - record.started_ns)},
              {"args", {{"call", call.sequence}}}};
+  if (!call.label.empty()) event["args"]["label"] = call.label;
   if (call.peer >= 0) event["args"]["peer"] = call.peer;
   event["ph"] = call.side == Side::cuda ? "i" : "X";
   if (call.side == Side::cuda) return event;
@@ -66,21 +101,33 @@ Json trace_event(const JobRecord& record, const Process& process, const Call& ca
 }  // namespace
 
 std::string status_json(const JobRecord& record) {
-  const JobView job(record);
+  const Overview overview(record);
+  const JobView& job = overview.job;
   Json communicators = Json::array();
-  for (const auto& [id, group] : job.groups) {
-    Json entry{{"id", fmt::format("{:016x}", id)},
+  for (const GroupUsage& used : overview.groups) {
+    const Group& group = job.groups.at(used.id);
+    Json entry{{"id", fmt::format("{:016x}", used.id)},
+               {"waiting_share", used.waiting ? Json(*used.waiting) : Json()},
+               {"usage", Json::array()},
                {"name", group.name},
                {"size", group.size},
                {"ranks", Json::array()},
                {"late", Json::array()}};
     for (const auto& [rank, member] : group.members) entry["ranks"].push_back(to_json(job, member));
-    for (const Lateness& late : find_late_ranks(group)) {
-      entry["late"].push_back(
-          {{"rank", late.rank}, {"usual_ms", 1e3 * late.usual.count()}, {"calls", late.calls}});
+    for (const Usage& usage : used.usage) entry["usage"].push_back(to_json(usage));
+    for (const Lateness& late : overview.late_ranks) {
+      if (late.communicator != used.id) continue;
+      entry["late"].push_back({{"rank", late.rank},
+                               {"usual_ms", 1e3 * late.usual.count()},
+                               {"calls", late.calls},
+                               {"cost_share", late.cost}});
     }
     communicators.push_back(std::move(entry));
   }
+  Json nics = Json::array();
+  for (const NicUsage* nic : overview.nics) nics.push_back(to_json(*nic));
+  Json slow_links = Json::array();
+  for (const SlowLink& link : overview.slow_links) slow_links.push_back(to_json(link));
   return dumped({{"format", "weft-status"},
                  {"version", 1},
                  {"job", record.id},
@@ -88,7 +135,9 @@ std::string status_json(const JobRecord& record) {
                  {"state", record.state},
                  {"verdicts", to_json(record.verdicts)},
                  {"waits", to_json(record.waits)},
-                 {"communicators", communicators}},
+                 {"communicators", communicators},
+                 {"nics", nics},
+                 {"slow_links", slow_links}},
                 2);
 }
 

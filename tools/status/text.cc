@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "launcher/verdict/lateness.h"
 #include "launcher/verdict/naming.h"
+#include "support/units.h"
+#include "tools/status/overview.h"
 #include "tools/status/report.h"
 #include "topology/host_list.h"
 #include "topology/model/notation.h"
@@ -22,10 +23,11 @@ std::string describe_call(const Member& member, Side side, uint64_t sequence) {
     return each.side == side && each.sequence == sequence;
   });
   return fmt::format("{} call {}{}", name_of(side), sequence,
-                     call == member.calls.rend() ? "" : ", " + call->what);
+                     call == member.calls.rend() ? "" : ", " + control::with_label(call->what, call->label));
 }
 
-std::string describe_group(const JobView& job, uint64_t id, const Group& group) {
+std::string describe_group(const JobView& job, const GroupUsage& used) {
+  const Group& group = job.groups.at(used.id);
   struct Party {
     CpuList ranks;
     std::vector<std::string> hosts;
@@ -44,20 +46,33 @@ std::string describe_group(const JobView& job, uint64_t id, const Group& group) 
   std::vector<std::pair<std::string, Party>> parties(by_position.begin(), by_position.end());
   std::ranges::sort(parties, {}, [](const auto& entry) { return entry.second.ranks.front(); });
 
-  std::string text = fmt::format("\n{}, {}\n", describe_communicator(job, id), count_of(group.size, "rank"));
+  std::string text =
+      fmt::format("\n{}, {}{}\n", describe_communicator(job, used.id), count_of(group.size, "rank"),
+                  used.waiting ? fmt::format(", waiting {:.0f}% of the time", 100 * *used.waiting) : "");
   for (const auto& [position, party] : parties) {
     const Seconds waited = seconds_of(party.waited_ns);
     text += fmt::format("  {} {} on {}: {}{}\n", party.ranks.size() == 1 ? "rank" : "ranks",
                         format_cpu_list(party.ranks), brief_host_list(party.hosts), position,
                         waited < kWaitWorthShowing ? "" : fmt::format(", for {:.0f} s", waited.count()));
   }
-  for (const Lateness& late : find_late_ranks(group)) {
-    const Process& process = job.process_of(group.members.at(late.rank));
-    text += fmt::format(
-        "  late: rank {} (pid {} on {}) usually arrives {:.2g} ms after the others, over its last {} calls\n",
-        late.rank, process.pid, process.host, 1e3 * late.usual.count(), late.calls);
+  for (const Usage& usage : used.usage) {
+    text += fmt::format("  {}: {}{}{}\n", describe(usage), count_of(usage.calls, "call"),
+                        usage.bytes > 0 ? ", " + format_bytes(usage.bytes) : "",
+                        usage.bus_rate > 0 ? ", bus bandwidth " + in_gbyte(usage.bus_rate) : "");
   }
   return text;
+}
+
+std::string describe_nics(const std::vector<const NicUsage*>& nics) {
+  constexpr size_t kMostShown = 32;
+  std::string text = nics.empty() ? "" : "\nNICs\n";
+  for (const NicUsage* nic : std::span(nics).first(std::min(nics.size(), kMostShown))) {
+    text += fmt::format("  {} on {}: sends {}, receives {}, {} retries, {}\n", nic->name, nic->host,
+                        in_gbit(nic->send_rate), in_gbit(nic->receive_rate), nic->retries,
+                        count_of(nic->failovers, "failover"));
+  }
+  if (nics.size() <= kMostShown) return text;
+  return text + fmt::format("  and {} more, none worse; --format json has all\n", nics.size() - kMostShown);
 }
 
 }  // namespace
@@ -76,7 +91,7 @@ std::string describe_position(const Process& process, const Member& member) {
   for (const Call& call : member.calls) {
     if (call.peer >= 0 && call.completed_ns == 0)
       parts.push_back(fmt::format("{} a {} of {}, with peer {}", call.unawaited ? "has posted" : "in",
-                                  name_of(call.side), call.what, call.peer));
+                                  name_of(call.side), control::with_label(call.what, call.label), call.peer));
   }
   const std::string calls = parts.empty() ? "before its first call" : join(parts, "; ");
   if (member.destroyed) return "closed it " + calls;
@@ -91,15 +106,23 @@ std::string describe_position(const Process& process, const Member& member) {
   return member.aborted ? "aborted " + calls : calls;
 }
 
+std::string describe_state(const JobRecord& record) {
+  const auto replaced = std::ranges::count_if(record.processes, &Process::generation);
+  return fmt::format("{}, {:.0f} s after its start, with {}{}", record.state,
+                     seconds_of(record.taken_ns - record.started_ns).count(),
+                     count_of(record.processes.size(), "rank"),
+                     replaced > 0 ? fmt::format(", {} of them replaced", replaced) : "");
+}
+
 std::string status_text(const JobRecord& record) {
-  std::string text = fmt::format(
-      "job {}: {}\n{}, {:.0f} s after its start, with {}\n", record.id, record.command, record.state,
-      seconds_of(record.taken_ns - record.started_ns).count(), count_of(record.processes.size(), "rank"));
+  const Overview overview(record);
+  std::string text = fmt::format("job {}: {}\n{}\n", record.id, record.command, describe_state(record));
   for (const Judgement& verdict : record.verdicts) text += fmt::format("verdict: {}\n", verdict.text);
   for (const Judgement& wait : record.waits) text += fmt::format("waiting: {}\n", wait.text);
-  const JobView job(record);
-  for (const auto& [id, group] : job.groups) text += describe_group(job, id, group);
-  return job.groups.empty() ? text + "no communicator is open\n" : text;
+  for (const SlowLink& link : overview.slow_links) text += fmt::format("slow link: {}\n", describe(link));
+  for (const Lateness& late : overview.late_ranks) text += fmt::format("late: {}\n", overview.describe(late));
+  for (const GroupUsage& used : overview.groups) text += describe_group(overview.job, used);
+  return text + (overview.groups.empty() ? "no communicator is open\n" : "") + describe_nics(overview.nics);
 }
 
 }  // namespace weft::tools

@@ -12,7 +12,11 @@ struct Outcome {
 
 }  // namespace
 
-std::string RankIdentity::describe() const { return fmt::format("rank {} (pid {} on {})", rank, pid, host); }
+std::string RankIdentity::describe() const {
+  if (global_offset == 0) return fmt::format("rank {} (pid {} on {})", rank, pid, host);
+  return fmt::format("global rank {} (number {} in its group, pid {} on {})", rank + global_offset, rank, pid,
+                     host);
+}
 
 Failure located(const Failure& failure, const RankIdentity& where) {
   if (!failure.is_shortage() || failure.culprit() != kNoCulprit) return failure;

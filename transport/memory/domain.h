@@ -12,7 +12,8 @@ struct RankIdentity {
   int rank = 0;  // in the communicator
   int pid = 0;
   std::string host;
-  std::string socket;  // its listener
+  std::string socket;     // its listener
+  int global_offset = 0;  // to the program's own number for it
 
   // "rank 3 (pid 4711 on node12)"
   std::string describe() const;

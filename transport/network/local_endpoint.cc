@@ -11,6 +11,7 @@ namespace {
 // Beside UCX the sockets mostly carry nothing, and a look at them is a system call.
 constexpr std::chrono::milliseconds kIdleSocketsPeriod{1};
 constexpr std::chrono::seconds kTrimPeriod{1};
+constexpr std::chrono::seconds kTrafficPeriod{1};
 
 bool carries_data(const NetAddress& address) {
   return std::ranges::any_of(address.interfaces,
@@ -93,10 +94,10 @@ bool LocalEndpoint::progress() {
   };
   attend();
   if (now >= next_tick_) {
-    next_tick_ = now + kTick;
+    const Seconds since_last = now - std::exchange(next_tick_, now + kTick) + kTick;
     sockets.tick();
     for (auto& [id, peer] : peers_) {
-      if (!peer.has_ended()) peer.tick();
+      if (!peer.has_ended()) peer.tick(since_last);
     }
     attend();
   }
@@ -107,6 +108,14 @@ bool LocalEndpoint::progress() {
     pool.trim();
   }
   return moved;
+}
+
+NetworkTraffic LocalEndpoint::take_traffic() {
+  const Clock::time_point now = Clock::now();
+  if (now - traffic_taken_ < kTrafficPeriod) return {};
+  NetworkTraffic traffic{address.host, Seconds(now - std::exchange(traffic_taken_, now)).count()};
+  for (auto& [id, peer] : peers_) peer.report_flows(traffic.flows);
+  return traffic;
 }
 
 bool LocalEndpoint::arm(std::vector<pollfd>& watched) {

@@ -33,6 +33,9 @@ struct LocalEndpoint {
   // False if there is work already. Otherwise one of `watched` becomes readable when there is.
   bool arm(std::vector<pollfd>& watched);
 
+  // Without flows, unless a second has passed since it last had any.
+  NetworkTraffic take_traffic();
+
   Peer& peer_at(const NetAddress& theirs, const LinkKey& key);
   // Null unless the two ranks have had contact.
   RemoteRank* known_sender(const Header& header) const;
@@ -50,6 +53,7 @@ struct LocalEndpoint {
 
   NetworkCounters counters;
   WarningLimiter warnings;
+  std::map<std::string, std::string> logged_routes;  // by host
   std::set<RouteEnds> unjoined_rails;
   std::unordered_map<uint32_t, LocalRank*> ranks;  // by slot
   uint32_t last_slot = 0;
@@ -63,6 +67,7 @@ struct LocalEndpoint {
   int forks_ = fork_count();
   Clock::time_point next_tick_;
   Clock::time_point next_trim_;
+  Clock::time_point traffic_taken_ = Clock::now();
   Clock::time_point next_look_at_sockets_;
   Clock::time_point sockets_are_busy_until_;
   std::unordered_map<uint64_t, Peer> peers_;

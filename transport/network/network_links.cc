@@ -137,6 +137,11 @@ class EndpointLinks final : public NetworkLinks {
     return local_->counters;
   }
 
+  NetworkTraffic take_traffic() override {
+    const std::scoped_lock lock(local_->mutex);
+    return local_->take_traffic();
+  }
+
   size_t buffer_bytes() const override {
     const std::scoped_lock lock(local_->mutex);
     return local_->pool.bytes();

@@ -16,6 +16,7 @@
 #include <string_view>
 #include <vector>
 
+#include "support/traffic.h"
 #include "support/units.h"
 #include "transport/network/gpu_links.h"
 #include "transport/network/network_link.h"
@@ -109,6 +110,8 @@ class NetworkLinks {
   // "tcp on eth0, tcp on eth1": the devices that the next messages to `peer` would leave by.
   virtual std::string describe(int peer) const = 0;
   virtual NetworkCounters counters() const = 0;
+  // That of all the links that share the endpoint. It has flows only once a second, for whoever asks first.
+  virtual NetworkTraffic take_traffic() = 0;
   // What the message buffers take now. It follows the messages in flight, not the number of peers.
   virtual size_t buffer_bytes() const = 0;
 };

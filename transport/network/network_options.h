@@ -24,6 +24,7 @@ struct NetworkOptions {
   bool shares_endpoint = false;
 
   std::string host;  // its name in messages
+  bool logs_routes = false;
   // The nearest NICs, as "mlx5_0", "mlx5_0:1" or "eth0". Others serve where these do not reach.
   std::vector<std::string> near_devices;
   // The host's ranks that have the same nearest NICs deal them out, and this one is the `turn`-th of those.

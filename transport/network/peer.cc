@@ -57,6 +57,7 @@ void Peer::transmit(Message& message) {
     return;
   }
   if (message.header.kind == MessageKind::data) *path->sent_bytes += message.header.bytes;
+  path->flow.sent_bytes += message.header.bytes;
   message.was_offered |= path->is_ucx && message.loan != nullptr;
   message.header.wants_ack |= uint8_t{message.was_offered};  // its caller waits for that
   path->send(MessageRef(message), told_arrived_ = arrived_);
@@ -168,6 +169,7 @@ void Peer::attend() {
 void Peer::accept(MessageRef message, Path& by) {
   const Header& header = message->header;
   was_heard_ = true;
+  by.flow.received_bytes += header.bytes;
   // These come before a side's session is known, or from outside this class, and confirm nothing.
   switch (header.kind) {
     case MessageKind::hello: return void(hear_hello(decoded<Hello>(message->text()), by));
@@ -228,7 +230,8 @@ void Peer::review() {
   }
 }
 
-void Peer::tick() {
+void Peer::tick(Seconds since_last) {
+  routes_.gauge(since_last);
   watch_unconfirmed();
   watch_ucx();
   watch_silence();

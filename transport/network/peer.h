@@ -27,7 +27,8 @@ class Peer final : PathOwner {
   void admit(std::unique_ptr<Path> path, const Hello& hello);
   // In the progress() after unsettle().
   void attend();
-  void tick();
+  void tick(Seconds since_last);
+  void report_flows(std::vector<NetworkFlow>& flows) { routes_.report_flows(flows); }
 
   bool has_ended() const { return has_ended_; }
   const PeerRoutes& routes() const { return routes_; }

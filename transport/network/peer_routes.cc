@@ -176,6 +176,8 @@ void PeerRoutes::count_paths() {
 
 void PeerRoutes::note_break(const Path& path) {
   Route& route = routes_[path.route];
+  route.flow.add(path.flow);
+  route.flow.retries += path.was_up && path.fault.kind == Path::Fault::Kind::damage;
   if (const auto* const ucx = dynamic_cast<const UcxPath*>(&path); ucx != nullptr && path.was_up) {
     for (const auto& socket : paths_) {
       if (!socket->is_ucx && socket->is_up())

@@ -50,6 +50,11 @@ class PeerRoutes {
   std::string account() const;
   std::string describe() const;
   std::string damaged_link() const;
+
+  // On each tick.
+  void gauge(Seconds since_last);
+  // Adds one for each route on which anything has happened since the last time.
+  void report_flows(std::vector<NetworkFlow>& flows);
   // On some route, as after the peer's death.
   bool is_refused() const;
   bool is_connecting_ucx() const;
@@ -63,6 +68,7 @@ class PeerRoutes {
     bool has_worked = false;
     bool was_answered = false;  // the peer itself was at the other end of the socket that failed last
     bool is_reported = false;
+    NetworkFlow flow;            // of the paths that have ended, until it is reported
     Deadline pause{Seconds(0)};  // before it is dialled again
     Deadline since_failure{kLongestTimeout};
     int damages = 0;  // each soon after the last

@@ -70,12 +70,49 @@ std::string PeerRoutes::account() const {
                      join(parts, "; "));
 }
 
+// A tick that is overdue has had nobody to move the bytes before it.
+void PeerRoutes::gauge(Seconds since_last) {
+  const bool was_attended = since_last < 2 * LocalEndpoint::kTick;
+  for (const auto& path : paths_) {
+    NetworkFlow& flow = path->flow;
+    const uint64_t bytes = flow.sent_bytes + flow.received_bytes;
+    if (!path->is_up() || (std::exchange(path->bytes_gauged, bytes) == bytes && !path->was_backlogged))
+      continue;
+    const Path::Gauge gauge = path->gauge();
+    flow.retries += gauge.retries;
+    flow.busy_seconds += gauge.busy.count();
+    if (gauge.is_backlogged && was_attended) flow.backlog_seconds += std::min(gauge.busy, since_last).count();
+    path->was_backlogged = gauge.is_backlogged;
+  }
+}
+
+void PeerRoutes::report_flows(std::vector<NetworkFlow>& flows) {
+  for (const auto& path : paths_) routes_[path->route].flow.add(std::exchange(path->flow, {}));
+  for (Route& route : routes_) {
+    NetworkFlow flow = std::exchange(route.flow, {});
+    if (flow.sent_bytes + flow.received_bytes + flow.retries + flow.failovers == 0 &&
+        flow.backlog_seconds == 0)
+      continue;
+    flow.device = local_device(route.ends);
+    flow.peer_host = theirs_.host;
+    flow.peer_device =
+        route.ends.is_ucx ? remote_device(route.ends) : theirs_.interfaces[route.ends.remote].name;
+    flow.is_fetched = route.ends.is_ucx;
+    flows.push_back(std::move(flow));
+  }
+}
+
 void PeerRoutes::report() {
   if (!has_worked_ && outage() > kLongFirstContact && !std::exchange(is_outage_reported_, true)) {
     local_.warnings.give("reach " + theirs_.host, fmt::format("{} is still trying to reach a rank on {}: {}",
                                                               local_.address.host, theirs_.host, account()));
   }
   is_settled_ &= !carriers_.empty();
+  if (!carriers_.empty() && local_.options.logs_routes) {
+    const std::string line =
+        fmt::format("info: {} reaches {} by {}", local_.address.host, theirs_.host, describe());
+    if (std::exchange(local_.logged_routes[theirs_.host], line) != line) log_line(line);
+  }
   if (carriers_.empty()) return;
   static std::atomic_flag has_said_so;
   if (local_.ucx && their_ports_ && std::ranges::none_of(*their_ports_, &UcxPort::is_own) &&
@@ -101,6 +138,7 @@ void PeerRoutes::report(Route& route) {
       theirs_.interfaces[instead.remote].name == theirs_.interfaces[route.ends.remote].name)
     return;
   route.is_reported = true;
+  route.flow.failovers += route.has_worked;
   if (route.ends.is_ucx && !route.has_worked &&
       instead == RouteEnds{true, route.ends.local, route.ends.local})
     local_.unjoined_rails.insert(route.ends);

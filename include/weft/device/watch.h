@@ -19,6 +19,7 @@ enum class StopReason : uint32_t {
   aborted,
   routing,
   out_of_range,
+  not_finite,
 };
 
 // As a kernel's timeout: the one in the Watch, which reaches a graph after its capture.

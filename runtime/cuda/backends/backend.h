@@ -19,6 +19,7 @@ struct StreamCall {
   std::byte* scratch;
   CallMonitor& monitor;
   const TransferPlan& transfers;
+  Metering metering{};  // for a call that is one kernel
 
   // With no moves yet.
   TransferArguments transfer_arguments(size_t slot_bytes) const {

@@ -23,7 +23,8 @@ CallMonitor::CallMonitor(const DeviceContext& context, int device)
       order_(has_peers(context) ? StreamOrder::kCallsInFlight : 1),
       relay_(context.health, context.detector.liveness(), *host_words_, context.failure_handler),
       replays_(*host_words_, device_words()) {
-  if (recorder_.agent() != nullptr) tracker_.emplace(context.health, order_, relay_, replays_, device);
+  if (recorder_.agent() != nullptr)
+    tracker_.emplace(context.health, order_, relay_, replays_, *device_words(), device);
 }
 
 void CallMonitor::expect_phases() {

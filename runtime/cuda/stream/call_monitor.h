@@ -30,6 +30,8 @@ class CallMonitor {
   HostWords& host_words() const { return *host_words_; }
   uint32_t* transfer_failed() const { return &device_words()->transfer_failed; }
   const StreamOrder& order() const { return order_; }
+  // Null without an agent.
+  CallMeter* meter() { return tracker_ ? &tracker_->meter() : nullptr; }
   FailureRelay& relay() { return relay_; }
   ReplayMarks& replays() { return replays_; }
 

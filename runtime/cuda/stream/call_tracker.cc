@@ -4,6 +4,7 @@
 
 #include <condition_variable>
 
+#include "runtime/call/call_label.h"
 #include "support/signals_blocked.h"
 
 namespace weft::cuda {
@@ -14,8 +15,13 @@ constexpr std::chrono::milliseconds kPeriod{100};
 }  // namespace
 
 CallTracker::CallTracker(const Health& health, const StreamOrder& order, const FailureRelay& relay,
-                         const ReplayMarks& replays, int device)
-    : health_(health), order_(order), relay_(relay), replays_(replays), page_(health.recorder().page()) {
+                         const ReplayMarks& replays, DeviceWords& words, int device)
+    : health_(health),
+      order_(order),
+      relay_(relay),
+      replays_(replays),
+      page_(health.recorder().page()),
+      meter_(page_.cuda_tallies, words) {
   std::array<char, 20> bus_id{};
   check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), device), "cudaDeviceGetPCIBusId");
   page_.set_gpu(bus_id.data());
@@ -24,7 +30,8 @@ CallTracker::CallTracker(const Health& health, const StreamOrder& order, const F
 }
 
 void CallTracker::enter(const Collective& collective) {
-  entered_.store(page_.cuda.enter(control::Side::cuda, entered_ + 1, collective), std::memory_order_release);
+  entered_.store(page_.cuda.enter(control::Side::cuda, entered_ + 1, collective, -1, call_label()),
+                 std::memory_order_release);
 }
 
 void CallTracker::sample() {
@@ -54,6 +61,7 @@ void CallTracker::run(const std::stop_token& stop, int device) {
     a_replay_stands_still_ = replayed && replayed == before && carries_calls(replayed->call.channel);
     before = replayed;
     sample();
+    meter_.fetch();
   }
 }
 

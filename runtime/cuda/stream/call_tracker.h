@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "runtime/cuda/stream/call_meter.h"
 #include "runtime/cuda/stream/failure_relay.h"
 #include "runtime/cuda/stream/replay_marks.h"
 #include "runtime/cuda/stream/stream_order.h"
@@ -16,11 +17,12 @@ class CallTracker {
  public:
   // With `device` current.
   CallTracker(const Health& health, const StreamOrder& order, const FailureRelay& relay,
-              const ReplayMarks& replays, int device);
+              const ReplayMarks& replays, DeviceWords& words, int device);
 
   // One thread at a time calls this, before it enqueues a collective outside a graph.
   void enter(const Collective& collective);
   uint64_t entered() const { return entered_; }
+  CallMeter& meter() { return meter_; }
 
   // Does not wait. After a failure the records stay as they were, though the streams drain.
   void sample();
@@ -33,6 +35,7 @@ class CallTracker {
   const FailureRelay& relay_;
   const ReplayMarks& replays_;
   control::CallPage& page_;
+  CallMeter meter_;
   std::atomic<uint64_t> entered_ = 0;
   std::atomic<bool> a_replay_stands_still_ = false;
   std::mutex mutex_;

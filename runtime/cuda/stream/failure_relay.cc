@@ -124,7 +124,8 @@ void FailureRelay::take_pulse() {
 bool FailureRelay::a_kernel_failed() const {
   return reason_of(words_.failure) != StopReason::none ||
          reason_of(words_.transfer_failure) != StopReason::none || has_fault(pinned_.load()->routing_fault) ||
-         reason_of(pinned_.load()->signal_failure) != StopReason::none;
+         reason_of(pinned_.load()->signal_failure) != StopReason::none ||
+         reason_of(pinned_.load()->not_finite) != StopReason::none;
 }
 
 void FailureRelay::relay() {
@@ -181,6 +182,8 @@ void FailureRelay::warn_of_late_peer() {
 }
 
 Failure FailureRelay::verdict() const {
+  if (HostWords::NotFinite& found = pinned_.load()->not_finite; reason_of(found) != StopReason::none)
+    return not_finite_verdict(health_.roster(), {0, found.collective, Channel::cuda_calls}, found.index);
   if (has_fault(pinned_.load()->routing_fault))
     return routing_verdict(health_.roster(), pinned_.load()->routing_fault, Failure::About::cuda_call);
   if (Watch::SignalReport& report = pinned_.load()->signal_failure; reason_of(report) != StopReason::none)

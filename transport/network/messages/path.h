@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "support/traffic.h"
 #include "transport/network/messages/message.h"
 
 namespace weft::network {
@@ -40,6 +41,13 @@ class Path {
     Kind kind = Kind::other;
   };
 
+  // What has happened on it since the last look.
+  struct Gauge {
+    uint64_t retries = 0;
+    Seconds busy{};              // with large messages on their way, or longer
+    bool is_backlogged = false;  // they are waiting for the network, and for neither process
+  };
+
   Path() = default;
   Path(const Path&) = delete;
   Path& operator=(const Path&) = delete;
@@ -53,6 +61,8 @@ class Path {
   virtual void close(Fault why) = 0;
   // Closes it if the other host has stopped taking bytes. It costs a system call.
   virtual void check() {}
+  // It may cost a system call.
+  virtual Gauge gauge() { return {}; }
 
   bool is_up() const { return state == State::up; }
   bool is_broken() const { return state == State::broken; }
@@ -68,6 +78,9 @@ class Path {
   bool was_dialled = false;  // by this side
   bool was_up = false;
   uint64_t* sent_bytes = nullptr;
+  NetworkFlow flow;  // since it was last reported, without its names
+  uint64_t bytes_gauged = 0;
+  bool was_backlogged = false;
   Deadline age{kLongestTimeout};
 };
 

@@ -1,7 +1,7 @@
 #include "transport/network/tcp/tcp_path.h"
 
+#include <linux/tcp.h>  // the C library's tcp_info is too old
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/epoll.h>
 
 #include <cerrno>
@@ -109,6 +109,20 @@ void TcpPath::check() {
   } else if (unanswered_->expired()) {
     close({"no answer"});
   }
+}
+
+Path::Gauge TcpPath::gauge() {
+  // More than a delayed acknowledgement leaves open.
+  constexpr uint32_t kLeastBacklog = 32 << 10;
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  if (::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &length) != 0) return {};
+  const uint64_t busy_us = info.tcpi_busy_time - std::exchange(busy_us_, info.tcpi_busy_time);
+  const uint64_t full_us = info.tcpi_rwnd_limited - std::exchange(peer_is_full_us_, info.tcpi_rwnd_limited);
+  const uint32_t under_way = info.tcpi_unacked > 2 ? info.tcpi_unacked * info.tcpi_snd_mss : 0;
+  return {info.tcpi_total_retrans - std::exchange(retransmissions_, info.tcpi_total_retrans),
+          std::chrono::microseconds(busy_us - std::min(busy_us, full_us)),
+          2 * full_us <= busy_us && info.tcpi_notsent_bytes + under_way >= kLeastBacklog};
 }
 
 template <class T>

@@ -34,6 +34,7 @@ class TcpPath final : public Path {
   bool is_sending(uint32_t sequence) const override { return writer_.holds(sequence); }
   void close(Fault why) override;
   void check() override;
+  Gauge gauge() override;
 
   // The one that has been proved.
   const LinkKey& key() const;
@@ -80,6 +81,10 @@ class TcpPath final : public Path {
   std::exception_ptr read_failure_;
   int write_error_ = 0;
   std::optional<Deadline> unanswered_;  // since TCP was first seen to repeat itself
+  // At the last gauge().
+  uint32_t retransmissions_ = 0;
+  uint64_t busy_us_ = 0;
+  uint64_t peer_is_full_us_ = 0;
 };
 
 }  // namespace weft::network

@@ -72,6 +72,19 @@ class NicWorker::Endpoint final : public UcxPath {
     if (state == State::connecting && first_message_ && first_message_->expired()) close({"no answer"});
   }
 
+  // A fetch depends on the network alone, whereas a send also waits for its receiver.
+  Gauge gauge() override {
+    note_fetches(0);
+    return {.busy = std::exchange(fetching_, {}), .is_backlogged = fetches_ > 0};
+  }
+
+  void note_fetches(int more) {
+    const Clock::time_point now = Clock::now();
+    if (fetches_ > 0) fetching_ += now - last_change_;
+    last_change_ = now;
+    fetches_ += more;
+  }
+
   // From a callback, where it cannot be closed.
   void note_failure(Fault why) {
     if (!failure) failure = std::move(why);
@@ -87,6 +100,9 @@ class NicWorker::Endpoint final : public UcxPath {
  private:
   NicWorker& nic_;
   std::optional<Deadline> first_message_;
+  int fetches_ = 0;
+  Clock::time_point last_change_;
+  Seconds fetching_{};
 };
 
 NicWorker::NicWorker(const UcxPort& port, const NetworkOptions& options, MessagePool& pool)
@@ -206,6 +222,7 @@ NicWorker::Request& NicWorker::begin(Endpoint& path, MessageRef message, bool is
   requests_.splice(requests_.begin(), spare_requests_, spare_requests_.begin());
   message->pinned_by = &path;
   ++path.requests;
+  if (!is_send) path.note_fetches(1);
   parameters.user_data = &requests_.front();
   return requests_.front() = {this,   requests_.begin(), &path, std::move(message), std::move(registration),
                               is_send};
@@ -219,6 +236,7 @@ void NicWorker::finish(Request& request, ucs_status_t status) noexcept try {
   if (path == nullptr) return;
   message->pinned_by = nullptr;
   --path->requests;
+  if (!request.is_send) path->note_fetches(-1);
   if (path->is_broken() || !paths_.contains(path->id)) return;
   if (status != UCS_OK) return path->note_failure(status);
   if (!request.is_send) arrive(*path, std::move(message));

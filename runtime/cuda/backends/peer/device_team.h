@@ -19,9 +19,10 @@ class DeviceTeam {
   DeviceTeam(const Domain& candidates, const BackendStart& start);
 
   int ranks() const { return view_.ranks; }
-  TeamView view(uint64_t timeout_ns, int most_blocks) const {
+  TeamView view(const StreamCall& on, int most_blocks) const {
     TeamView view = view_;
-    view.timeout_ns = timeout_ns;
+    view.timeout_ns = on.timeout_ns;
+    view.metering = on.metering;
     view.most_blocks = most_blocks;
     return view;
   }

@@ -132,7 +132,7 @@ class PeerKernels final : public DomainKernels {
     return static_cast<uint32_t>(numbers.top_bits(32)) | 1;
   }
 
-  TeamView view(const StreamCall& on) const { return team_->view(on.timeout_ns, max_blocks_); }
+  TeamView view(const StreamCall& on) const { return team_->view(on, max_blocks_); }
 
   void prepare_launches(const DomainModel& domain) {
     pipes_.emplace(domain, room_);

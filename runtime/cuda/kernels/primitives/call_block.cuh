@@ -4,6 +4,7 @@
 
 #include "runtime/cuda/kernels/primitives/barrier.cuh"
 #include "runtime/cuda/kernels/primitives/failure.cuh"
+#include "runtime/cuda/kernels/primitives/metering.cuh"
 #include "runtime/cuda/kernels/primitives/packet.cuh"
 
 namespace weft::cuda {
@@ -25,6 +26,7 @@ class CallBlock {
   // The caller's buffers and the peers' workspaces may be touched only after this.
   __device__ void begin() {
     await_previous_kernel();
+    if (is_timekeeper()) shared().began_ns = nanoseconds();
     const uint32_t failed_call = load_relaxed(&team_.mine().failed_call);
     failed_ = is_after_failure_ =
         (shared().ticket & kFailedBit) | ((failed_call != 0) & (failed_call != flag()));
@@ -94,6 +96,7 @@ class CallBlock {
   __device__ void leave(Spoil spoil) {
     if (__syncthreads_or(failed_)) clean_up(*this, spoil);
     if (threadIdx.x == 0) atomicAdd(&team_.mine().departures, weight());
+    if (is_timekeeper()) add_to_meter(team_.metering, shared().began_ns);
   }
 
  private:
@@ -103,12 +106,18 @@ class CallBlock {
 
   struct Shared {
     unsigned long long ticket;
+    uint64_t began_ns;
     HostWords::Report failure;  // has a reason only in the first block of the communicator to fail
   };
 
   __device__ static Shared& shared() { return block_shared<Shared>(); }
   __device__ static unsigned long long weight() {
     return blockIdx.x == 0 ? kMaxCudaBlocks + 1 - gridDim.x : 1;
+  }
+
+  // The last thread has the least else to do.
+  __device__ bool is_timekeeper() const {
+    return threadIdx.x == blockDim.x - 1 && blockIdx.x == 0 && team_.metering.meter != nullptr;
   }
 
   // The next five are out of line, since a short call pays for every instruction that it must jump over.

@@ -16,6 +16,7 @@ struct TeamView {
   int rank;
   int ranks;
   int most_blocks;  // that a call is planned for
+  Metering metering;
 
   WEFT_HOST_DEVICE Workspace& workspace(int peer) const {
     return *reinterpret_cast<Workspace*>(first_workspace + peer * stride);

@@ -69,10 +69,26 @@ struct ReplayCounts {
 // More than a GPU can replay between two rounds of the watchdog.
 inline constexpr uint64_t kReplaysKept = 1 << 14;
 
+// The GPU's side of a control::Tally. The kernels keep it, so it counts the calls of replayed graphs too.
+struct Meter {
+  unsigned long long calls;
+  unsigned long long bytes;
+  unsigned long long nanoseconds;
+};
+inline constexpr size_t kMeters = 64;
+
+// Where a call is to be counted. No meter: nowhere.
+struct Metering {
+  Meter* meter;
+  uint64_t bytes;
+};
+
 // On the GPU, all zero at the start.
 struct DeviceWords {
   uint32_t transfer_failed;
   ReplayCounts replays[2];
+  uint64_t call_began_ns;  // of a call that is more than one kernel
+  Meter meters[kMeters];
 };
 
 // With what only Weft's own kernels report.
@@ -100,6 +116,11 @@ struct HostWords : Watch {
     uint64_t timeout_ns;
   } transfer_failure;
   moe::Fault routing_fault;
+  struct NotFinite {
+    uint32_t reason;
+    uint64_t index;
+    Collective collective;
+  } not_finite;
   int32_t unreachable;      // by the probe
   ReplayCounts replays[2];  // each count above its mark's label
 };

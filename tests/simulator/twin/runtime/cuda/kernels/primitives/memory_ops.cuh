@@ -153,7 +153,10 @@ T atomicExch(T* word, std::type_identity_t<T> value) {
   return __atomic_exchange_n(to_write(word), value, __ATOMIC_ACQ_REL);
 }
 // For shared memory.
-inline void atomicMin(int* word, int value) { *word = std::min(*word, value); }
+template <class T>
+void atomicMin(T* word, std::type_identity_t<T> value) {
+  *word = std::min(*word, value);
+}
 inline void atomicOr_block(unsigned* word, unsigned value) { *word |= value; }
 
 enum class CachePolicy : uint64_t {};

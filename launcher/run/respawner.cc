@@ -1,0 +1,96 @@
+#include "launcher/run/respawner.h"
+
+#include <csignal>
+
+#include "control/settings.h"
+#include "support/text.h"
+
+namespace weft::launcher {
+
+void Respawner::replace(const Replace& order) {
+  if (order.generation > options_.most_respawns) {
+    fail(ErrorCode::peer_lost, "rank {} has been replaced {} already (--max-respawns)", order.rank,
+         count_of(options_.most_respawns, "time"));
+  }
+  const size_t seat = crew_.seat_of_rank(order.rank);
+  const std::optional<int> stream = crew_.stream_of(seat);
+  if (!stream) return pursue(seat, searches_[seat]);
+  const std::pair wanted(order.generation, *stream);
+  if (std::exchange(ordered_[order.rank], wanted) == wanted) return;
+  if (retiring_.contains(*stream)) return hub_.send(*stream, Signal{SIGKILL});
+  say_(fmt::format("replacing rank {}, on {}", order.rank, crew_.seats()[seat].name));
+  hub_.send(*stream, order);
+}
+
+// A host whose supervisor has merely died is tried again first, and one that has vanished last.
+void Respawner::note_loss(int stream, bool is_unreachable) {
+  const std::optional<size_t> seat = crew_.seat_of_stream(stream);
+  if (!seat) return;
+  const JobHost& lost = crew_.seats()[*seat];
+  const bool is_suspect = is_unreachable || retiring_.erase(stream) > 0;
+  spares_.insert(is_suspect ? spares_.end() : spares_.begin(), {lost.name, lost.ranks});
+  Search& search = searches_[*seat] = {};
+  for (const JobHost& spare : spares_) {
+    if (spare.slots.value_or(lost.ranks) >= lost.ranks) search.candidates.push_back(spare.name);
+  }
+}
+
+void Respawner::pursue(size_t seat, Search& search) {
+  if (search.patience && search.patience->expired())
+    pass_over(search, fmt::format("no supervisor has reported from {} in {:g} s (WEFT_HOST_TIMEOUT)",
+                                  search.candidates.front(), search.patience->limit().count()));
+  while (!search.patience) {
+    if (search.candidates.empty()) {
+      fail(ErrorCode::peer_lost, "no host can take the {} of {}: {}. Name spare hosts in the hostfile",
+           count_of(crew_.seats()[seat].ranks, "rank"), crew_.seats()[seat].name, search.last_failure);
+    }
+    const std::string host = search.candidates.front();
+    const auto is_trying_it = [&](const auto& entry) {
+      return entry.second.patience && entry.second.candidates.front() == host;
+    };
+    const auto spare = std::ranges::find(spares_, host, &JobHost::name);
+    if (spare == spares_.end() || std::ranges::any_of(searches_, is_trying_it)) {
+      search.candidates.pop_front();
+      if (search.last_failure.empty()) search.last_failure = host + " is taken";
+      continue;
+    }
+    starters_.start(host, starter_for(*spare, options_.via), false);
+    constexpr Seconds kLeastPatience{5};
+    search.patience.emplace(std::max(process_settings().host_timeout, kLeastPatience));
+  }
+}
+
+void Respawner::pass_over(Search& search, std::string why) {
+  say_("warning: " + why);
+  search.last_failure = std::move(why);
+  search.candidates.pop_front();
+  search.patience.reset();
+}
+
+void Respawner::note_end_of_starter(const Starters::End& end) {
+  for (auto& [seat, search] : searches_) {
+    if (search.patience && search.candidates.front() == end.host)
+      pass_over(search, fmt::format("{} for {}", end.account, end.host));
+  }
+}
+
+bool Respawner::greet(int stream, const Hello& hello) {
+  for (const auto& [seat, search] : searches_) {
+    if (!search.patience || printable(search.candidates.front()) != hello.host) continue;
+    if (hello.version != control::kProtocolVersion) break;
+    const auto spare = std::ranges::find(spares_, search.candidates.front(), &JobHost::name);
+    crew_.reseat(seat, spare->name, stream);
+    spares_.erase(spare);
+    searches_.erase(size_t{seat});
+    return true;
+  }
+  return false;
+}
+
+void Respawner::retire(int stream) {
+  if (!retiring_.insert(stream).second) return;
+  hub_.send(stream, Signal{SIGTERM});
+  hub_.send(stream, Dismiss{});
+}
+
+}  // namespace weft::launcher

@@ -1,0 +1,16 @@
+#include "runtime/cuda/kernels/primitives/metering.cuh"
+#include "runtime/cuda/kernels/stopwatch_kernel.h"
+
+namespace weft::cuda {
+namespace {
+
+__global__ void stopwatch(const StopwatchArguments __grid_constant__ arguments) {
+  if (arguments.metering.meter == nullptr) return store_plain(arguments.began_ns, nanoseconds());
+  add_to_meter(arguments.metering, load_plain(arguments.began_ns));
+}
+
+}  // namespace
+
+EntryPoint<StopwatchArguments> stopwatch_kernel() { return {kListed<stopwatch>}; }
+
+}  // namespace weft::cuda
