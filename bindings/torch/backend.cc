@@ -1,11 +1,10 @@
 #include "backend.h"
 
 #include <c10/core/impl/VirtualGuardImpl.h>
-#include <c10/util/hash.h>
-#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <unistd.h>
 
 #include <algorithm>
+#include <random>
 #include <tuple>
 
 #include "polling.h"
@@ -20,12 +19,13 @@ constexpr std::chrono::seconds kLastChance{5};
 }  // namespace
 
 Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, const pytorch::Options& options,
-                 const std::string& name)
+                 std::shared_ptr<Group> group)
     : c10d::Backend(rank, size),
       options_(options),
       store_(std::move(store)),
-      group_(std::make_shared<Group>(*store_, rank, size, options, name)),
-      owner_(::getpid()) {
+      group_(std::move(group)),
+      owner_(::getpid()),
+      handle_(c10::str("weft ", owner_, " ", std::random_device()(), " ", std::random_device()())) {
   init();
 }
 
@@ -38,12 +38,16 @@ Backend::~Backend() {
   try {
     const WithoutGil unlocked;
     if (!comes_true([&] { return host_queue_->has_only_idle_receives(); }, kLastChance)) group_->abort();
-    host_queue_->complete_all_but_receives();
-    group_->close();
-    host_queue_->drain();
+    end_calls();
   } catch (const std::exception& error) {
     LOG(WARNING) << "could not close a Weft process group: " << error.what();
   }
+}
+
+void Backend::end_calls() {
+  host_queue_->complete_all_but_receives();
+  group_->close();
+  host_queue_->drain();
 }
 
 void Backend::shutdown() {
@@ -68,7 +72,7 @@ void Backend::setTimeout(std::chrono::milliseconds timeout) {
 }
 
 void Backend::eagerConnectSingleDevice(at::Device device) {
-  if (!device.is_cuda()) return;
+  if (!device.is_cuda() || !group_->has_ranks()) return;
   group_->check(weft_prepare(group_->comm().get(), device.index()));
   cuda_device_ = device.index();
 }
@@ -77,36 +81,6 @@ void Backend::eagerConnectSingleDevice(at::Device device) {
 void Backend::register_mem_pool(PoolId pool, bool symmetric) {
   pools_->add(pool);
   if (cuda_device_ != kUnprepared) pools_->share_added({c10::kCUDA, cuda_device_}, collectives_, symmetric);
-}
-
-// Only the members take part, through a store: PyTorch gives the others no way to name their color. The
-// group's name may differ from rank to rank, so it is not used, nor the given store, whose prefix it is.
-c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
-                                                 const std::vector<int>& ranks,
-                                                 const c10::intrusive_ptr<Options>& given) {
-  const auto mine = std::ranges::find(ranks, rank_);
-  if (mine == ranks.end()) return nullptr;
-  if (last_split_store_.lock() == store) {
-    if (auto made = last_split_.lock()) return made;
-  }
-  const auto* const own = dynamic_cast<const pytorch::Options*>(given.get());
-  pytorch::Options options = own != nullptr ? *own : options_;
-  options.timeout = given->timeout;
-  options.group_name = given->group_name;
-  options.global_ranks_in_group.clear();
-  const std::vector<uint64_t>& global = options_.global_ranks_in_group;
-  for (const int rank : ranks) {
-    TORCH_CHECK_VALUE(rank >= 0 && rank < size_, "a group of ", size_, " has no rank ", rank);
-    options.global_ranks_in_group.push_back(global.empty() ? rank : global[rank]);
-  }
-  c10::intrusive_ptr<c10d::Backend> part = c10::make_intrusive<Backend>(
-      c10::make_intrusive<c10d::PrefixStore>(c10::str("split ", c10::get_hash(ranks)), store_),
-      static_cast<int>(mine - ranks.begin()), static_cast<int>(ranks.size()), options,
-      c10::str("split group of ", ranks.size(), " from global rank ", options.global_ranks_in_group.front()));
-  if (cuda_device_ != kUnprepared) part->eagerConnectSingleDevice({c10::kCUDA, cuda_device_});
-  last_split_store_ = store;
-  last_split_ = part;
-  return part;
 }
 
 void Backend::startCoalescing() {
@@ -141,6 +115,7 @@ Backend::Result Backend::run(c10d::OpType type, const char* title, Manner manner
 }
 
 Backend::Result Backend::launch(Call call, bool async) {
+  call.note_origin();
   if (call.has_collectives()) ++collectives_;
   const bool has_timeout = call.has_timeout();
   if (call.device().is_cuda()) {

@@ -8,16 +8,16 @@
 
 namespace weft::pytorch {
 
-// One communicator serves a process group's CPU and CUDA tensors. The operations are in operations.cc.
+// One communicator serves a process group's CPU and CUDA tensors. The operations are in operations.cc, and
+// regroup.cc makes groups from groups.
 class Backend final : public c10d::Backend {
  public:
   using Result = c10::intrusive_ptr<c10d::Work>;
   using Lists = std::vector<Tensors>;
   using Splits = std::vector<int64_t>;
 
-  // Collective and blocking. All ranks give the same name.
   Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, const pytorch::Options& options,
-          const std::string& name);
+          std::shared_ptr<Group> group);
   ~Backend() override;
 
   const std::string getBackendName() const override { return kBackendName; }
@@ -35,6 +35,15 @@ class Backend final : public c10d::Backend {
                                           const std::vector<int>& ranks,
                                           const c10::intrusive_ptr<Options>& given) override;
 
+  bool supportsShrinking() const override { return true; }
+  c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<int64_t>& excluded, int flags,
+                                           const c10::intrusive_ptr<Options>& given) override;
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  bool supportsReconfigure() const override { return true; }
+  c10d::ReconfigureHandle get_reconfigure_handle() const override { return handle_; }
+  Result reconfigure(const c10d::ReconfigureOptions& given) override;
+#endif
+
   // DDP and FSDP2 ask. A CPU tensor's device has no index.
   bool supportsTensorAlloc(c10::DeviceIndex device) override { return device >= 0 && at::hasCUDA(); }
   at::Tensor allocateTensor(long size, at::TensorOptions options) override {
@@ -44,7 +53,7 @@ class Backend final : public c10d::Backend {
   void register_mem_pool(PoolId pool, bool symmetric);
   void deregister_mem_pool(PoolId pool) { pools_->remove(pool); }
   size_t count_shared_segments() { return pools_->count_shared(); }
-  Group& group() { return *group_; }
+  const std::shared_ptr<Group>& group() { return group_; }
 
   bool supportsCoalescing() const override { return true; }
   void startCoalescing() override;
@@ -97,6 +106,9 @@ class Backend final : public c10d::Backend {
 
   // While coalescing, an operation joins the batch and has no work of its own.
   Result run(c10d::OpType type, const char* title, Manner manner, c10::function_ref<void(Call&)> describe);
+  c10::intrusive_ptr<c10d::Backend> part_of(const std::vector<int>& ranks, pytorch::Options options,
+                                            const std::string& name);
+  void end_calls();
   Result launch(Call call, bool async);
   Result launch_on_cuda(Call call, bool async);
 
@@ -112,6 +124,7 @@ class Backend final : public c10d::Backend {
   std::atomic<uint64_t> collectives_ = 0;
   std::optional<Call> batch_;
   pid_t owner_;
+  std::string handle_;
 
   // PyTorch splits once for each device type, with one store, and keeps only the first result.
   c10::weak_intrusive_ptr<c10d::Store> last_split_store_{c10::intrusive_ptr<c10d::Store>()};

@@ -1,6 +1,10 @@
 #include "call.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include <algorithm>
+
+#include "without_gil.h"
 
 namespace weft::pytorch {
 namespace {
@@ -99,7 +103,17 @@ at::Tensor Call::claim(const at::Tensor& tensor, weft_direction direction) {
   return keep(stand_in);
 }
 
+void Call::note_origin() {
+  if (!operands().empty()) {
+    const at::Tensor& first = operands().front();
+    label_.add_shape(c10::getDtypeNames(first.scalar_type()).first, first.sizes());
+  }
+  with_gil_on_python_thread([&] { label_.add_line(); });
+}
+
 void Call::for_each_step(const std::function<void(const Step&)>& issue) const {
+  weft_set_call_label(label());
+  const auto unlabel = c10::make_scope_exit([] { weft_set_call_label(nullptr); });
   for (const Step& step : steps_) issue(step);
   if (transfers_.empty()) return;
   issue([&](weft_comm* comm, void* stream) {

@@ -9,6 +9,8 @@
 #include <optional>
 #include <vector>
 
+#include "call_label.h"
+
 namespace weft::pytorch {
 
 using Tensors = std::vector<at::Tensor>;
@@ -46,6 +48,10 @@ class Call {
   void add(const weft_transfer& transfer) { transfers_.push_back(transfer); }
   void on_finish(std::function<void()> action) { epilogue_.push_back(std::move(action)); }
   at::Tensor keep(at::Tensor tensor) { return buffers_.emplace_back(std::move(tensor)); }
+
+  // Once it is described, on the thread that makes it.
+  void note_origin();
+  const char* label() const { return label_.c_str(); }
 
   // Gives `issue` each step, in order.
   void for_each_step(const std::function<void(const Step&)>& issue) const;
@@ -87,6 +93,7 @@ class Call {
   std::vector<Step> steps_;
   std::vector<weft_transfer> transfers_;
   std::vector<std::function<void()>> epilogue_;
+  CallLabel label_;
   Ranges sent_;
   Ranges received_;
   Tensors inputs_;

@@ -16,6 +16,7 @@ CudaWork::CudaWork(int rank, std::shared_ptr<Group> group, Call call, std::optio
     : Work(rank, call.type(), call.title(), call.operands()),
       group_(std::move(group)),
       title_(call.title()),
+      label_(call.label()),
       origin_(cuda().getStream(call.device())),
       stream_(side.value_or(origin_)),
       results_(call.results()),
@@ -65,7 +66,8 @@ bool CudaWork::wait(std::chrono::milliseconds timeout) {
   synchronize();
   if (!end_.was_marked_for_recording()) return true;
   if (timeout != kNoTimeout) {
-    poll_until([&] { return isCompleted(); }, timeout, title_);
+    if (!comes_true([&] { return isCompleted(); }, timeout))
+      group_->give_up_waiting(title_, label_.c_str(), timeout);
   } else if (opType_ == c10d::OpType::BARRIER) {
     end_.synchronize();
   }

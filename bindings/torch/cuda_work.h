@@ -34,6 +34,7 @@ class CudaWork final : public c10d::Work {
 
   std::shared_ptr<Group> group_;
   const char* title_;
+  std::string label_;
   c10::Stream origin_;
   c10::Stream stream_;
   c10::Event end_{c10::kCUDA};  // recorded only on a side stream

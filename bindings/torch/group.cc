@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 
 #include "exit_on_failure.h"
 #include "store_bootstrap.h"
@@ -19,8 +20,10 @@ double timeout_seconds(std::chrono::milliseconds timeout) {
 
 }  // namespace
 
-Group::Group(c10d::Store& store, int rank, int size, const Options& options, const std::string& name)
-    : global_ranks_(options.global_ranks_in_group) {
+Group::Group(c10d::Store* store, int rank, int size, const Options& options, const std::string& name)
+    : timeout_name_(options.global_ranks_in_group.empty() ? "init_process_group's timeout"
+                                                          : "the timeout that this group is made with"),
+      global_ranks_(options.global_ranks_in_group.begin(), options.global_ranks_in_group.end()) {
   weft_options given{.struct_size = sizeof given,
                      .name = name.c_str(),
                      .timeout_seconds = timeout_seconds(options.timeout),
@@ -30,16 +33,34 @@ Group::Group(c10d::Store& store, int rank, int size, const Options& options, con
                      .rank = rank,
                      .size = size,
                      .failure_handler = exit_with_verdict,
-                     .hold_streams = options.hold_streams};
-  StoreBootstrap bootstrap(store);
-  bootstrap.attach_to(given);
+                     .hold_streams = options.hold_streams,
+                     .global_ranks = std::ssize(global_ranks_) == size ? global_ranks_.data() : nullptr,
+                     .timeout_name = timeout_name_,
+                     .check_nan = options.check_nan};
+  std::optional<StoreBootstrap> bootstrap;
+  if (store != nullptr) bootstrap.emplace(*store).attach_to(given);
   weft_comm* comm = nullptr;
   const weft_status status = weft_init(&given, &comm);
-  bootstrap.rethrow();
+  if (bootstrap) bootstrap->rethrow();
   check(status);
+  adopt(comm);
+  if (bootstrap) key_prefix_ = bootstrap->prefix();
+}
+
+// Its keys need no prefix, since it gets a new store.
+std::shared_ptr<Group> Group::restore() {
+  const auto whole = std::make_shared<Group>();
+  weft_comm* made = nullptr;
+  check(weft_restore(comm().get(), &made));
+  whole->adopt(made);
+  whole->timeout_name_ = timeout_name_;
+  return whole;
+}
+
+void Group::adopt(weft_comm* comm) {
   comm_.reset(comm, weft_destroy);
   held_ = comm_;
-  key_prefix_ = bootstrap.prefix();
+  has_ranks_ = true;
 }
 
 std::shared_ptr<weft_comm> Group::comm_if_open() const {
@@ -49,24 +70,53 @@ std::shared_ptr<weft_comm> Group::comm_if_open() const {
 
 std::shared_ptr<weft_comm> Group::comm() const {
   std::shared_ptr<weft_comm> comm = comm_if_open();
-  TORCH_CHECK_WITH(DistBackendError, comm, "this process group has been destroyed");
+  TORCH_CHECK_WITH(DistBackendError, comm,
+                   has_ranks_ ? "this process group has been destroyed"
+                              : "this process group has no ranks until it is reconfigured");
   return comm;
 }
 
-std::exception_ptr Group::last_error(weft_status status) const {
+// DistBackendError.culprit is read from it: PyTorch passes only an error's text on to Python.
+std::string Group::sentence_on_culprit() const {
+  const int culprit = weft_last_culprit();
+  if (culprit < 0) return "";
+  return c10::str(". The culprit is global rank ",
+                  culprit < std::ssize(global_ranks_) ? global_ranks_[culprit] : culprit);
+}
+
+std::exception_ptr Group::last_error(weft_status status, const Call* started) const {
   std::string message = weft_last_error();
-  const auto culprit = static_cast<size_t>(weft_last_culprit());
-  if (culprit < global_ranks_.size() && global_ranks_[culprit] != culprit)
-    message += c10::str(" (rank ", culprit, " of this group is global rank ", global_ranks_[culprit], ")");
+  if (started != nullptr) {
+    const size_t name = started->has_timeout() ? message.find(timeout_name_) : std::string::npos;
+    if (name != std::string::npos)
+      message.replace(name, std::strlen(timeout_name_), "this call's own timeout");
+    if (message.find(started->label()) == std::string::npos)
+      message += c10::str(". This is the ", started->title(), " ", started->label());
+  }
+  if (status != WEFT_ERROR_INVALID_ARGUMENT) message += sentence_on_culprit();
   const c10::SourceLocation here{__func__, __FILE__, __LINE__};
   if (status == WEFT_ERROR_INVALID_ARGUMENT) return std::make_exception_ptr(c10::ValueError(here, message));
   return std::make_exception_ptr(c10::DistBackendError(here, message));
 }
 
-void Group::check(weft_status status) {
+void Group::check(weft_status status, const Call* started) {
   if (status == WEFT_OK) return;
   if (status != WEFT_ERROR_INVALID_ARGUMENT) has_reported_ = true;
-  std::rethrow_exception(last_error(status));
+  std::rethrow_exception(last_error(status, started));
+}
+
+void Group::give_up_waiting(const char* title, const char* label, std::chrono::milliseconds timeout) const {
+  std::string message =
+      c10::str(title, " has reached its timeout of ", timeout.count(), " ms, and is still pending");
+  const std::shared_ptr<weft_comm> comm = comm_if_open();
+  std::string culprit;
+  if (comm && weft_explain_wait(comm.get()) == WEFT_ERROR_TIMEOUT) {
+    const std::string_view found = weft_last_error();
+    message += found.substr(found.find(':'));  // after the function's name
+    culprit = sentence_on_culprit();
+  }
+  if (message.find(label) == std::string::npos) message += c10::str(". It is the one ", label);
+  C10_THROW_ERROR(DistBackendError, message + culprit);
 }
 
 std::exception_ptr Group::failure() const {

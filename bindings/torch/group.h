@@ -8,6 +8,8 @@
 #include <memory>
 #include <mutex>
 
+#include "call.h"
+
 namespace weft::pytorch {
 
 inline constexpr const char* kBackendName = "weft";
@@ -23,6 +25,7 @@ struct Options : c10d::Backend::Options {
 
   int reproducible = 0;  // as in weft_options
   int hold_streams = 0;  // likewise
+  int check_nan = 0;     // likewise
   int max_blocks = 0;
   std::string algorithm;
 };
@@ -31,16 +34,24 @@ struct Options : c10d::Backend::Options {
 // errors.
 class Group {
  public:
-  // Collective and blocking.
-  Group(c10d::Store& store, int rank, int size, const Options& options, const std::string& name);
+  // Without ranks, as a group is until it is reconfigured.
+  Group() = default;
+  // These are collective and blocking. Without a store, a replacement takes the lost rank's place.
+  Group(c10d::Store* store, int rank, int size, const Options& options, const std::string& name);
+  std::shared_ptr<Group> restore();
 
   // Keeps the communicator for one call, though another thread closes the group. Throws if one has.
   std::shared_ptr<weft_comm> comm() const;
   // For a wait, which must not meet weft_destroy. Null once that has begun.
   std::shared_ptr<weft_comm> hold() const { return held_.lock(); }
+  bool has_ranks() const { return has_ranks_; }
   // For keys in the store, which outlives groups.
   const std::string& key_prefix() const { return key_prefix_; }
-  void check(weft_status status);
+  // The error says where `started` was made, since the traceback of a wait does not.
+  void check(weft_status status, const Call* started = nullptr);
+  // For a wait with a timeout of its own. It throws, and says whom the call waits for. The call goes on.
+  [[noreturn]] void give_up_waiting(const char* title, const char* label,
+                                    std::chrono::milliseconds timeout) const;
   // The first failure, that of a CUDA call included, or null. Does not block.
   std::exception_ptr failure() const;
   void throw_if_failed();
@@ -60,9 +71,13 @@ class Group {
 
  private:
   std::shared_ptr<weft_comm> comm_if_open() const;
-  std::exception_ptr last_error(weft_status status) const;
+  std::exception_ptr last_error(weft_status status, const Call* started = nullptr) const;
+  std::string sentence_on_culprit() const;
+  void adopt(weft_comm* comm);
 
-  std::vector<uint64_t> global_ranks_;  // empty for the default group
+  bool has_ranks_ = false;
+  const char* timeout_name_ = "";
+  std::vector<int> global_ranks_;  // empty for the default group
   std::string key_prefix_;
   mutable std::mutex mutex_;
   std::shared_ptr<weft_comm> comm_;

@@ -64,7 +64,7 @@ void HostWork::settle(std::unique_lock<std::mutex> turn) {
   for (weft_request* const request : std::exchange(requests_, {})) {
     const std::shared_ptr<weft_comm> held = group_->hold();
     while (!held && !is_over(request)) std::this_thread::sleep_for(kPollingPeriod);
-    attempt([&] { group_->check(weft_wait(request)); });
+    attempt([&] { group_->check(weft_wait(request), &call_); });
   }
   if (!failure) attempt([&] { call_.finish(); });
   finish(failure);
@@ -123,12 +123,13 @@ std::vector<int> HostWork::line() const {
 bool HostWork::wait(std::chrono::milliseconds timeout) {
   if (timeout != kNoTimeout) {
     std::unique_lock turn(turn_, std::defer_lock);
-    poll_until([&] { return turn.try_lock(); }, timeout, call_.title());
+
     // As on Gloo, a transfer may then wait longer than the group's timeout.
     const auto ends_in_time = [&](const weft_request* request) {
       return weft_test_for(request, std::chrono::duration<double>(timeout).count());
     };
-    check_in_time(complete_if(ends_in_time, std::move(turn)), timeout, call_.title());
+    if (!comes_true([&] { return turn.try_lock(); }, timeout) || !complete_if(ends_in_time, std::move(turn)))
+      group_->give_up_waiting(call_.title(), call_.label(), timeout);
   }
   complete();
   if (const auto promised = future()) promised->wait();  // another thread may be about to fulfil it

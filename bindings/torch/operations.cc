@@ -144,8 +144,10 @@ void add_all_to_all_v(Call& call, const Span& out, const Counts& out_counts, con
 }
 
 // Weft matches transfers by their order. Gloo's users may count on tags, so on the CPU the tag travels too,
-// and another order is an error instead of wrong data.
+// and another order is an error instead of wrong data. It goes second, so that verdicts speak of the tensor.
 void add_transfer(Call& call, weft_direction direction, const at::Tensor& staged, int peer, int tag) {
+  const Span span(call.claim(staged, direction));
+  call.add(weft_transfer{direction, peer, span.data, span.count, span.dtype});
   if (staged.is_cpu()) {
     const auto sent = std::make_shared<int32_t>(tag);
     call.add(weft_transfer{direction, peer, sent.get(), 1, WEFT_INT32});
@@ -155,8 +157,6 @@ void add_transfer(Call& call, weft_direction direction, const at::Tensor& staged
                        ". Weft matches sends and receives in the order in which they are made");
     });
   }
-  const Span span(call.claim(staged, direction));
-  call.add(weft_transfer{direction, peer, span.data, span.count, span.dtype});
 }
 
 }  // namespace

@@ -34,15 +34,4 @@ bool comes_true(const Condition& condition, std::chrono::milliseconds timeout) {
   return true;
 }
 
-// For a wait with a timeout of its own. The call goes on.
-inline void check_in_time(bool is_done, std::chrono::milliseconds timeout, const char* title) {
-  TORCH_CHECK_WITH(DistBackendError, is_done, title, " has reached its timeout of ", timeout.count(),
-                   " ms, and is still pending");
-}
-
-template <class Condition>
-void poll_until(const Condition& condition, std::chrono::milliseconds timeout, const char* title) {
-  check_in_time(comes_true(condition, timeout), timeout, title);
-}
-
 }  // namespace weft::pytorch

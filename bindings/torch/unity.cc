@@ -11,6 +11,7 @@
 #include "module.cc"
 #include "moe.cc"
 #include "operations.cc"
+#include "regroup.cc"
 #include "shared_pools.cc"
 #include "store_bootstrap.cc"
 // NOLINTEND(bugprone-suspicious-include)

@@ -292,8 +292,11 @@ def test_a_mismatch_names_the_global_rank(place, kind):
         group = dist.new_group([1, 2, 3], pg_options=weft.torch.options(on_failure="raise"))
         if place.rank != 0:
             tensor = torch.ones(3 if place.rank == 3 else 4, device=place.device(kind))
-            with pytest.raises(DistBackendError, match=r"count=3.*rank 2 of this group is global rank 3"):
+            with pytest.raises(
+                DistBackendError, match=r"global rank 3 .* called all_reduce.count=3"
+            ) as raised:
                 dist.all_reduce(tensor, group=group, async_op=True).wait(timedelta(seconds=30))
+            assert raised.value.culprit == 3
         dist.barrier()
 
 

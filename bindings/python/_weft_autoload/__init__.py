@@ -25,12 +25,32 @@ def register() -> None:
         dist.Backend._plugins = _Plugins(dist.Backend._plugins)
     if any(name in os.environ for name in _LAUNCHER_VARIABLES):
         _let_launcher_stand_in_for_torchrun()
+    if "WEFT_REPLACEMENT" in os.environ:
+        _let_replacement_join_survivors()
 
 
 def _make_backend(group: object, options: object) -> Any:
-    from weft.torch._extension import load
+    from weft.torch._backend import make_backend
 
-    return load().make_backend(group, options)
+    return make_backend(group, options)
+
+
+def _let_replacement_join_survivors() -> None:
+    """They have met long ago, so its first rendezvous for a group of Weft's is with their restore."""
+    from torch.distributed import distributed_c10d as c10d
+
+    rendezvous = c10d.rendezvous
+
+    def meet(*arguments: Any, **options: Any) -> Any:
+        from weft.torch._backend import arguments_of
+        from weft.torch._restore import join_survivors
+
+        if _NAME not in arguments_of("init_process_group").get("backend", ""):
+            return rendezvous(*arguments, **options)
+        c10d.rendezvous = rendezvous
+        return iter([join_survivors(options["timeout"])])
+
+    c10d.rendezvous = meet
 
 
 def _let_launcher_stand_in_for_torchrun() -> None:

@@ -5,6 +5,7 @@
 #include <weft/weft.hpp>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,8 @@ class Array {
   void* data() const { return const_cast<void*>(view_.data()); }
   size_t size() const { return view_.size(); }
   size_t last_extent() const { return view_.ndim() == 0 ? 1 : view_.shape(view_.ndim() - 1); }
+  std::span<const int64_t> shape() const { return {view_.shape_ptr(), view_.ndim()}; }
+  std::string type_name() const;
   size_t item_bytes() const { return view_.itemsize(); }
   // kHost, or the number of a CUDA device.
   int device() const;
@@ -43,7 +46,6 @@ class Array {
   void expect_device_of(const Array& other) const;
 
  private:
-  std::string type_name() const;
   std::string device_name() const;
 
   nb::ndarray<nb::ro> view_;

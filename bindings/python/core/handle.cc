@@ -76,8 +76,12 @@ void Request::wait() {
     const std::shared_ptr<void> reset(nullptr, [&](void*) { is_awaited_ = false; });
     Wait::on(comm.get(), [&] {
       const weft_status status = weft_wait(std::exchange(request_, nullptr));
-      if (status != WEFT_OK) failure_.emplace(status, weft_last_error(), weft_last_culprit());
-      return status;
+      if (status == WEFT_OK) return WEFT_OK;
+      std::string message = weft_last_error();
+      if (message.find(label_.c_str()) == std::string::npos)
+        message += std::string(". This is the call ") + label_.c_str();
+      failure_.emplace(status, message, weft_last_culprit());
+      return WEFT_OK;
     });
   }
   arrays_.clear();

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "../../torch/call_label.h"
 #include "array.h"
 #include "wait.h"
 
@@ -13,8 +14,9 @@ namespace weft::python {
 // An asynchronous call, with the arrays that it uses.
 class Request {
  public:
-  Request(std::weak_ptr<weft_comm> comm, weft_request* request, std::vector<Array> arrays)
-      : comm_(std::move(comm)), request_(request), arrays_(std::move(arrays)) {}
+  Request(std::weak_ptr<weft_comm> comm, weft_request* request, std::vector<Array> arrays,
+          const CallLabel& label)
+      : comm_(std::move(comm)), request_(request), arrays_(std::move(arrays)), label_(label) {}
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
   ~Request();
@@ -31,6 +33,7 @@ class Request {
   std::weak_ptr<weft_comm> comm_;
   weft_request* request_;
   std::vector<Array> arrays_;
+  CallLabel label_;
   std::optional<Error> failure_;
   bool is_awaited_ = false;
 };
@@ -116,10 +119,18 @@ Handle::Outcome Handle::issue(std::vector<Array>& arrays, Stream stream, bool as
   void* const place = !on_host ? reinterpret_cast<void*>(stream.value_or(0))
                       : async  ? weft_async(&request)
                                : WEFT_HOST;
-  Wait::on(comm.get(), [&] { return call(comm.get(), place); });
+  CallLabel label;
+  if (!arrays.empty()) label.add_shape(arrays.front().type_name(), arrays.front().shape());
+  label.add_line();
+  Wait::on(comm.get(), [&] {
+    weft_set_call_label(label.c_str());
+    const weft_status status = call(comm.get(), place);
+    weft_set_call_label(nullptr);
+    return status;
+  });
   release_finished_requests();
   if (!async) return nullptr;
-  return pending_.emplace_back(std::make_shared<Request>(comm, request, std::move(arrays)));
+  return pending_.emplace_back(std::make_shared<Request>(comm, request, std::move(arrays), label));
 }
 
 }  // namespace weft::python

@@ -30,16 +30,19 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
 
 std::unique_ptr<Handle> init(const std::optional<std::string>& name, double timeout,
                              std::optional<bool> reproducible, int max_blocks,
-                             const std::optional<std::string>& algorithm, int hold_streams) {
+                             const std::optional<std::string>& algorithm, int hold_streams,
+                             std::optional<bool> check_nan) {
+  const auto switch_of = [](std::optional<bool> given) { return given ? (*given ? 1 : -1) : 0; };
   const weft_options options{.struct_size = sizeof options,
                              .name = name ? name->c_str() : nullptr,
                              .timeout_seconds = timeout,
-                             .reproducible = reproducible ? (*reproducible ? 1 : -1) : 0,
+                             .reproducible = switch_of(reproducible),
                              .max_blocks = max_blocks,
                              .algorithm = algorithm ? algorithm->c_str() : nullptr,
                              .progress = &Wait::poll,
                              .failure_handler = exit_with_verdict,
-                             .hold_streams = hold_streams};
+                             .hold_streams = hold_streams,
+                             .check_nan = switch_of(check_nan)};
   weft_comm* comm = nullptr;
   Wait::on(nullptr, [&] { return weft_init(&options, &comm); });
   return std::make_unique<Handle>(comm);
@@ -54,10 +57,10 @@ std::unique_ptr<Handle> split(const Handle& handle, int color, int key,
   return part ? std::make_unique<Handle>(part) : nullptr;
 }
 
-nb::tuple shrink(const Handle& handle) {
+nb::tuple regroup(const Handle& handle, bool restores) {
   const std::shared_ptr<weft_comm> failed = handle.share();
   weft_comm* comm = nullptr;
-  Wait::on(failed.get(), [&] { return weft_shrink(failed.get(), &comm); });
+  Wait::on(failed.get(), [&] { return (restores ? weft_restore : weft_shrink)(failed.get(), &comm); });
   auto survivors = std::make_unique<Handle>(comm);
   weft_shrink_info info{.struct_size = sizeof info};
   check(weft_get_shrink_info(comm, &info));
@@ -110,7 +113,7 @@ void bind(nb::module_& module) {
       .def("abort", &Handle::abort)
       .def("prepare", &Handle::prepare)
       .def("split", &split)
-      .def("shrink", &shrink)
+      .def("regroup", &regroup)
       .def("allocate", &allocate)
       .def("plan", &plan, any, any, any)
       .def("collective", &collective, any, any, any, any, any, any, any, any)
@@ -124,6 +127,10 @@ void bind(nb::module_& module) {
       .def("moe_dispatch", &Handle::moe_dispatch, any, any, any, any, any, any, any)
       .def("moe_combine", &Handle::moe_combine, any, any, any, any, any, any);
   module.def("init", &init);
+  module.def("is_replacement", [] { return weft_is_replacement() != 0; });
+  module.def("set_libraries",
+             [](std::vector<std::string> paths) { CallLabel::libraries = std::move(paths); });
+  module.def("set_stack", &weft_set_stack);
   module.def("version", &weft_version);
 }
 

@@ -9,12 +9,13 @@ except ImportError as _failure:
 
 from weft._arrays import Array, Memory, Stream
 from weft._command import plan, topology
-from weft._communicator import Collective, Communicator, Op, Plan, Request, Survivors
+from weft._communicator import Collective, Communicator, Op, Plan, Request, Survivors, is_replacement
 from weft._errors import (
     AbortedError,
     Error,
     InvalidArgumentError,
     MismatchError,
+    NotFiniteError,
     PeerLostError,
     PeerTimeoutError,
     RoutingError,
@@ -33,6 +34,7 @@ __all__ = [
     "InvalidArgumentError",
     "Memory",
     "MismatchError",
+    "NotFiniteError",
     "Op",
     "PeerLostError",
     "PeerTimeoutError",
@@ -43,6 +45,7 @@ __all__ = [
     "Stream",
     "Survivors",
     "Wire",
+    "is_replacement",
     "plan",
     "topology",
 ]

@@ -10,6 +10,7 @@ from weft import _core
 from weft._arrays import Array, Memory, Stream, export
 from weft._errors import InvalidArgumentError, OnFailure, hold_streams_for
 from weft._moe import Fp8, Layout, Routing, cast_for, empty_beside, options_for
+from weft._whereabouts import watch_this_thread
 from weft._wire import Wire, code_of
 
 # Both in the order of weft.h.
@@ -93,13 +94,17 @@ class Communicator:
         max_blocks: int | None = None,
         algorithm: str | None = None,
         on_failure: OnFailure | None = None,
+        check_nan: bool | None = None,
     ) -> None:
         hold = hold_streams_for(on_failure)
         self._adopt(
             _interruptibly(
-                lambda: _core.init(name, timeout or 0, reproducible, max_blocks or 0, algorithm, hold)
+                lambda: _core.init(
+                    name, timeout or 0, reproducible, max_blocks or 0, algorithm, hold, check_nan
+                )
             )
         )
+        watch_this_thread()
 
     def _adopt(self, handle: _core.Handle) -> Communicator:
         self._handle = handle
@@ -381,7 +386,17 @@ class Communicator:
 
     def shrink(self) -> Survivors:
         """Go on without the ranks that are lost. Collective among the others; still close this one."""
-        handle, old_ranks, calls, ahead, cuda_calls = _interruptibly(self._handle.shrink)
+        return self._regroup(restores=False)
+
+    def restore(self) -> Survivors:
+        """As `shrink`, but `weft run --respawn` replaces the lost ranks, whose `old_ranks` are -1.
+
+        A replacement gets the same communicator as its first `Communicator()`.
+        """
+        return self._regroup(restores=True)
+
+    def _regroup(self, restores: bool) -> Survivors:
+        handle, old_ranks, calls, ahead, cuda_calls = _interruptibly(lambda: self._handle.regroup(restores))
         return Survivors(object.__new__(Communicator)._adopt(handle), old_ranks, calls, ahead, cuda_calls)
 
     def check(self) -> None:
@@ -425,6 +440,11 @@ class Communicator:
                 _COLLECTIVES[collective], source, target, _OPS[op], scale, root, handle, async_op
             )
         )
+
+
+def is_replacement() -> bool:
+    """Whether `weft run --respawn` has started this process in the place of a lost rank."""
+    return _core.is_replacement()
 
 
 def _sizes(counts: Iterable[int]) -> list[int]:

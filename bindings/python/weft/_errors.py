@@ -35,6 +35,10 @@ class RoutingError(Error):
     """An expert's id is out of range, or its rows do not fit."""
 
 
+class NotFiniteError(Error):
+    """With `check_nan`, the culprit's input to a reduction held a NaN or an infinity."""
+
+
 # By weft_status.
 _CLASSES = {
     1: InvalidArgumentError,
@@ -43,6 +47,7 @@ _CLASSES = {
     7: PeerLostError,
     8: AbortedError,
     11: RoutingError,
+    12: NotFiniteError,
 }
 
 
