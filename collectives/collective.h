@@ -109,7 +109,9 @@ constexpr bool joins_all(CollectiveKind kind) {
 // From the bytes of the longer buffer to those of nccl-tests' bus bandwidth.
 constexpr double bus_factor(CollectiveKind kind, int ranks) {
   if (kind == CollectiveKind::all_reduce) return 2.0 * (ranks - 1) / ranks;
-  return has_part_per_rank(kind) || kind == CollectiveKind::all_gather_v ? (ranks - 1.0) / ranks : 1;
+  const bool is_whole = kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce ||
+                        kind == CollectiveKind::send || kind == CollectiveKind::receive;
+  return is_whole ? 1 : (ranks - 1.0) / ranks;
 }
 
 // How values cross the network. The numbers are those of weft/fused.h.

@@ -178,6 +178,8 @@ struct CallPage {
   ShownCalls host;
   ShownCalls cuda;  // as they are enqueued
   ShownCalls pairs;
+  // Ticks. A receive may be posted long before it is needed, so only the waits for transfers are timed.
+  std::atomic<uint64_t> waited_for_transfers;
   Tallies host_tallies;
   Tallies cuda_tallies;
 

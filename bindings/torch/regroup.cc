@@ -101,9 +101,7 @@ Backend::Result Backend::reconfigure(const c10d::ReconfigureOptions& given) {
   pytorch::Options options = options_;
   options.timeout = given.timeout.value_or(options_.timeout);
   const auto store = c10::make_intrusive<c10d::PrefixStore>(c10::str("configuration ", given.uuid), store_);
-  group_ = std::make_shared<Group>(
-      store.get(), rank, size, options,
-      c10::str("process group ", options_.group_name, ", configuration ", given.uuid));
+  group_ = std::make_shared<Group>(store.get(), rank, size, options, "process group " + options_.group_name);
   if (given.timeout) group_->set_timeout(options_.timeout);
   rank_ = rank;
   size_ = size;

@@ -4,6 +4,7 @@ Run: weft run -n 4 --respawn -- python examples/pytorch/heal.py --lose 2@10
 """
 
 import argparse
+import collections
 import hashlib
 import io
 import os
@@ -77,12 +78,14 @@ def run(device: torch.device, steps: int, in_mid_step: Callable[[int], None]) ->
         device_id=device if device.type == "cuda" else None,
     )
     with sdpa_kernel(SDPBackend.MATH):  # whose backward pass gives the same bits each time
+        failures = collections.Counter[int]()
         while True:
             try:
                 replica.train(steps, in_mid_step)
                 return replica
             except dist.DistBackendError as error:
-                if error.culprit is None:
+                failures[replica.step] += 1
+                if error.culprit is None or failures[replica.step] > 5:  # no replacement will mend it
                     raise
                 print(
                     f"rank {dist.get_rank()}: rank {error.culprit} is lost in step {replica.step}", flush=True

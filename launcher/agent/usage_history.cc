@@ -10,6 +10,7 @@ constexpr size_t kSecondsKept = 60;
 
 std::vector<UsageHistory::Row> UsageHistory::read_rows(control::CallPage& page, Totals& totals) {
   std::vector<Row> rows;
+  totals.in_calls.at(static_cast<size_t>(Side::host)) += page.waited_for_transfers;
   for (const Side side : {Side::host, Side::cuda}) {
     for (const control::Tally& tally : (side == Side::host ? page.host_tallies : page.cuda_tallies).rows()) {
       const Row key{side, tally.kind, tally.algorithm.str()};

@@ -68,7 +68,11 @@ void Coordinator::greet(int agent, const Hello& hello) {
 
 void Coordinator::absorb(int agent, Report report) {
   if (report.survey != 0 && report.survey == survey_number_) unanswered_.erase(agent);
-  for (const NicUsage& nic : report.nics) job_.nics[{nic.host, nic.name}] = nic;
+  for (const NicUsage& nic : report.nics) {
+    job_.nics[{nic.host, nic.name}] = nic;
+    if (const auto sender = agents_.find(agent); sender != agents_.end())
+      sender->second.nics.insert({nic.host, nic.name});
+  }
   bool ended_as_a_member = false;
   for (Member& member : report.members) {
     const uint64_t communicator = member.communicator;
@@ -208,7 +212,13 @@ void Coordinator::review_outages() {
 }
 
 void Coordinator::lose(int agent, bool unreachable) {
-  if (agents_.erase(agent) == 0) return;
+  const auto lost = agents_.extract(agent);
+  if (!lost) return;
+  for (const auto& key : lost.mapped().nics) {
+    NicUsage& nic = job_.nics.at(key);
+    nic.backlogs.clear();
+    nic.send_rate = nic.receive_rate = 0;
+  }
   outages_.end(agent, false);
   unanswered_.erase(agent);
   const std::vector<int> processes = roster_.dismiss(agent);

@@ -62,6 +62,7 @@ class Coordinator {
   struct Attendee {
     std::string host;
     bool is_leaving = false;
+    std::set<std::pair<std::string, std::string>> nics;
   };
 
   void greet(int agent, const Hello& hello);

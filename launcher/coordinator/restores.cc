@@ -55,7 +55,7 @@ void Restores::add(int process, const control::Shrink& request) {
     refuse(process, request.communicator, "this rank is restoring it already");
 }
 
-bool Restores::is_lost(const Group& group, const Restore& restore, int rank) const {
+bool Restores::is_lost(const Restore& restore, int rank, const std::set<int>& unresponsive) const {
   const Process& process = job_.processes.at(rank);
   const auto replacement = restore.replacements.find(rank);
   const bool is_replaced = replacement != restore.replacements.end();
@@ -64,21 +64,36 @@ bool Restores::is_lost(const Group& group, const Restore& restore, int rank) con
   if (process.is_gone()) return true;
   if (restore.attempts.answers.contains(rank)) return false;
   if (is_replaced && !replacement->second.has_asked) return replacement->second.arrival.expired();
-  const auto member = group.members.find(rank);
-  return restore.attempts.is_overdue || (restore.attempts.count == 0 && member != group.members.end() &&
-                                         is_unresponsive(group, member->second));
+  return restore.attempts.is_overdue || unresponsive.contains(rank);
 }
 
-void Restores::replace_the_lost(const Group& group, Restore& restore) {
+// The verdict may have been on a smaller communicator. It is stale if the rank has been at work since.
+std::set<int> Restores::unresponsive_processes() const {
+  std::set<int> found;
+  for (const auto& [id, group] : job_.groups) {
+    if (!group.failure || superseded_.contains(id)) continue;
+    for (const auto& [rank, member] : group.members) {
+      const bool is_stale =
+          member.destroyed || (member.failed_ns != 0 && member.failed_ns < job_.process_of(member).active_ns);
+      if (!is_stale && is_unresponsive(group, member)) found.insert(member.process);
+    }
+  }
+  return found;
+}
+
+void Restores::replace_the_lost(Restore& restore) {
+  // A short timeout for calls must leave a replacement time to load its libraries and its data.
+  constexpr Seconds kLeastTimeToStart{600};
+  const std::set<int> unresponsive = restore.attempts.count == 0 ? unresponsive_processes() : std::set<int>();
   for (int rank = 0; rank < processes_; ++rank) {
-    if (!job_.processes.contains(rank) || !is_lost(group, restore, rank)) continue;
+    if (!job_.processes.contains(rank) || !is_lost(restore, rank, unresponsive)) continue;
     restore.attempts.note_loss(rank, rank);
     restore.has_losses = true;
     const auto earlier = restore.replacements.find(rank);
     const int generation = std::max(job_.processes.at(rank).generation,
                                     earlier == restore.replacements.end() ? 0 : earlier->second.generation);
-    restore.replacements.insert_or_assign(rank,
-                                          Replacement{generation + 1, Deadline(process_settings().timeout)});
+    restore.replacements.insert_or_assign(
+        rank, Replacement{generation + 1, Deadline(std::max(process_settings().timeout, kLeastTimeToStart))});
   }
   restore.attempts.is_overdue = false;
   if (std::ssize(restore.replacements) == processes_)
@@ -92,10 +107,9 @@ void Restores::replace_the_lost(const Group& group, Restore& restore) {
 void Restores::review() {
   if (!under_way_) return;
   Restore& restore = *under_way_;
-  const Group& group = job_.groups.at(restore.communicator);
-  if (!group.failure) return;
+  if (!job_.groups.at(restore.communicator).failure) return;
   try {
-    replace_the_lost(group, restore);
+    replace_the_lost(restore);
   } catch (const Failure& failure) {
     for (const auto& [rank, answer] : restore.attempts.answers)
       refuse(rank, restore.communicator, failure.what());
@@ -117,12 +131,16 @@ void Restores::decide(Restore& restore) {
   }
   if (!restore.attempts.is_over) return;
   if (news.settled) exchanges_.level_rounds();
+  for (const auto& [id, group] : job_.groups) {
+    if (group.failure) superseded_.insert(id);
+  }
   refusals_[restore.communicator] = news.refusal;
   under_way_.reset();
 }
 
 void Restores::forget(uint64_t communicator) {
   refusals_.erase(communicator);
+  superseded_.erase(communicator);
   if (under_way_ && under_way_->communicator == communicator) under_way_.reset();
 }
 

@@ -42,8 +42,9 @@ class Restores {
   };
 
   std::string objection_to(const control::Shrink& request) const;
-  bool is_lost(const Group& group, const Restore& restore, int rank) const;
-  void replace_the_lost(const Group& group, Restore& restore);
+  bool is_lost(const Restore& restore, int rank, const std::set<int>& unresponsive) const;
+  std::set<int> unresponsive_processes() const;
+  void replace_the_lost(Restore& restore);
   void decide(Restore& restore);
   void refuse(int rank, uint64_t communicator, const std::string& why) const;
 
@@ -53,6 +54,7 @@ class Restores {
   int processes_;
   Replacer replace_;
   std::optional<Restore> under_way_;
+  std::set<uint64_t> superseded_;  // communicators whose verdicts an earlier restore has dealt with
   std::map<uint64_t, std::string> refusals_;  // of those that have ended; empty if it has settled
 };
 

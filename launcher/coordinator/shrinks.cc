@@ -84,12 +84,15 @@ void Shrinks::decide(const Group& group, Shrink& shrink) {
 }
 
 void Shrinks::note_going_on(int process) {
+  gone_on_.insert(process);
+  left_behind_.erase(process);
   const auto is_its_own = [&](const auto& entry) { return entry.second.process == process; };
   for (const auto& [id, group] : job_.groups) {
     if (!group.failure || !std::ranges::any_of(group.members, is_its_own)) continue;
     for (const auto& [rank, member] : group.members) {
-      if (member.process != process && !member.destroyed &&
-          (job_.process_of(member).is_gone() || is_unresponsive(group, member)))
+      const bool is_back = gone_on_.contains(member.process);
+      if (!member.destroyed &&
+          (job_.process_of(member).is_gone() || (is_unresponsive(group, member) && !is_back)))
         left_behind_.insert(member.process);
     }
   }

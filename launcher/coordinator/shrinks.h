@@ -40,6 +40,7 @@ class Shrinks {
   Exchanges& exchanges_;
   std::map<uint64_t, Shrink> shrinks_;
   std::set<int> left_behind_;
+  std::set<int> gone_on_;  // a rank that was late may be among them
 };
 
 }  // namespace weft::launcher

@@ -123,9 +123,10 @@ class Job {
                      [hub = hub_.get(), stream = arrival.stream, written] { hub->send(stream, written); });
     } else if (const auto* goodbye = std::get_if<Goodbye>(message);
                goodbye && !goodbye->error.empty() && !error_) {
-      error_.emplace(
-          goodbye->code,
-          is_local() ? goodbye->error : fmt::format("on {}: {}", crew_.seats()[*seat].name, goodbye->error));
+      const std::string why =
+          is_local() ? goodbye->error : fmt::format("on {}: {}", crew_.seats()[*seat].name, goodbye->error);
+      if (respawner_.pass_over_spare(arrival.stream, why)) return true;
+      error_.emplace(goodbye->code, why);
       end_with(SIGTERM);
     } else if (std::get_if<Terminated>(message) && signal_ == 0 && !ending_) {
       if (respawns() && started_ && !is_local()) return respawner_.retire(arrival.stream), false;

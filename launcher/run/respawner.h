@@ -29,6 +29,8 @@ class Respawner {
   void note_end_of_starter(const Starters::End& end);
   // The host has had SIGTERM, so its ranks get that too, and no more are started there.
   void retire(int stream);
+  // Its supervisor has given up. False unless it was standing in for a lost one: another host is then tried.
+  bool pass_over_spare(int stream, const std::string& why);
 
  private:
   // For the ranks of a lost host.
@@ -49,6 +51,8 @@ class Respawner {
   std::vector<JobHost> spares_;
   std::map<size_t, Search> searches_;           // by seat
   std::map<int, std::pair<int, int>> ordered_;  // by rank: the generation, and the stream that it went to
+  std::set<int> stand_ins_;                     // streams
+  std::map<int, std::string> unfit_;            // by stream: why
   std::set<int> retiring_;                      // streams
 };
 

@@ -114,8 +114,10 @@ weft_status exchange(const char* function, weft_comm* handle, const weft_transfe
   return make_call(function, handle, stream, [&](runtime::Communicator& comm, weft_request** request) {
     if (count > 0) not_null(given, "the list of transfers");
     std::vector<Transfer> transfers = read_transfers({given, count}, comm.size());
-    if (is_on_host(stream))
-      return submit(comm.engine(), comm.on_host().make_exchange(std::move(transfers)), request);
+    if (is_on_host(stream)) {
+      return comm.engine().time_wait(
+          [&] { submit(comm.engine(), comm.on_host().make_exchange(std::move(transfers)), request); });
+    }
     comm.on_prepared_device().enqueue_exchange(transfers, stream);
   });
 }
@@ -262,8 +264,9 @@ weft_status weft_wait(weft_request* request) {
   const weft_status status = guarded(__func__, [&] {
     Operation& operation = *request->operation;
     if (operation.finished()) return operation.throw_if_failed();
-    if (request->waits) request->waits->block(request->transfers());
-    request->engine.wait(operation);
+    if (!request->waits) return request->engine.wait(operation);
+    request->waits->block(request->transfers());
+    request->engine.time_wait([&] { request->engine.wait(operation); });
   });
   if (request->waits) request->waits->forget(request->transfers());
   return status;

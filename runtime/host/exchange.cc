@@ -13,7 +13,6 @@ void Exchange::line_up() {
     tickets_.push_back({{desk_.roster, desk_.links, desk_.detector, transfer, id}, *this, peer, line});
     if (line.is_abandoned) continue;
     log_call(desk_.roster, id, control::kDirect, label_);
-    // A receive may be posted long before it is needed, so its time would say nothing.
     desk_.tallies.row(transfer.collective.kind, control::kDirect, false).add(transfer.bytes(), 0);
     Ticket& ticket = tickets_.back();
     Ticket* const previous = std::exchange(line.last, &ticket);

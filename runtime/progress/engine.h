@@ -33,6 +33,13 @@ class Engine {
   // Returns at once. The first call starts the progress thread.
   void start(std::shared_ptr<Operation> operation);
   void wait(Operation& operation);
+  // Around one of the above, for host transfers.
+  void time_wait(const auto& wait) {
+    const uint64_t start = control::ticks();
+    wait();
+    health_.recorder().page().waited_for_transfers.fetch_add(control::ticks() - start,
+                                                             std::memory_order_relaxed);
+  }
   // Completes the asynchronous operations, but cancels receives that have not begun and that nobody waits
   // for.
   void drain();

@@ -104,6 +104,12 @@ TEST_F(Live, ANicThatIsSlowedInMidRunIsNamedAndNoRank) {
               ContainsRegex("weft_nic_slow.host=\"[^ ]*1\",nic=\"rail0\". 1\n"));
 }
 
+TEST_F(Live, ARankThatWaitsInAReceiveIsNoStraggler) {
+  job.emplace(Command{kWeft, "run", "-n", "3", kScenario, "pipeline"});
+  expect_nobody_named_for(Seconds(9));
+  EXPECT_THAT(status(), HasSubstr("barrier"));
+}
+
 using GpuLive = Live;
 
 TEST_F(GpuLive, AStragglerIsNamedFromCudaCallsAndFromReplays) {

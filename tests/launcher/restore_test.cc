@@ -153,6 +153,10 @@ TEST_F(Restore, AJobThatDoesNotRestoreStillFails) {
   EXPECT_THAT(outcome.err, Not(HasSubstr("replacing")));
 }
 
+TEST_F(Restore, ALateRankThatGoesOnWithTheOthersIsNotEnded) {
+  EXPECT_EQ(count_of(run({kWeft, "run", "-n", "2", kScenario, "late-once", "timeout=2"}).out, "saved"), 2);
+}
+
 TEST_F(Restore, AHostThatVanishesIsReplacedByASpare) {
   cluster.emplace(ClusterShape{.hosts = 3, .slots = 2});
   SKIP_WITHOUT(*cluster);

@@ -304,6 +304,27 @@ void heal(Communicator& world) {
   say(fmt::format("{} has the right weights after {} steps", world.rank(), model.step));
 }
 
+// Rank 1 waits for rank 2's send, and only then joins rank 0.
+void pipeline(Communicator& world) {
+  Communicator pair = split(world, "pair", world.rank() / 2);
+  for (int value = 0;;) {
+    if (world.rank() == 2) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    if (world.rank() == 2) weft::check(weft_send(world.get(), &value, 1, WEFT_INT32, 1, WEFT_HOST));
+    if (world.rank() == 1) weft::check(weft_recv(world.get(), &value, 1, WEFT_INT32, 2, WEFT_HOST));
+    if (world.rank() < 2) pair.barrier();
+  }
+}
+
+// Rank 1 is late once. Then all start afresh, and it outlives the others.
+void late_once(Communicator& world) {
+  Communicator comm = split(world, "data");
+  if (world.rank() == 1) std::this_thread::sleep_for(std::chrono::seconds(number("timeout", 0) + 2));
+  if (weft_barrier(comm.get(), WEFT_HOST) == WEFT_OK) return;
+  Communicator().barrier();
+  if (world.rank() == 1) std::this_thread::sleep_for(std::chrono::seconds(1));
+  say("saved");
+}
+
 void grid(Communicator& world) {
   const int row = world.rank() / 4;
   const int column = world.rank() % 4;
@@ -362,9 +383,9 @@ int main(int argc, char** argv) try {
   if (name == "sums") return sums(), 0;
   if (name == "has-gpu") return weft::testing::has_gpu() ? 0 : kNoGpu;
   const std::map<std::string, void (*)(Communicator&)> scenarios{
-      {"loop", loop},     {"grid", grid},     {"abort", abort_both}, {"ring", ring_of_receives},
-      {"posted", posted}, {"splits", splits}, {"stream", stream},    {"paced", paced},
-      {"heal", heal}};
+      {"loop", loop},     {"grid", grid},         {"abort", abort_both},   {"ring", ring_of_receives},
+      {"posted", posted}, {"splits", splits},     {"stream", stream},      {"paced", paced},
+      {"heal", heal},     {"pipeline", pipeline}, {"late-once", late_once}};
   const char* const given = std::getenv("WEFT_RANK");
   int rank = given ? std::stoi(given) : -1;
   if (arguments.contains("init_us") && rank == number("victim", -1)) signal_in(number("init_us", 0), SIGKILL);

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -346,3 +347,15 @@ def test_cuda_arrays():
         assert bool((received == 1 - comm.rank).all())
     comm.check()
     comm.close()
+
+
+@as_job(1)
+def test_looking_at_the_stack_keeps_nothing_alive():
+    def work():
+        values = np.zeros(1)
+        time.sleep(1.2)
+        return weakref.ref(values)
+
+    gc.disable()
+    with weft.Communicator():
+        assert work()() is None

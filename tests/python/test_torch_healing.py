@@ -161,3 +161,19 @@ def test_the_example_ends_with_the_weights_of_an_undisturbed_run(kind):
     undisturbed = weights()
     assert len(undisturbed) == 3
     assert weights("2@3", "0@5") == undisturbed
+
+
+@as_job(3, options=["--respawn"])
+def test_a_rank_that_hangs_in_a_subgroup_is_replaced_without_a_second_deadline():
+    comm = weft.Communicator(timeout=float("inf"))
+    if not weft.is_replacement():
+        pair = comm.split(comm.rank // 2)
+        pair.set_timeout(2)
+        if comm.rank == 1:
+            signal.pause()
+        with pytest.raises(weft.Error):
+            (pair if comm.rank == 0 else comm).barrier()
+        survivors = comm.restore()
+        assert survivors.old_ranks == [0, -1, 2]
+        comm = survivors.comm
+    comm.barrier()

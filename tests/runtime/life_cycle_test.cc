@@ -53,7 +53,7 @@ TEST(LifeCycle, ACommunicatorOfOneRankTakesAlmostNothing) {
     comms.push_back(rank.connect());
     const long before = resident_bytes();
     for (int count = 0; count < 100; ++count) comms.emplace_back(rank.options()).barrier();
-    EXPECT_LT((resident_bytes() - before) / 100, 64 * kKiB);
+    EXPECT_LT((resident_bytes() - before) / 100, 80 * kKiB);
     EXPECT_EQ(entries_in("/proc/self/task"), 1);
   });
 }

@@ -36,6 +36,16 @@ GroupUsage usage_of(uint64_t id, const Group& group) {
   return summed;
 }
 
+bool has_untimed_calls(const JobView& job, const Process& process) {
+  const auto is_untimed = [](const Usage& usage) { return usage.side == Side::cuda && usage.time_ns == 0; };
+  for (const auto& [id, group] : job.groups) {
+    for (const auto& [rank, member] : group.members) {
+      if (member.process == process.id && std::ranges::any_of(member.usage, is_untimed)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Overview::Overview(const JobRecord& record)
@@ -62,10 +72,13 @@ std::string Overview::describe(const Lateness& late) const {
   return fmt::format(
       "rank {} (pid {} on {}{}) arrives {:.3g} ms after the others in {}, which costs them {:.1f}% of their "
       "time, over "
-      "the last {:.0f} s",
+      "the last {:.0f} s{}",
       process.id, process.pid, process.host, member.gpu.empty() ? "" : ", " + describe_gpu(member),
       1e3 * late.usual.count(), describe_communicator(job, late.communicator), 100 * late.cost,
-      late.period.count());
+      late.period.count(),
+      has_untimed_calls(job, process)
+          ? ". It also makes CUDA calls that are not timed, and may itself be waiting in those"
+          : "");
 }
 
 std::string describe(const SlowLink& link) {

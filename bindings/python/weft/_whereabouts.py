@@ -35,6 +35,7 @@ class _Sampler(threading.Thread):
 
     def _look(self) -> str:
         frames = sys._current_frames()
+        del frames[threading.get_ident()]  # a cycle through this frame would keep the others' tensors alive
         frame = frames.get(self.watched) or frames.get(threading.main_thread().ident or 0)
         return "" if frame is None else _describe(frame)
 
