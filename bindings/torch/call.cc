@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "without_gil.h"
+#include "python_line.h"
 
 namespace weft::pytorch {
 namespace {
@@ -108,7 +108,7 @@ void Call::note_origin() {
     const at::Tensor& first = operands().front();
     label_.add_shape(c10::getDtypeNames(first.scalar_type()).first, first.sizes());
   }
-  with_gil_on_python_thread([&] { label_.add_line(); });
+  add_python_line(label_);
 }
 
 void Call::for_each_step(const std::function<void(const Step&)>& issue) const {

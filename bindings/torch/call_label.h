@@ -18,8 +18,12 @@ namespace weft {
 // It is made for every call, so it allocates nothing.
 class CallLabel {
  public:
-  // A line in a file whose path begins with one of these is not the program's. The GIL guards them.
+  // A line in a file whose path begins with one of these is not the program's. They are set before any call.
   static inline std::vector<std::string> libraries;
+
+  static bool is_library(std::string_view path) {
+    return std::ranges::any_of(libraries, [&](const std::string& each) { return path.starts_with(each); });
+  }
 
   void add_shape(std::string_view type, std::span<const int64_t> extents) {
     add("for ");
@@ -34,27 +38,16 @@ class CallLabel {
 
   // Needs the GIL.
   void add_line() {
-    static PyObject* const file_name = PyUnicode_InternFromString("co_filename");
-    static PyObject* const back = PyUnicode_InternFromString("f_back");
-    for (Reference frame(Py_XNewRef(reinterpret_cast<PyObject*>(PyEval_GetFrame())));
-         frame && frame.get() != Py_None; frame.reset(PyObject_GetAttr(frame.get(), back))) {
-      auto* const typed = reinterpret_cast<PyFrameObject*>(frame.get());
-      const Reference code(reinterpret_cast<PyObject*>(PyFrame_GetCode(typed)));
-      const Reference file(PyObject_GetAttr(code.get(), file_name));
+    for (Reference<PyFrameObject> frame(reinterpret_cast<PyFrameObject*>(Py_XNewRef(PyEval_GetFrame())));
+         frame; frame.reset(PyFrame_GetBack(frame.get()))) {
+      const Reference<PyCodeObject> code(PyFrame_GetCode(frame.get()));
       Py_ssize_t length = 0;
-      const char* const bytes = file ? PyUnicode_AsUTF8AndSize(file.get(), &length) : nullptr;
-      if (bytes == nullptr) break;
+      const char* const bytes = PyUnicode_AsUTF8AndSize(code->co_filename, &length);
+      if (bytes == nullptr) return PyErr_Clear();
       const std::string_view path(bytes, length);
-      if (std::ranges::none_of(libraries, [&](const std::string& each) { return path.starts_with(each); }))
-        return add_line(path, PyFrame_GetLineNumber(typed));
+      if (!is_library(path)) return add_line(path, PyFrame_GetLineNumber(frame.get()));
     }
-    PyErr_Clear();
   }
-
-  const char* c_str() const { return text_.data(); }
-
- private:
-  using Reference = std::unique_ptr<PyObject, decltype([](PyObject* object) { Py_DECREF(object); })>;
 
   void add_line(std::string_view path, int line) {
     constexpr size_t kLongestPath = 120;
@@ -64,6 +57,15 @@ class CallLabel {
     add(":");
     add(line);
   }
+
+  const char* c_str() const { return text_.data(); }
+
+ private:
+  struct Release {
+    void operator()(void* object) const { Py_DECREF(static_cast<PyObject*>(object)); }
+  };
+  template <class T>
+  using Reference = std::unique_ptr<T, Release>;
 
   void add(std::string_view part) {
     length_ += part.copy(text_.data() + length_, text_.size() - 1 - length_);

@@ -62,10 +62,17 @@ void CallRunner::enter(const Collective& collective, std::string_view algorithm,
   id_ = {id_.sequence + 1, collective};
   status_.calls_entered.store(id_.sequence, std::memory_order_relaxed);
   records_.enter(control::Side::host, id_.sequence, collective, -1, label_);
-  if (is_set_up(collective.kind)) return;
-  tally_ = &tallies_.row(collective.kind, algorithm);
+  tally_ = nullptr;
+  algorithm_ = algorithm;
   bytes_ = bytes;
-  if (is_inspected_) log_call(roster_, id_, algorithm, label_);
+  if (is_inspected_ && !is_set_up(collective.kind)) log_call(roster_, id_, algorithm, label_);
+}
+
+void CallRunner::find_tally() {
+  const Collective& collective = id_.collective;
+  if (is_set_up(collective.kind)) return;
+  tally_ = &tallies_.row(collective.kind, algorithm_);
+  if (is_planned(collective.kind)) bytes_ = collective.whole_bytes(roster_.size());
 }
 
 void CallRunner::inspect(const Call& call, const Plan& plan) const {
@@ -93,7 +100,7 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   stage_ = Stage::alone;
   parts_.clear();
   if (is_planned(collective.kind)) {
-    enter(collective, plan.name, collective.whole_bytes(roster_.size()));
+    enter(collective, plan.name);
     if (is_inspected_) inspect(call, plan);
   } else {
     enter(collective, control::kDirect, bytes_moved(collective, parts));
@@ -132,7 +139,7 @@ void CallRunner::begin(const NormCall& call) {
 }
 
 void CallRunner::begin(const moe::Call& call) {
-  enter(call.signature, control::kDirect, 0);
+  enter(call.signature, control::kDirect);
   const MoeRunner::Context context{roster_, links_, detector_, id_, call.routing};
   const bool has_mailboxes = roster_.is_one_host() && roster_.size() > 1;
   stage_ = has_mailboxes ? Stage::mailboxes : Stage::moe;
@@ -156,6 +163,7 @@ void CallRunner::begin_body() {
 
 Progress CallRunner::advance() {
   const Progress progress = advance_stage();
+  if (tally_ == nullptr) find_tally();  // only now, while the first message travels
   if (progress == Progress::mismatch) fail_mismatch();
   if (progress != Progress::done) return progress;
   if (stage_ == Stage::mailboxes || stage_ == Stage::barrier) {
@@ -164,7 +172,7 @@ Progress CallRunner::advance() {
   }
   moe_.reset();
   if (norm_ != nullptr) normalise(*std::exchange(norm_, nullptr), call_.collective.type, call_.out);
-  if (!is_set_up(id_.collective.kind)) tally_->add(bytes_, complete(id_.sequence));
+  if (tally_ != nullptr) tally_->add(bytes_, complete(id_.sequence));
   return Progress::done;
 }
 

@@ -55,7 +55,9 @@ class CallRunner {
     alone,
   };
 
-  void enter(const Collective& collective, std::string_view algorithm, size_t bytes);
+  // `bytes` is for a call without a plan.
+  void enter(const Collective& collective, std::string_view algorithm, size_t bytes = 0);
+  void find_tally();
   void inspect(const Call& call, const Plan& plan) const;
   // Returns the ticks that it has taken.
   uint64_t complete(uint64_t sequence);
@@ -86,6 +88,7 @@ class CallRunner {
   Call call_;
   CallId id_{.collective = {.kind = CollectiveKind::init}};
   std::string_view label_;
+  std::string_view algorithm_;
   control::Tally* tally_ = nullptr;
   size_t bytes_ = 0;
   const Phase* phase_ = nullptr;

@@ -17,25 +17,23 @@ from torch.distributed.device_mesh import init_device_mesh
 import weft.torch
 
 
-def this_line():
-    return f"test_torch_verdicts.py:{inspect.currentframe().f_back.f_lineno}"
+def line_above():
+    return f"test_torch_verdicts.py:{inspect.currentframe().f_back.f_lineno - 1}"
 
 
 @on_ranks(4)
 def test_a_mismatch_has_the_meshs_name_the_shapes_and_the_line(place):
     with place.group():
         group = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp")).get_group("tp")
-        work, line = (
-            dist.all_reduce(torch.ones(4, 8 + (place.rank == 3)), group=group, async_op=True),
-            this_line(),
-        )
+        work = dist.all_reduce(torch.ones(4, 8 + (place.rank == 3)), group=group, async_op=True)
+        line = line_above()
         if place.rank < 2:
             work.wait()
         else:
             with pytest.raises(DistBackendError) as raised:
                 work.wait()
             for part in ("(mesh_tp)", "global rank 3", "float32[4, 9]", "float32[4, 8]", line):
-                assert part in str(raised.value)
+                assert part in str(raised.value), raised.value
         dist.barrier()
 
 
@@ -67,10 +65,10 @@ def test_a_late_transfer_is_described_with_the_stack_and_the_right_advice(place)
 def test_a_wait_with_a_timeout_names_whom_it_waits_for(place, kind):
     tensor = torch.ones(1, device=place.device(kind))
     with place.group():
-        side = dist.new_group()
+        board = dist.FileStore(f"{place.folder}/board", -1)
         dist.all_reduce(tensor)
         if place.rank == 1:
-            dist.barrier(side)
+            board.wait(["0", "2"])
         work = dist.all_reduce(tensor, async_op=True)
         if place.rank != 1:
             with pytest.raises(
@@ -78,7 +76,7 @@ def test_a_wait_with_a_timeout_names_whom_it_waits_for(place, kind):
             ) as raised:
                 work.wait(timedelta(seconds=1.5))
             assert raised.value.culprit == 1
-            dist.barrier(side)
+            board.set(str(place.rank), "has given up")
         work.wait()
         assert tensor.item() == 9
 

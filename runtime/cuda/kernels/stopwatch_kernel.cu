@@ -6,7 +6,8 @@ namespace {
 
 __global__ void stopwatch(const StopwatchArguments __grid_constant__ arguments) {
   if (arguments.metering.meter == nullptr) return store_plain(arguments.began_ns, nanoseconds());
-  add_to_meter(arguments.metering, load_plain(arguments.began_ns));
+  count_call(arguments.metering);
+  add_time_since(arguments.metering, load_plain(arguments.began_ns));
 }
 
 }  // namespace

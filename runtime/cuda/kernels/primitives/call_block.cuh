@@ -19,6 +19,7 @@ class CallBlock {
       shared().ticket = atomicAdd(&team.mine().tickets, weight());
       shared().failure.reason = 0;
     }
+    if (is_timekeeper()) count_call(team.metering);
     __syncthreads();
     sequence_ = static_cast<uint32_t>(shared().ticket / kMaxCudaBlocks) + 1;
   }
@@ -26,8 +27,8 @@ class CallBlock {
   // The caller's buffers and the peers' workspaces may be touched only after this.
   __device__ void begin() {
     await_previous_kernel();
-    if (is_timekeeper()) shared().began_ns = nanoseconds();
     const uint32_t failed_call = load_relaxed(&team_.mine().failed_call);
+    if (is_timekeeper()) shared().began_ns = nanoseconds();  // while that load is on its way
     failed_ = is_after_failure_ =
         (shared().ticket & kFailedBit) | ((failed_call != 0) & (failed_call != flag()));
   }
@@ -96,7 +97,7 @@ class CallBlock {
   __device__ void leave(Spoil spoil) {
     if (__syncthreads_or(failed_)) clean_up(*this, spoil);
     if (threadIdx.x == 0) atomicAdd(&team_.mine().departures, weight());
-    if (is_timekeeper()) add_to_meter(team_.metering, shared().began_ns);
+    if (is_timekeeper()) add_time_since(team_.metering, shared().began_ns);
   }
 
  private:
