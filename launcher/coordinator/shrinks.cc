@@ -69,6 +69,7 @@ void Shrinks::decide(const Group& group, Shrink& shrink) {
   std::erase_if(shrink.attempts.answers,
                 [&](const auto& entry) { return !group.members.contains(entry.first); });
   std::vector<int> processes;
+  processes.reserve(shrink.attempts.answers.size());
   for (const auto& [rank, answer] : shrink.attempts.answers)
     processes.push_back(group.members.at(rank).process);
   control::Survivors news = shrink.attempts.conclude(processes, processes.size() < shrink.candidates.size());

@@ -76,6 +76,7 @@ void find_in(const JobView& job, Window window, std::vector<Lateness>& late) {
     if (shares.empty()) continue;
     const Group& group = job.groups.at(id);
     std::vector<Shares> overall;
+    overall.reserve(group.members.size());
     for (const auto& [rank, member] : group.members) overall.push_back(in_all_calls[member.process]);
     overall = shortfalls(std::move(overall));
     const std::vector<Shares> here = shortfalls(shares);

@@ -68,7 +68,8 @@ weft_status weft_init(const weft_options* options, weft_comm** comm) {
     runtime::Communicator::Options chosen = laid_over({.settings = process_settings()}, given);
     reserve_standard_descriptors();
     const SuspensionWatch suspensions;
-    if (!has_own_start(given) && (*comm = take_place_of_lost_rank(chosen).release()) != nullptr) return;
+    if (!has_own_start(given)) *comm = take_place_of_lost_rank(chosen).release();
+    if (*comm != nullptr) return;
     const std::string timeout_name = chosen.timeout.is_own ? chosen.timeout.name : "";
     const std::unique_ptr<Bootstrap> bootstrap =
         has_own_start(given) ? caller_bootstrap(given) : launcher_bootstrap(chosen.settings);

@@ -28,13 +28,14 @@ template <class Begin>
 class CallInTurn final : public Operation {
  public:
   CallInTurn(CallRunner& runner, Begin begin)
-      : Operation(Channel::host_calls), runner_(runner), begin_(std::move(begin)) {
-    if (const std::string_view label = call_label(); !label.empty()) label_.emplace(label);
-  }
+      : Operation(Channel::host_calls),
+        runner_(runner),
+        begin_(std::move(begin)),
+        label_length_(call_label().copy(label_.data(), label_.size())) {}
 
   Progress advance() override {
     if (std::exchange(begun_, true)) return runner_.advance();
-    runner_.set_label(label_ ? *label_ : std::string_view());
+    runner_.set_label({label_.data(), label_length_});
     begin_(runner_);
     return std::max(runner_.advance(), Progress::moved);  // sleeping peers must hear that it has begun
   }
@@ -50,7 +51,8 @@ class CallInTurn final : public Operation {
  private:
   CallRunner& runner_;
   Begin begin_;
-  std::optional<std::string> label_;  // another thread may begin the call
+  std::array<char, control::kLongestLabel> label_;  // another thread may begin the call
+  size_t label_length_;
   bool begun_ = false;
 };
 

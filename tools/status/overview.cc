@@ -55,6 +55,7 @@ Overview::Overview(const JobRecord& record)
 
   using Trouble = std::tuple<bool, uint64_t, uint64_t, double>;
   std::vector<std::pair<Trouble, const NicUsage*>> ranked;
+  ranked.reserve(job.nics.size());
   for (const auto& [key, nic] : job.nics)
     ranked.push_back({{is_slow(nic), nic.failovers, nic.retries, nic.send_rate}, &nic});
   std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) { return entry.first; });

@@ -1,4 +1,6 @@
 // The live view's layout. However large the job, each section gets its share of the lines.
+#include <ranges>
+
 #include "launcher/verdict/naming.h"
 #include "support/text.h"
 #include "support/units.h"
@@ -52,8 +54,7 @@ Section findings_in(const JobRecord& record, const Overview& overview, size_t co
     section.items.push_back(wrapped(fmt::format("{}: {}", kind, text), columns));
   };
   const auto add_verdicts = [&] {
-    for (auto verdict = record.verdicts.rbegin(); verdict != record.verdicts.rend(); ++verdict)
-      add("verdict", verdict->text);
+    for (const Judgement& verdict : std::views::reverse(record.verdicts)) add("verdict", verdict.text);
   };
   // Those of a job that runs are behind it.
   if (record.state != "running") add_verdicts();

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include <array>
+
 #include "support/error.h"
 
 namespace weft::tools {

@@ -3,6 +3,7 @@
 
 #include <termios.h>
 
+#include <chrono>
 #include <string>
 #include <vector>
 

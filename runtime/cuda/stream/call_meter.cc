@@ -2,6 +2,7 @@
 
 #include "runtime/cuda/kernels/launch.h"
 #include "runtime/cuda/kernels/stopwatch_kernel.h"
+#include "support/error.h"
 
 namespace weft::cuda {
 
@@ -45,8 +46,7 @@ void CallMeter::fetch() try {
                         stream_.get()),
         "cudaMemcpyAsync");
   copied_.record({}, stream_.get());
-} catch (
-    const Failure&) {  // NOLINT(bugprone-empty-catch): the context has failed, which the next call reports
+} catch (const Failure&) {  // NOLINT(bugprone-empty-catch): the next call reports the context's failure
 }
 
 }  // namespace weft::cuda
