@@ -106,7 +106,7 @@ class Backend final : public c10d::Backend {
 
   // While coalescing, an operation joins the batch and has no work of its own.
   Result run(c10d::OpType type, const char* title, Manner manner, c10::function_ref<void(Call&)> describe);
-  c10::intrusive_ptr<c10d::Backend> part_of(const std::vector<int>& ranks, pytorch::Options options,
+  c10::intrusive_ptr<c10d::Backend> part_of(const std::vector<int>& ranks, const pytorch::Options& options,
                                             const std::string& name);
   void end_calls();
   Result launch(Call call, bool async);

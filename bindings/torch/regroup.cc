@@ -27,8 +27,8 @@ std::string with_description(const std::string& name) {
 }  // namespace
 
 // The part's name in PyTorch may differ from rank to rank, so it is not used, nor a store whose prefix it is.
-c10::intrusive_ptr<c10d::Backend> Backend::part_of(const std::vector<int>& ranks, pytorch::Options options,
-                                                   const std::string& name) {
+c10::intrusive_ptr<c10d::Backend> Backend::part_of(const std::vector<int>& ranks,
+                                                   const pytorch::Options& options, const std::string& name) {
   const auto store = c10::make_intrusive<c10d::PrefixStore>(c10::str("part ", c10::get_hash(ranks)), store_);
   const auto rank = static_cast<int>(std::ranges::find(ranks, rank_) - ranks.begin());
   const auto size = static_cast<int>(ranks.size());

@@ -71,7 +71,7 @@ bool Restores::is_lost(const Restore& restore, int rank, const std::set<int>& un
 std::set<int> Restores::unresponsive_processes() const {
   std::set<int> found;
   for (const auto& [id, group] : job_.groups) {
-    if (!group.failure || superseded_.contains(id)) continue;
+    if (!group.failure || group.is_superseded) continue;
     for (const auto& [rank, member] : group.members) {
       const bool is_stale =
           member.destroyed || (member.failed_ns != 0 && member.failed_ns < job_.process_of(member).active_ns);
@@ -131,16 +131,13 @@ void Restores::decide(Restore& restore) {
   }
   if (!restore.attempts.is_over) return;
   if (news.settled) exchanges_.level_rounds();
-  for (const auto& [id, group] : job_.groups) {
-    if (group.failure) superseded_.insert(id);
-  }
+  for (auto& [id, group] : job_.groups) group.is_superseded |= news.settled && group.failure;
   refusals_[restore.communicator] = news.refusal;
   under_way_.reset();
 }
 
 void Restores::forget(uint64_t communicator) {
   refusals_.erase(communicator);
-  superseded_.erase(communicator);
   if (under_way_ && under_way_->communicator == communicator) under_way_.reset();
 }
 

@@ -15,7 +15,7 @@ class Restores {
   using Replacer = std::function<void(const Replace& order)>;
 
   // Without a replacer, every request is refused.
-  Restores(const JobView& job, const Roster& roster, Exchanges& exchanges, int processes, Replacer replace)
+  Restores(JobView& job, const Roster& roster, Exchanges& exchanges, int processes, Replacer replace)
       : job_(job),
         roster_(roster),
         exchanges_(exchanges),
@@ -48,13 +48,12 @@ class Restores {
   void decide(Restore& restore);
   void refuse(int rank, uint64_t communicator, const std::string& why) const;
 
-  const JobView& job_;
+  JobView& job_;
   const Roster& roster_;
   Exchanges& exchanges_;
   int processes_;
   Replacer replace_;
   std::optional<Restore> under_way_;
-  std::set<uint64_t> superseded_;  // communicators whose verdicts an earlier restore has dealt with
   std::map<uint64_t, std::string> refusals_;  // of those that have ended; empty if it has settled
 };
 

@@ -38,7 +38,7 @@ void Shrinks::add(int process, const control::Shrink& request) {
 
 void Shrinks::review() {
   for (auto& [communicator, shrink] : shrinks_) {
-    const Group& group = job_.groups.at(communicator);
+    Group& group = job_.groups.at(communicator);
     Attempts& attempts = shrink.attempts;
     if (attempts.is_over || !group.failure) continue;
     bool all_known = true;
@@ -65,7 +65,7 @@ bool Shrinks::is_lost(const Group& group, int rank) const {
          !roster_.has_agent(member.process);
 }
 
-void Shrinks::decide(const Group& group, Shrink& shrink) {
+void Shrinks::decide(Group& group, Shrink& shrink) {
   std::erase_if(shrink.attempts.answers,
                 [&](const auto& entry) { return !group.members.contains(entry.first); });
   std::vector<int> processes;
@@ -81,6 +81,7 @@ void Shrinks::decide(const Group& group, Shrink& shrink) {
       left_behind_.insert(member.process);
     }
   }
+  group.is_superseded = news.settled;
   shrink.candidates = std::move(news.ranks);
 }
 

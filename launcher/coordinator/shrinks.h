@@ -13,7 +13,7 @@ namespace weft::launcher {
 // whether it has. If all have, that is settled; if one was lost meanwhile, the rest try again.
 class Shrinks {
  public:
-  Shrinks(const JobView& job, const Roster& roster, Exchanges& exchanges)
+  Shrinks(JobView& job, const Roster& roster, Exchanges& exchanges)
       : job_(job), roster_(roster), exchanges_(exchanges) {}
 
   void add(int process, const control::Shrink& request);
@@ -33,9 +33,9 @@ class Shrinks {
   };
 
   bool is_lost(const Group& group, int rank) const;
-  void decide(const Group& group, Shrink& shrink);
+  void decide(Group& group, Shrink& shrink);
 
-  const JobView& job_;
+  JobView& job_;
   const Roster& roster_;
   Exchanges& exchanges_;
   std::map<uint64_t, Shrink> shrinks_;

@@ -307,7 +307,7 @@ const Finding* Diagnosis::earlier_failure_of(int process) const {
                                   seconds_of(owner.seen_ns - member->failed_ns) < kTimeToExit;
     const bool is_recent = member->failed_ns == 0 ? !member->destroyed
                                                   : member->failed_ns >= owner.active_ns || has_ended_itself;
-    if (!failure || !is_recent) continue;
+    if (!failure || !is_recent || job_.groups.at(member->communicator).is_superseded) continue;
     // Those at fault in these two get the error like any other.
     const bool is_about_calls = failure->cause == Cause::deadlock || failure->cause == Cause::mismatch;
     if (is_about_calls || has_ended_itself || std::ranges::count(failure->processes, process) == 0)

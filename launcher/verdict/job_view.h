@@ -18,6 +18,7 @@ struct Group {
   int size = 0;
   std::map<int, Member> members;   // by rank
   std::optional<Finding> failure;  // it waits for nothing once it has one
+  bool is_superseded = false;      // by a shrink or a restore, so its failure explains nothing later
   // What a process has seen of its connection to a rank as that broke.
   std::map<std::pair<int, int>, std::string> breaks;
 };

@@ -161,6 +161,17 @@ TEST_F(Invented, ARankThatGaveUpItsStartUpIsNotTheOneLost) {
   EXPECT_THAT(Diagnosis(job).loss_in_start_up(1).value_or(Finding{}).processes, ElementsAre(1));
 }
 
+// The agent of process 1 has died before it could report that its rank had closed the old communicator.
+TEST_F(Invented, AFailureThatARestoreHasMendedExplainsNothingLater) {
+  form(1, "old", {0, 1});
+  form(2, "restored", {0, 1});
+  job.groups.at(1).failure = Finding{Cause::died, {0}};
+  job.groups.at(1).is_superseded = true;
+  job.processes[1].condition = Condition::ended;
+  wait(2, 0);
+  EXPECT_THAT(cause_in(2).processes, ElementsAre(1));
+}
+
 class Stragglers : public Invented {
  protected:
   // In each of three periods of 2 s, with 20 calls.
