@@ -167,7 +167,7 @@ TEST_F(Invented, AFailureThatARestoreHasMendedExplainsNothingLater) {
   form(2, "restored", {0, 1});
   job.groups.at(1).failure = Finding{Cause::died, {0}};
   job.groups.at(1).is_superseded = true;
-  job.processes[1].condition = Condition::ended;
+  job.processes[1].condition = Process::Condition::ended;
   wait(2, 0);
   EXPECT_THAT(cause_in(2).processes, ElementsAre(1));
 }
