@@ -1,5 +1,6 @@
 // weft run --respawn and weft_restore.
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <csignal>
 #include <random>
@@ -23,7 +24,7 @@ class Restore : public JobTest {
   void start(int ranks, const Command& scenario = {}, const Command& options = {}) {
     ranks_ = ranks;
     const Command words = Command{"-n", std::to_string(ranks), "--respawn"} + options +
-                          Command{kScenario, "heal", "pace_ms=2", "until=" + (folder / "end").string(),
+                          Command{program, "heal", "pace_ms=2", "until=" + (folder / "end").string(),
                                   "ping=" + write_file("ping", "")} +
                           scenario;
     job.emplace(cluster ? weft_run_on(*cluster, words) : Command{kWeft, "run"} + words,
@@ -80,6 +81,7 @@ class Restore : public JobTest {
 
   std::optional<Cluster> cluster;
   std::optional<Process> job;
+  std::string program = kScenario;
 
  private:
   int ranks_ = 0;
@@ -167,6 +169,44 @@ TEST_F(Restore, AHostThatVanishesIsReplacedByASpare) {
   ASSERT_TRUE(is_whole());
   EXPECT_EQ(starts(), 6);
   EXPECT_THAT(finish().err, ContainsRegex("replacing rank 1, on [^\n]*2\n"));
+  cluster->mend("host0");
+}
+
+TEST_F(Restore, ASpareThatLacksTheProgramIsPassedOver) {
+  cluster.emplace(ClusterShape{.hosts = 4, .slots = 2});
+  SKIP_WITHOUT(*cluster);
+  const std::filesystem::path installed = folder / "installed";
+  std::filesystem::create_directory(installed);
+  program = installed / "scenario";
+  std::filesystem::create_symlink(kScenario, program);
+  cluster->configure(2, "mount -t tmpfs tmpfs " + installed.string());
+  start(4);
+  const int pid = pid_of(0);
+  cluster->cut("host0");
+  await_successor(0, pid);
+  ASSERT_TRUE(is_whole());
+  EXPECT_THAT(finish().err, AllOf(ContainsRegex("warning: on host2: [^\n]*scenario"),
+                                  HasSubstr("replacing rank 1, on host3\n")));
+  cluster->mend("host0");
+}
+
+TEST_F(Restore, TheNicOfALostHostKeepsNoRate) {
+  cluster.emplace(ClusterShape{.hosts = 3, .slots = 2});
+  SKIP_WITHOUT(*cluster);
+  start(4);
+  const auto rate_of = [&](const std::string& host) {
+    const auto status =
+        nlohmann::json::parse(run(cluster->on_head({kWeft, "status", "--format", "json"})).out);
+    for (const auto& nic : status.at("nics")) {
+      if (nic.at("host") == host) return nic.at("sent_bytes_per_s").get<double>();
+    }
+    return -1.0;
+  };
+  ASSERT_TRUE(eventually([&] { return rate_of("host0") > 0; }));
+  cluster->cut("host0");
+  EXPECT_TRUE(eventually([&] { return rate_of("host2") > 0; }));
+  EXPECT_EQ(rate_of("host0"), 0);
+  finish();
   cluster->mend("host0");
 }
 
