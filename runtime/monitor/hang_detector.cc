@@ -14,7 +14,7 @@ constexpr auto kSuspicionLasts = 300ms;
 // At the deadline, a rank that knows the culprit at first hand speaks first.
 constexpr Seconds kSecondHandDelay{1};
 constexpr Seconds kDisputesTravel{1};
-// Those of a CUDA call all come from one check, and NCCL may have completed the call.
+// NCCL may have completed a CUDA call with wrong data, so that wait is cut short once a culprit is known.
 constexpr Seconds kCheckedDisputesTravel{0.25};
 
 // The user cannot count replayed calls as Weft does.
@@ -45,9 +45,7 @@ void HangDetector::serve() {
   send_transfers_to_check();
   check_transfers();
   examine_device_wait();
-  if (!vote_ && disputes_ && disputes_->patience.expired())
-    throw dispute_verdict(roster_, disputes_->call, disputes_->heard);
-  if (!vote_) return;
+  if (!vote_) return settle_disputes();
   if (const std::optional<Failure> verdict = vote_->verdict()) throw *verdict;
   for (const int peer : vote_->due()) channel_.send(peer, Question{vote_->call()});
 }
@@ -111,10 +109,18 @@ void HangDetector::report_dispute(const CallId& call, int peer, const Collective
 }
 
 void HangDetector::hear_dispute(const CallId& call, const Dispute& dispute) {
-  if (!disputes_)
-    disputes_ = {call,
-                 Deadline(call.channel == Channel::cuda_calls ? kCheckedDisputesTravel : kDisputesTravel)};
+  if (!disputes_) disputes_ = {call, Deadline(kDisputesTravel)};
   if (disputes_->call == call) disputes_->heard.push_back(dispute);
+}
+
+void HangDetector::settle_disputes() {
+  if (!disputes_) return;
+  const bool is_due = disputes_->patience.expired();
+  const bool may_be_early = disputes_->call.channel == Channel::cuda_calls &&
+                            disputes_->patience.waited() >= kCheckedDisputesTravel;
+  if (!is_due && !may_be_early) return;
+  const Failure verdict = dispute_verdict(roster_, disputes_->call, disputes_->heard);
+  if (is_due || verdict.culprit() >= 0) throw verdict;
 }
 
 void HangDetector::check_signatures() {
@@ -247,6 +253,8 @@ void HangDetector::spread_verdict() {
 }
 
 void HangDetector::say_farewell() {
+  if (disputes_ && !health_.failed())
+    health_.record(dispute_verdict(roster_, disputes_->call, disputes_->heard));
   spread_verdict();
   if (!health_.failed()) send_transfers_to_check();
   if (recorder_.entered(Channel::cuda_calls) > 0) {

@@ -78,6 +78,7 @@ class HangDetector {
   };
 
   void hear_dispute(const CallId& call, const Dispute& dispute);
+  void settle_disputes();
   void read(int peer, const ControlMessage& message);
   void hear_answer(int peer, const Answer& answer);
   Answer answer_to(const CallId& call);
