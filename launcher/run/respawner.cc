@@ -29,11 +29,9 @@ void Respawner::note_loss(int stream, bool is_unreachable) {
   const JobHost& lost = crew_.seats()[*seat];
   const bool is_suspect = is_unreachable || retiring_.erase(stream) > 0;
   Search& search = searches_[*seat] = {};
-  if (const auto unfit = unfit_.extract(stream)) {
-    search.last_failure = unfit.mapped();
-  } else {
+  if (const auto stand_in = stand_ins_.extract(stream)) search.last_failure = stand_in.mapped();
+  if (search.last_failure.empty())
     spares_.insert(is_suspect ? spares_.end() : spares_.begin(), {lost.name, lost.ranks});
-  }
   for (const JobHost& spare : spares_) {
     if (spare.slots.value_or(lost.ranks) >= lost.ranks) search.candidates.push_back(spare.name);
   }
@@ -84,7 +82,7 @@ bool Respawner::greet(int stream, const Hello& hello) {
     if (hello.version != control::kProtocolVersion) break;
     const auto spare = std::ranges::find(spares_, search.candidates.front(), &JobHost::name);
     crew_.reseat(seat, spare->name, stream);
-    stand_ins_.insert(stream);
+    stand_ins_.try_emplace(stream);
     spares_.erase(spare);
     searches_.erase(size_t{seat});
     return true;
@@ -95,7 +93,7 @@ bool Respawner::greet(int stream, const Hello& hello) {
 bool Respawner::pass_over_spare(int stream, const std::string& why) {
   if (!stand_ins_.contains(stream)) return false;
   say_("warning: " + why);
-  unfit_[stream] = why;
+  stand_ins_[stream] = why;
   return true;
 }
 

@@ -51,8 +51,7 @@ class Respawner {
   std::vector<JobHost> spares_;
   std::map<size_t, Search> searches_;           // by seat
   std::map<int, std::pair<int, int>> ordered_;  // by rank: the generation, and the stream that it went to
-  std::set<int> stand_ins_;                     // streams
-  std::map<int, std::string> unfit_;            // by stream: why
+  std::map<int, std::string> stand_ins_;        // by stream: why it has given up, if it has
   std::set<int> retiring_;                      // streams
 };
 
