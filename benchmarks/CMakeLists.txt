@@ -39,6 +39,10 @@ if(MPI_C_FOUND)
   target_link_libraries(compare_mpi PRIVATE weft_comparison MPI::MPI_C)
   target_compile_definitions(compare_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 
+  add_executable(mpi_habits mpi_habits.cc)
+  target_link_libraries(mpi_habits PRIVATE MPI::MPI_C)
+  target_compile_definitions(mpi_habits PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+
   add_executable(link_speed link_speed.cc)
   target_link_libraries(link_speed PRIVATE weft_transport MPI::MPI_C)
   target_compile_definitions(link_speed PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)

@@ -2,8 +2,10 @@
 #include <fmt/format.h>
 #include <weft/mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <numeric>
 
 #include "benchmarks/comparison.h"
 #include "support/units.h"
@@ -34,6 +36,9 @@ void call_mpi(const Workload& workload, const std::byte* in, std::byte* out, voi
     case CollectiveKind::reduce_scatter:
       MPI_Reduce_scatter_block(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
       break;
+    case CollectiveKind::reduce:
+      MPI_Reduce(in, out, count, MPI_FLOAT, MPI_SUM, collective.root, MPI_COMM_WORLD);
+      break;
     case CollectiveKind::all_to_all:
       MPI_Alltoall(in, count, MPI_FLOAT, out, count, MPI_FLOAT, MPI_COMM_WORLD);
       break;
@@ -47,8 +52,23 @@ void call_mpi(const Workload& workload, const std::byte* in, std::byte* out, voi
   }
 }
 
+// As a program does that uses the result. A library that leaves it in other caches, or in memory, pays here.
+void read_output_after_calls(Contender& contender) {
+  contender.call = [call = std::move(contender.call)](const Workload& workload, const std::byte* in,
+                                                      std::byte* out, void* stream) {
+    call(workload, in, out, stream);
+    if (!workload.collective().has_output(workload.rank())) return;
+    const auto* const words = reinterpret_cast<const uint32_t*>(out);
+    [[maybe_unused]] const volatile uint32_t sum = std::reduce(words, words + workload.output_bytes() / 4);
+  };
+}
+
 bool run(std::span<char*> arguments) {
-  const Sweep sweep = parse_sweep(arguments, 8, 64 * kMiB);
+  using enum CollectiveKind;
+  const bool reads_output = !arguments.empty() && std::string_view(arguments.front()) == "--read-output";
+  arguments = arguments.subspan(reads_output);
+  Sweep sweep = parse_sweep(arguments, 8, 64 * kMiB);
+  if (arguments.size() <= 4) sweep.kinds.insert(sweep.kinds.end(), {broadcast, reduce, all_to_all});
   weft_comm* handle = nullptr;
   check(weft_init_mpi(MPI_COMM_WORLD, nullptr, &handle));
   Communicator comm(handle);
@@ -66,7 +86,7 @@ bool run(std::span<char*> arguments) {
     std::memcpy(to, from, bytes);
     comm.barrier();
   };
-  const std::array contenders{weft,
+  std::array contenders{weft,
                               weft_contender("weft-alloc", comm, *bed, sweep.last_bytes, BufferKind::alloc),
                               Contender{.name = "mpi",
                                         .in = weft.in,
@@ -75,6 +95,7 @@ bool run(std::span<char*> arguments) {
                                         .call = call_mpi,
                                         .only_type = DataType::float32},
                               copy_yardstick(weft, copy_and_barrier)};
+  if (reads_output) std::ranges::for_each(contenders, read_output_after_calls);
   return compare(comm, *bed, sweep, contenders, host_method);
 }
 

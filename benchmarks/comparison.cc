@@ -27,7 +27,7 @@ Sweep parse_sweep(std::span<char*> arguments, size_t first_bytes, size_t last_by
   for (size_t index = 4; index < arguments.size(); ++index)
     sweep.kinds.push_back(tools::parse_benchmark(arguments[index]));
   for (const CollectiveKind kind : sweep.kinds) {
-    if (kind == barrier || (has_root(kind) && kind != broadcast))
+    if (kind == barrier || kind == gather || kind == scatter)
       fail(ErrorCode::invalid_argument, "{} is not compared here; weft bench times it",
            tools::command_name(kind));
   }

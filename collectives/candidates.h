@@ -37,8 +37,6 @@ class BestPlan final : public PlanSink {
 };
 
 // Whether the fused kernels on host memory have this collective.
-constexpr bool has_host_kernels(CollectiveKind kind) { return kind <= CollectiveKind::barrier; }
-
 // Inside each domain.
 void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& sink);
 // On host memory, for the whole job or for each rail.

@@ -5,6 +5,8 @@
 
 namespace weft {
 
+// How many host calls a rank can be ahead of another, by short rooted calls in which it only sends.
+inline constexpr int kMostCallsAhead = 64;
 inline constexpr size_t kHostOneShotBytes = size_t{32} << 10;  // one rank's whole input
 inline constexpr size_t kHostSliceBytes = size_t{512} << 10;   // all the shares of a slice
 inline constexpr size_t kHostShareBytes = size_t{128} << 10;

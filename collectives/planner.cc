@@ -47,7 +47,7 @@ void Planner::offer_all(const Collective& collective, PlanSink& sink) const {
     sink.offer(kCopyName, {.collective = collective});
   } else if (job_.memory == MemoryKind::gpu) {
     offer_gpu_plans(job_, collective, sink);
-  } else if (job_.is_one_domain() && has_host_kernels(collective.kind) && !collective.precision.widens) {
+  } else if (job_.is_one_domain() && !collective.precision.widens) {
     offer_kernels(job_, collective, sink);
   } else {
     offer_schedules(job_, Scope::job, collective, sink);

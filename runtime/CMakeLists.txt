@@ -16,7 +16,7 @@ weft_module(runtime
     monitor/watchdog.cc
     progress/backoff.cc progress/engine.cc progress/peer_links.cc progress/transfer_waits.cc
     host/call_runner.cc host/exchange.cc host/executor.cc host/landings.cc host/step_runner.cc
-    host/transfer_cursor.cc
+    host/mailbox_check.cc host/transfer_cursor.cc
     host/moe/combine.cc host/moe/dispatch.cc host/moe/moe_runner.cc host/moe/record_stream.cc host/moe/route.cc
     host/simd/norm.cc host/simd/rows.cc host/simd/wire.cc
     ${weft_host_kernel_sources}

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <climits>
 #include <cstdint>
@@ -30,48 +31,71 @@ int without_bottom(void* address, int count, MPI_Datatype type, const Use& use) 
   return error;
 }
 
+// For an element too large for MPI_Pack, which counts bytes in an int. `copy` gets a type of so many bytes.
+template <class Copy>
+int as_one_run(size_t bytes, const Copy& copy) {
+  constexpr int kBlock = 1 << 30;
+  MPI_Datatype block = MPI_DATATYPE_NULL;
+  MPI_Datatype run = MPI_DATATYPE_NULL;
+  PMPI_Type_contiguous(kBlock, MPI_BYTE, &block);
+  const std::array counts{static_cast<int>(bytes / kBlock), static_cast<int>(bytes % kBlock)};
+  const std::array<MPI_Aint, 2> places{0, static_cast<MPI_Aint>(bytes) - counts[1]};
+  const std::array<MPI_Datatype, 2> types{block, MPI_BYTE};
+  PMPI_Type_create_struct(2, counts.data(), places.data(), types.data(), &run);
+  PMPI_Type_commit(&run);
+  const int error = copy(run);
+  PMPI_Type_free(&run);
+  PMPI_Type_free(&block);
+  return error;
+}
+
 }  // namespace
 
-Buffer Buffer::part(size_t first, size_t count) const {
-  return {displaced(address_, static_cast<MPI_Count>(first) * layout_.extent), count, type_, layout_};
+Buffer Buffer::part(MPI_Count first, size_t count) const {
+  return {displaced(address_, first * layout_.extent), count, type_, layout_};
 }
 
 // The kernel can try the address without crashing us, whoever made the device.
 bool Buffer::is_on_device() const {
-  if (count_ == 0) return false;
+  if (bytes() == 0) return false;
   char byte = 0;
   const iovec to{&byte, 1};
   const iovec from{displaced(address_, layout_.first_byte), 1};
   return ::process_vm_readv(::getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
 }
 
-// MPI_Pack counts bytes in an int. No element is larger than that: such calls go to MPI.
 template <class Convert>
-int Buffer::in_pieces(const Convert& convert) const {
-  for (size_t done = 0; done < count_;) {
-    const Buffer piece = part(done, std::min<size_t>(count_ - done, INT_MAX / layout_.size));
-    const int error = without_bottom(piece.address_, static_cast<int>(piece.count_), type_,
-                                     [&](void* address, int count, MPI_Datatype type) {
-                                       return convert(address, count, type, done * layout_.size,
-                                                      static_cast<int>(piece.bytes()));
-                                     });
-    if (error != MPI_SUCCESS) return error;
+void Buffer::in_pieces(const Convert& convert) const {
+  for (size_t done = 0; bytes() > 0 && done < count_;) {
+    const Buffer piece =
+        part(static_cast<MPI_Count>(done), std::clamp<size_t>(INT_MAX / layout_.size, 1, count_ - done));
+    throw_if_raised(without_bottom(piece.address_, static_cast<int>(piece.count_), type_,
+                                   [&](void* address, int count, MPI_Datatype type) {
+                                     return convert(address, count, type, done * layout_.size, piece.bytes());
+                                   }));
     done += piece.count_;
   }
-  return MPI_SUCCESS;
 }
 
-int Buffer::pack(std::byte* to, MPI_Comm comm) const {
-  return in_pieces([&](const void* elements, int count, MPI_Datatype type, size_t offset, int bytes) {
+void Buffer::pack(std::byte* to, MPI_Comm comm) const {
+  in_pieces([&](const void* elements, int count, MPI_Datatype type, size_t offset, size_t bytes) {
     int position = 0;
-    return PMPI_Pack(elements, count, type, to + offset, bytes, &position, comm);
+    if (bytes <= INT_MAX)
+      return PMPI_Pack(elements, count, type, to + offset, static_cast<int>(bytes), &position, comm);
+    return as_one_run(bytes, [&](MPI_Datatype run) {
+      return PMPI_Allgather(elements, count, type, to + offset, 1, run, MPI_COMM_SELF);
+    });
   });
 }
 
-int Buffer::unpack(const std::byte* from, MPI_Comm comm) const {
-  return in_pieces([&](void* elements, int count, MPI_Datatype type, size_t offset, int bytes) {
+void Buffer::unpack(const std::byte* from, MPI_Comm comm) const {
+  in_pieces([&](void* elements, int count, MPI_Datatype type, size_t offset, size_t bytes) {
     int position = 0;
-    return PMPI_Unpack(from + offset, bytes, &position, elements, count, type, comm);
+    if (bytes <= INT_MAX)
+      return PMPI_Unpack(from + offset, static_cast<int>(bytes), &position, elements, count, type, comm);
+    return as_one_run(bytes, [&](MPI_Datatype run) {
+      return PMPI_Allgather(from + offset, 1, run, elements, count, type, MPI_COMM_SELF);
+    });
   });
 }
 

@@ -1,14 +1,10 @@
+// An MPI call as one of Weft's, in which all ranks give the same size.
 #pragma once
 
-#include <mpi.h>
-#include <weft/weft.h>
-
-#include "bindings/mpi/buffer.h"
 #include "bindings/mpi/communicator.h"
 
 namespace weft::mpi {
 
-// An MPI call in Weft's terms.
 struct Call {
   weft_collective collective = WEFT_BARRIER;
   size_t bytes = 0;  // of Weft's count, so for each rank in an all-gather; the same on every rank
@@ -20,12 +16,21 @@ struct Call {
   std::optional<size_t> out_offset;
 };
 
-struct Outcome {
-  Route route = Route::weft;
-  int error = MPI_SUCCESS;  // already raised
+// The packed copies that a call needs on this rank, from its start to its end.
+class Copies {
+ public:
+  void start(const Communicator& comm, const Call& call, void* stream);
+  // Once Weft has completed the call.
+  void finish(const Communicator& comm, const Call& call) const;
+
+ private:
+  Bytes in_;
+  Bytes out_;
 };
 
-// Collective. Runs the call, unless the ranks agree on another route.
-Outcome run(Communicator& comm, const Call& call);
+// Collective: whether Weft is to take the call.
+Route agree_on_route(Communicator& comm, const Call& call);
+// Runs it, unless the ranks agree on another route.
+Route run(Communicator& comm, const Call& call);
 
 }  // namespace weft::mpi

@@ -1,117 +1,129 @@
 #include "bindings/mpi/collectives.h"
 
 #include <algorithm>
-#include <atomic>
-#include <climits>
 #include <numeric>
 
+#include "bindings/mpi/library_fold.h"
+#include "bindings/mpi/requests.h"
 #include "bindings/preload/environment.h"
-#include "bindings/preload/say.h"
 
 namespace weft::mpi {
 namespace {
 
-// A call's Data, checked and measured.
-struct Array {
-  explicit Array(const Data& given) : data(given) {
-    if (data.count < 0 || data.type == MPI_DATATYPE_NULL || data.type == MPI_Datatype{}) return;
-    layout = layout_of(data.type);
-    if (__builtin_mul_overflow(data.count, layout.size, &bytes)) return;
-    route = bytes == 0 ? Route::empty : Route::weft;
-  }
+// A rank folds all ranks' values by itself, so beyond this many MPI's trees are quicker.
+constexpr int kMostRanksOfALibraryFold = 64;
 
-  Buffer at(const void* address, size_t times = 1) const {
-    return {address, static_cast<size_t>(data.count) * times, data.type, layout};
-  }
-  Buffer buffer(size_t times = 1) const { return at(data.address, times); }
-
-  // Some rank's single element may be all of the bytes, and then too large for MPI_Pack.
-  Route route_to_move() const { return route == Route::weft && bytes > INT_MAX ? Route::too_large : route; }
-
-  Data data;
-  Layout layout;
-  size_t bytes = 0;
-  Route route = Route::invalid;
-};
-
-bool is_rank(const Communicator& comm, int root) { return root >= 0 && root < comm.size(); }
-
-Outcome run_if_valid(Communicator& comm, const Call& call) {
-  for (const Buffer* const buffer : {&call.in, &call.out}) {
-    if (buffer->is_missing() || buffer->address() == MPI_IN_PLACE) return {Route::invalid};
-  }
-  return run(comm, call);
-}
-
-void warn_of_lost_promise(const Communicator& comm, Route reason) {
-  static const bool reproducible = preload::is_reproducible();
-  static std::atomic_flag said;
-  if (!reproducible || comm.rank() != 0 || said.test_and_set()) return;
-  preload::say(
-      std::string("warning: WEFT_REPRODUCIBLE does not hold for a reduction that goes to MPI: it has ") +
-      kRouteNames[static_cast<size_t>(reason)]);
-}
-
-// Completes `call`, whose buffers are of `array`'s type.
-Outcome run_reduction(Communicator& comm, const Array& array, MPI_Op op, Call call) {
-  if (array.route != Route::weft) return {array.route};
+// Completes `call`, whose buffers are of `array`'s type. `shares` are a reduce-scatter's counts, if they differ.
+Route run_reduction(Communicator& comm, const Array& array, MPI_Op op, Call&& call,
+                    std::span<const MPI_Count> shares = {}) {
+  if (array.route != Route::weft) return array.route;
   call.bytes = array.bytes;
-  call.arithmetic = arithmetic_of(array.data.type, op);
-  if (call.arithmetic.route == Route::weft) return run_if_valid(comm, call);
-  if (may_depend_on_order(array.data.type, op)) warn_of_lost_promise(comm, call.arithmetic.route);
-  return {call.arithmetic.route};
+  call.arithmetic = arithmetic_of(array.layout, op);
+  if (call.arithmetic.route == Route::weft) return run(comm, call);
+
+  static const bool reproducible = preload::is_reproducible();
+  if (!(is_logical_or_location(array.layout, op) && comm.size() <= kMostRanksOfALibraryFold) &&
+      !(reproducible && may_depend_on_order(array.layout, op)))
+    return call.arithmetic.route;
+  if (array.route_to_move() != Route::weft) return array.route_to_move();
+  const Route route = agree_on_route(comm, call);
+  if (route == Route::weft) fold_with_library(comm, call, op, shares);
+  return route;
 }
 
-// An all-gather or an all-to-all: `receive` describes one rank's part of its buffer.
-Outcome run_in_parts(Communicator& comm, weft_collective collective, const Data& send, const Data& receive) {
+// An all-gather, an all-to-all or a gather's root: `receive` describes one rank's part of its buffer.
+Route run_in_parts(Communicator& comm, weft_collective collective, const Data& send, const Data& receive,
+                   int root = 0) {
   const Array part(receive);
-  if (const Route route = part.route_to_move(); route != Route::weft) return {route};
-  const bool gathers = collective == WEFT_ALL_GATHER;
-  Call call{collective, part.bytes, part.buffer(comm.size()), part.buffer(comm.size())};
+  if (const Route route = part.route_to_move(); route != Route::weft) return route;
+  const bool gathers = collective != WEFT_ALL_TO_ALL;
+  Call call{collective, part.bytes, part.buffer(comm.size()), part.buffer(comm.size()), {}, root};
   if (send.address != MPI_IN_PLACE) {
     const Array sent(send);
-    if (sent.route != Route::weft || sent.bytes != part.bytes) return {Route::invalid};
+    if (sent.route != Route::weft || sent.bytes != part.bytes) return Route::invalid;
     call.in = sent.buffer(gathers ? 1 : comm.size());
   } else if (gathers) {
     call.in = call.out.part(receive.count * comm.rank(), receive.count);
   }
-  return run_if_valid(comm, call);
+  return run(comm, call);
+}
+
+// For a rank that only sends, or only receives.
+Route run_one_way(Communicator& comm, weft_collective collective, const Data& data, bool sends, int root) {
+  const Array array(data);
+  if (!comm.is_rank(root)) return Route::invalid;
+  if (const Route route = array.route_to_move(); route != Route::weft) return route;
+  return run(comm, {.collective = collective,
+                    .bytes = array.bytes,
+                    .in = sends ? array.buffer() : Buffer(),
+                    .out = sends ? Buffer() : array.buffer(),
+                    .root = root});
 }
 
 const void* input_of(const void* send, const void* receive) { return send == MPI_IN_PLACE ? receive : send; }
 
-}  // namespace
-
-Outcome barrier(Communicator& comm) { return run(comm, {}); }
-
-Outcome broadcast(Communicator& comm, const Data& data, int root) {
-  const Array array(data);
-  if (!is_rank(comm, root)) return {Route::invalid};
-  if (const Route route = array.route_to_move(); route != Route::weft) return {route};
-  Call call{.collective = WEFT_BROADCAST, .bytes = array.bytes, .root = root};
-  (comm.rank() == root ? call.in : call.out) = array.buffer();
-  return run_if_valid(comm, call);
+Call all_reduce_of(const void* send, const Array& array) {
+  return {WEFT_ALL_REDUCE, array.bytes, array.at(input_of(send, array.data.address)), array.buffer()};
 }
 
-Outcome all_gather(Communicator& comm, const Data& send, const Data& receive) {
+}  // namespace
+
+Route barrier(Communicator& comm) { return run(comm, {}); }
+
+Route broadcast(Communicator& comm, const Data& data, int root) {
+  return run_one_way(comm, WEFT_BROADCAST, data, comm.rank() == root, root);
+}
+
+Route all_gather(Communicator& comm, const Data& send, const Data& receive) {
   return run_in_parts(comm, WEFT_ALL_GATHER, send, receive);
 }
 
-Outcome all_to_all(Communicator& comm, const Data& send, const Data& receive) {
+Route all_to_all(Communicator& comm, const Data& send, const Data& receive) {
   return run_in_parts(comm, WEFT_ALL_TO_ALL, send, receive);
 }
 
-Outcome all_reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op) {
-  const Array array(receive);
-  return run_reduction(comm, array, op,
-                       {.collective = WEFT_ALL_REDUCE,
-                        .in = array.at(input_of(send, receive.address)),
-                        .out = array.buffer()});
+Route gather(Communicator& comm, const Data& send, const Data& receive, int root) {
+  return comm.rank() == root ? run_in_parts(comm, WEFT_GATHER, send, receive, root)
+                             : run_one_way(comm, WEFT_GATHER, send, true, root);
 }
 
-Outcome reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op, int root) {
+Route scatter(Communicator& comm, const Data& send, const Data& receive, int root) {
+  if (comm.rank() != root) return run_one_way(comm, WEFT_SCATTER, receive, false, root);
+  const Array part(send);
+  if (const Route route = part.route_to_move(); route != Route::weft) return route;
+  Call call{.collective = WEFT_SCATTER, .bytes = part.bytes, .in = part.buffer(comm.size()), .root = root};
+  if (receive.address != MPI_IN_PLACE) {
+    const Array kept(receive);
+    if (kept.route != Route::weft || kept.bytes != part.bytes) return Route::invalid;
+    call.out = kept.buffer();
+  }
+  return run(comm, call);
+}
+
+Route all_reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op) {
   const Array array(receive);
-  if (!is_rank(comm, root)) return {Route::invalid};
+  return run_reduction(comm, array, op, all_reduce_of(send, array));
+}
+
+// To start Weft, or to ask about devices, would block.
+Route start_all_reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op,
+                       MPI_Request* request) {
+  const Array array(receive);
+  if (array.route != Route::weft) return array.route;
+  Call call = all_reduce_of(send, array);
+  call.arithmetic = arithmetic_of(array.layout, op);
+  if (call.arithmetic.route != Route::weft) return call.arithmetic.route;
+  if (call.in.is_missing() || call.out.is_missing() || request == nullptr) return Route::invalid;
+  if (comm.weft() == nullptr) return Route::not_started;
+  static const bool reproducible = preload::is_reproducible();
+  if (call.bytes >= kAskAboutDevicesFrom && comm.may_have_devices() && !reproducible) return Route::device_memory;
+  *request = start_request(comm, call);
+  return Route::weft;
+}
+
+Route reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op, int root) {
+  const Array array(receive);
+  if (!comm.is_rank(root)) return Route::invalid;
   const bool is_root = comm.rank() == root;
   return run_reduction(comm, array, op,
                        {.collective = WEFT_REDUCE,
@@ -120,9 +132,7 @@ Outcome reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op
                         .root = root});
 }
 
-// In place, MPI puts the result at the start of the buffer. Weft refuses that overlap on every rank but 0, so
-// they work on copies.
-Outcome reduce_scatter_block(Communicator& comm, const void* send, const Data& receive, MPI_Op op) {
+Route reduce_scatter_block(Communicator& comm, const void* send, const Data& receive, MPI_Op op) {
   const Array part(receive);
   return run_reduction(comm, part, op,
                        {.collective = WEFT_REDUCE_SCATTER,
@@ -131,18 +141,19 @@ Outcome reduce_scatter_block(Communicator& comm, const void* send, const Data& r
 }
 
 // Weft has no reduce-scatter with uneven parts, so each rank keeps its part of an all-reduce.
-Outcome reduce_scatter(Communicator& comm, const void* send, void* receive,
-                       const std::vector<MPI_Count>& counts, MPI_Datatype type, MPI_Op op) {
+Route reduce_scatter(Communicator& comm, const void* send, void* receive, const std::vector<MPI_Count>& counts,
+                     MPI_Datatype type, MPI_Op op) {
   const auto [least, most] = std::ranges::minmax(counts);
   if (least == most) return reduce_scatter_block(comm, send, {receive, least, type}, op);
-  if (least < 0) return {Route::invalid};
+  if (least < 0) return Route::invalid;
   const Array whole({input_of(send, receive), std::reduce(counts.begin(), counts.end()), type});
   const MPI_Count before = std::reduce(counts.begin(), counts.begin() + comm.rank());
   return run_reduction(comm, whole, op,
                        {.collective = WEFT_ALL_REDUCE,
                         .in = whole.buffer(),
                         .out = whole.at(receive).part(0, counts[comm.rank()]),
-                        .out_offset = before * whole.layout.size});
+                        .out_offset = before * whole.layout.size},
+                       counts);
 }
 
 }  // namespace weft::mpi

@@ -9,22 +9,20 @@
 
 namespace weft::mpi {
 
-// A count and a datatype, with the buffer that they describe.
-struct Data {
-  const void* address;
-  MPI_Count count;
-  MPI_Datatype type;
-};
+Route barrier(Communicator& comm);
+Route broadcast(Communicator& comm, const Data& data, int root);
+Route all_gather(Communicator& comm, const Data& send, const Data& receive);
+Route all_to_all(Communicator& comm, const Data& send, const Data& receive);
+Route gather(Communicator& comm, const Data& send, const Data& receive, int root);
+Route scatter(Communicator& comm, const Data& send, const Data& receive, int root);
 
-Outcome barrier(Communicator& comm);
-Outcome broadcast(Communicator& comm, const Data& data, int root);
-Outcome all_gather(Communicator& comm, const Data& send, const Data& receive);
-Outcome all_to_all(Communicator& comm, const Data& send, const Data& receive);
-
-Outcome all_reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op);
-Outcome reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op, int root);
-Outcome reduce_scatter_block(Communicator& comm, const void* send, const Data& receive, MPI_Op op);
-Outcome reduce_scatter(Communicator& comm, const void* send, void* receive,
-                       const std::vector<MPI_Count>& counts, MPI_Datatype type, MPI_Op op);
+Route all_reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op);
+Route reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op, int root);
+Route reduce_scatter_block(Communicator& comm, const void* send, const Data& receive, MPI_Op op);
+Route reduce_scatter(Communicator& comm, const void* send, void* receive, const std::vector<MPI_Count>& counts,
+                     MPI_Datatype type, MPI_Op op);
+// Returns at once.
+Route start_all_reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op,
+                       MPI_Request* request);
 
 }  // namespace weft::mpi

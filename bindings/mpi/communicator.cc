@@ -1,15 +1,19 @@
 #include "bindings/mpi/communicator.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 #include <weft/mpi.h>
 
+#include <array>
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
 #include <string_view>
 #include <utility>
 
+#include "bindings/mpi/handle_cache.h"
 #include "bindings/preload/environment.h"
 #include "bindings/preload/say.h"
 
@@ -33,18 +37,37 @@ const char* lack_of_room() {
   return is_tight ? "half of the process's file descriptors are in use (ulimit -n)" : nullptr;
 }
 
-int attribute_key() {
-  static const int key = [] {
-    require_matching_library();
-    const auto release = [](MPI_Comm, int, void* attribute, void*) -> int {
-      delete static_cast<Communicator*>(attribute);
-      return MPI_SUCCESS;
-    };
-    int made = MPI_KEYVAL_INVALID;
-    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, release, &made, nullptr);
-    return made;
-  }();
-  return key;
+// To start Weft takes some milliseconds, so a communicator first runs on MPI for a few times as long. That is
+// counted in bytes and not in time: all ranks must agree, and a rerun must repeat the bits. A call counts as
+// the bytes that could move during its latency, most of which a stream of rooted calls hides.
+constexpr size_t kBytesBeforeStart = size_t{64} << 20;
+constexpr size_t kBytesOfACall = 8192;
+constexpr size_t kBytesOfARootedCall = 1024;
+bool starts_late = false;  // the ranks of MPI_COMM_WORLD have agreed on that
+
+constexpr uint64_t kUnevenCallsBetweenQuestions = 64;
+
+std::atomic<uint64_t> communicators_freed = 0;  // MPI gives their handles to new ones
+
+bool is_within_world(MPI_Comm comm) {
+  std::array<MPI_Group, 2> groups{};
+  PMPI_Comm_group(comm, groups.data());
+  PMPI_Comm_group(MPI_COMM_WORLD, &groups[1]);
+  MPI_Group others = MPI_GROUP_NULL;
+  PMPI_Group_difference(groups[0], groups[1], &others);
+  int size = 0;
+  PMPI_Group_size(others, &size);
+  if (others != MPI_GROUP_EMPTY) PMPI_Group_free(&others);
+  for (MPI_Group& group : groups) PMPI_Group_free(&group);
+  return size == 0;
+}
+
+// An MPI library that takes device memory has loaded a driver by the end of MPI_Init.
+bool has_gpu_driver() {
+  static const bool has = std::ranges::any_of(
+      std::array{"libcuda.so.1", "libhsa-runtime64.so.1", "libze_loader.so.1"},
+      [](const char* driver) { return ::dlopen(driver, RTLD_LAZY | RTLD_NOLOAD) != nullptr; });
+  return has;
 }
 
 // An error whose text is `message`. MPI has only so many codes, so one is reused. It has a class of its own,
@@ -66,15 +89,44 @@ int error_code_for(const std::string& message) {
 
 }  // namespace
 
-Communicator* Communicator::of(MPI_Comm mpi) {
-  Communicator* comm = nullptr;
+int Communicator::attribute_key() {
+  static const int key = [] {
+    require_matching_library();
+    const auto release = [](MPI_Comm, int, void* attribute, void*) -> int {
+      const std::unique_ptr<std::shared_ptr<Communicator>> owner(
+          static_cast<std::shared_ptr<Communicator>*>(attribute));
+      (*owner)->mpi_ = MPI_COMM_WORLD;
+      ++communicators_freed;
+      return MPI_SUCCESS;
+    };
+    int made = MPI_KEYVAL_INVALID;
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, release, &made, nullptr);
+    return made;
+  }();
+  return key;
+}
+
+Communicator& Communicator::of(MPI_Comm mpi) {
+  static thread_local HandleCache<MPI_Comm, std::pair<Communicator*, uint64_t>> recent;
+  const uint64_t freed = communicators_freed;
+  if (const auto* const known = recent.find(mpi); known && known->second == freed) return *known->first;
+  std::shared_ptr<Communicator>* owner = nullptr;
   int found = 0;
-  if (PMPI_Comm_get_attr(mpi, attribute_key(), static_cast<void*>(&comm), &found) != MPI_SUCCESS)
-    return nullptr;
-  if (found) return comm;
-  comm = new Communicator(mpi);
-  PMPI_Comm_set_attr(mpi, attribute_key(), comm);
-  return comm;
+  throw_if_raised(PMPI_Comm_get_attr(mpi, attribute_key(), static_cast<void*>(&owner), &found));
+  if (!found) {
+    owner = new std::shared_ptr(std::make_shared<Communicator>(mpi));
+    PMPI_Comm_set_attr(mpi, attribute_key(), owner);
+  }
+  recent.put(mpi, {owner->get(), freed});
+  return **owner;
+}
+
+// Reproducible mode needs every reduction, and a user who sets a timeout wants it for every call.
+void Communicator::start_world() {
+  int starts_at_once = preload::is_reproducible() || !preload::setting("WEFT_TIMEOUT").empty();
+  PMPI_Allreduce(MPI_IN_PLACE, &starts_at_once, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+  if (Communicator& world = of(MPI_COMM_WORLD); world.route_ == Route::weft) world.start();
+  starts_late = !starts_at_once;
 }
 
 Communicator::Communicator(MPI_Comm mpi) : mpi_(mpi) {
@@ -83,14 +135,27 @@ Communicator::Communicator(MPI_Comm mpi) : mpi_(mpi) {
   PMPI_Comm_rank(mpi, &rank_);
   PMPI_Comm_size(mpi, &size_);
   route_ = is_inter ? Route::inter_communicator : size_ == 1 ? Route::one_rank : Route::weft;
+  if (route_ == Route::weft && starts_late && is_within_world(mpi)) bytes_until_start_ = kBytesBeforeStart;
 }
 
 Communicator::~Communicator() {
   if (weft_) --running;
 }
 
+Route Communicator::enter_unstarted(size_t bytes, bool has_root) {
+  if (const size_t worth = bytes + (has_root ? kBytesOfARootedCall : kBytesOfACall);
+      worth < bytes_until_start_) {
+    bytes_until_start_ -= worth;
+    return Route::young;
+  }
+  bytes_until_start_ = 0;
+  if (!start_failure_) start();
+  if (start_failure_) raise(start_failure_->message);
+  return route_;
+}
+
 void Communicator::start() {
-  if (route_ != Route::weft || std::exchange(started_, true)) return;
+  const bool has_driver = has_gpu_driver();  // before Weft looks for GPUs
   std::array<char, MPI_MAX_OBJECT_NAME> name{};
   int length = 0;
   PMPI_Comm_get_name(mpi_, name.data(), &length);
@@ -103,12 +168,35 @@ void Communicator::start() {
   // Weft waits only inside the program's MPI calls, so this thread may call MPI at any thread level.
   if (start_up.agree(lack ? WEFT_ERROR_SYSTEM : WEFT_OK, lack ? lack : ""))
     weft_ = start_up.init({.name = name.data(), .progress = [](void*) { weft_mpi_poll(); }});
-  if (weft_) ++running;
   start_failure_ = start_up.conclude("MPI");
   if (!weft_ && !start_failure_) route_ = Route::not_started;
+  if (!weft_) return;
+  ++running;
+  int may_have_devices = has_driver;
+  // Through MPI, so that Weft numbers the calls as the program does.
+  PMPI_Allreduce(MPI_IN_PLACE, &may_have_devices, 1, MPI_INT, MPI_MAX, mpi_);
+  may_have_devices_ = may_have_devices;
 }
 
-int Communicator::raise(const std::string& message) const {
+bool Communicator::on_any_rank(bool holds) const {
+  int32_t any = holds;
+  check(weft_all_reduce(weft(), &any, &any, 1, WEFT_INT32, WEFT_BOR, WEFT_HOST));
+  return any != 0;
+}
+
+bool Communicator::ask_about_devices(const Buffer& in, const Buffer& out) const {
+  return on_any_rank(in.is_on_device() || out.is_on_device());
+}
+
+bool Communicator::ask_now_and_then(const Buffer& in, const Buffer& out) {
+  if (has_uneven_calls_on_devices_ || uneven_calls_++ % kUnevenCallsBetweenQuestions != 0)
+    return has_uneven_calls_on_devices_;
+  note_copy_of(in);
+  note_copy_of(out);
+  return has_uneven_calls_on_devices_ = on_any_rank(has_copied_from_device_);
+}
+
+void Communicator::raise(const std::string& message) const {
   // The default handler cuts long messages short, or aborts the job before they are out.
   MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
   PMPI_Comm_get_errhandler(mpi_, &handler);
@@ -117,7 +205,7 @@ int Communicator::raise(const std::string& message) const {
 
   const int code = error_code_for(message);
   PMPI_Comm_call_errhandler(mpi_, code);
-  return code;
+  throw Raised{code};
 }
 
 void require_matching_library() {

@@ -2,45 +2,76 @@
 
 #include <mpi.h>
 
-#include "bindings/mpi/routes.h"
+#include "bindings/mpi/buffer.h"
 #include "bindings/preload/start_up.h"
 
 namespace weft::mpi {
 
-// What the front end keeps for an MPI communicator, as an attribute of it.
-class Communicator {
- public:
-  // Local. `mpi` is not MPI_COMM_NULL. Null if MPI has found it invalid, and has said so.
-  static Communicator* of(MPI_Comm mpi);
+// Only a rank itself knows whether its buffers are on a device. Below this size such a rank goes through a
+// copy on the host, which the others need not know.
+inline constexpr size_t kAskAboutDevicesFrom = size_t{256} * 1024;
 
+// What the front end keeps for an MPI communicator, as an attribute of it. A pending call shares it.
+class Communicator : public std::enable_shared_from_this<Communicator> {
+ public:
+  // Local. `mpi` is not MPI_COMM_NULL. Throws if MPI has found it invalid.
+  static Communicator& of(MPI_Comm mpi);
+  // Collective. With the whole job first, Weft's diagnoses know every process by its rank there.
+  static void start_world();
+
+  explicit Communicator(MPI_Comm mpi);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
 
+  // Once the program has freed it, MPI_COMM_WORLD stands in.
   MPI_Comm mpi() const { return mpi_; }
   int rank() const { return rank_; }
   int size() const { return size_; }
+  bool is_rank(int root) const { return root >= 0 && root < size_; }
 
   // Why no call on this communicator can be Weft's, as far as is known by now.
   Route route() const { return route_; }
-  // Collective, the first time. Afterwards there is a route() to MPI, a start_failure(), or a weft().
-  void start();
-  const std::optional<preload::Failure>& start_failure() const { return start_failure_; }
+  // For a blocking call that Weft could take, with a size that is the same on every rank. It starts Weft, which
+  // is collective, once the calls so far make that pay.
+  Route enter(size_t bytes, bool has_root) { return weft_ ? Route::weft : enter_unstarted(bytes, has_root); }
+  // Null until it has started.
   weft_comm* weft() const { return weft_.get(); }
 
-  // Calls the communicator's error handler, and returns the error code.
-  int raise(const std::string& message) const;
+  // Whether some rank's MPI library can take device memory at all.
+  bool may_have_devices() const { return may_have_devices_; }
+  // Collective: whether any rank's buffers are on a device.
+  bool ask_about_devices(const Buffer& in, const Buffer& out) const;
+  // The same for a call whose size the ranks do not agree on. To ask takes as long as a short call, so they do
+  // it only now and then, about the calls since. After a yes, the answer stays.
+  bool ask_now_and_then(const Buffer& in, const Buffer& out);
+  void note_copy_of(const Buffer& buffer) {
+    has_copied_from_device_ |= buffer.bytes() >= kAskAboutDevicesFrom && buffer.is_on_device();
+  }
+
+  // Unless all is well, these call the communicator's error handler, and throw Raised.
+  void check(weft_status status) const {
+    if (status != WEFT_OK) raise(weft_last_error());
+  }
+  [[noreturn]] void raise(const std::string& message) const;
 
  private:
-  explicit Communicator(MPI_Comm mpi);
+  static int attribute_key();
+  Route enter_unstarted(size_t bytes, bool has_root);
+  void start();
+  bool on_any_rank(bool holds) const;
 
   MPI_Comm mpi_;
   int rank_ = 0;
   int size_ = 0;
   Route route_ = Route::weft;
-  bool started_ = false;
+  size_t bytes_until_start_ = 0;
   std::optional<preload::Failure> start_failure_;
   std::shared_ptr<weft_comm> weft_;
+  bool may_have_devices_ = false;
+  uint64_t uneven_calls_ = 0;
+  bool has_copied_from_device_ = false;
+  bool has_uneven_calls_on_devices_ = false;
 };
 
 // Ends the process if it runs on another kind of MPI library than this file was compiled for, as their

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "bindings/mpi/handle_cache.h"
+
 namespace weft::mpi {
 namespace {
 
@@ -33,21 +35,25 @@ Origin origin_of(MPI_Datatype type, bool with_repeated) {
   return origin;
 }
 
+bool is_predefined(int combiner) {
+  return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_INTEGER ||
+         combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX;
+}
+
 // A type without gaps may still send its parts in another order than they lie in.
 bool keeps_order(MPI_Datatype type) {
   Origin origin = origin_of(type, true);
-  if (origin.repeated == MPI_DATATYPE_NULL) return origin.combiner == MPI_COMBINER_NAMED;
+  if (origin.repeated == MPI_DATATYPE_NULL) return is_predefined(origin.combiner);
   const bool keeps = keeps_order(origin.repeated);
-  const int inner = origin_of(origin.repeated, false).combiner;
-  const bool is_predefined = inner == MPI_COMBINER_NAMED || inner == MPI_COMBINER_F90_INTEGER ||
-                             inner == MPI_COMBINER_F90_REAL || inner == MPI_COMBINER_F90_COMPLEX;
-  if (!is_predefined) PMPI_Type_free(&origin.repeated);
+  if (!is_predefined(origin_of(origin.repeated, false).combiner)) PMPI_Type_free(&origin.repeated);
   return keeps;
 }
 
-enum class Family { other, real, complex, signed_integer, unsigned_integer, byte };
-
-Family family_of(MPI_Datatype type) {
+Family family_of(MPI_Datatype type, int combiner) {
+  if (!is_predefined(combiner)) return Family::derived;
+  if (combiner == MPI_COMBINER_F90_INTEGER) return Family::signed_integer;
+  if (combiner == MPI_COMBINER_F90_REAL) return Family::real;
+  if (combiner == MPI_COMBINER_F90_COMPLEX) return Family::complex;
   const auto is_one_of = [&](std::initializer_list<MPI_Datatype> types) {
     return std::ranges::find(types, type) != types.end();
   };
@@ -66,6 +72,13 @@ Family family_of(MPI_Datatype type) {
   if (is_one_of({MPI_REAL4, MPI_REAL8})) return Family::real;
   if (is_one_of({MPI_INTEGER4, MPI_INTEGER8})) return Family::signed_integer;
 #endif
+#ifdef MPI_COMPLEX16
+  if (is_one_of({MPI_COMPLEX8, MPI_COMPLEX16})) return Family::complex;
+#endif
+  if (is_one_of({MPI_C_BOOL, MPI_CXX_BOOL, MPI_LOGICAL})) return Family::logical;
+  if (is_one_of({MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_LONG_INT, MPI_2INT, MPI_SHORT_INT, MPI_LONG_DOUBLE_INT,
+                 MPI_2REAL, MPI_2DOUBLE_PRECISION, MPI_2INTEGER}))
+    return Family::pair;
   // The standard forbids arithmetic on it, but the libraries allow it.
   if (type == MPI_CHAR) return std::is_signed_v<char> ? Family::signed_integer : Family::unsigned_integer;
   return type == MPI_BYTE ? Family::byte : Family::other;
@@ -82,14 +95,19 @@ std::optional<weft_op> op_of(MPI_Op op) {
   return std::nullopt;
 }
 
-std::optional<weft_dtype> dtype_of(Family family, int bytes, weft_op op) {
+bool is_integer(Family family) { return family == Family::signed_integer || family == Family::unsigned_integer; }
+bool is_logical(MPI_Op op) { return op == MPI_LAND || op == MPI_LOR || op == MPI_LXOR; }
+bool is_location(MPI_Op op) { return op == MPI_MINLOC || op == MPI_MAXLOC; }
+
+std::optional<weft_dtype> dtype_of(Family family, MPI_Count bytes, weft_op op) {
   const bool is_bitwise = op >= WEFT_BAND;
-  if (family == Family::other || (family == Family::complex && op != WEFT_SUM)) return std::nullopt;
+  if (family == Family::complex && op != WEFT_SUM) return std::nullopt;
   if (family == Family::byte) return is_bitwise ? std::optional(WEFT_UINT8) : std::nullopt;
   if (family == Family::real || family == Family::complex) {
     if (is_bitwise || (bytes != 4 && bytes != 8)) return std::nullopt;
     return bytes == 4 ? WEFT_FLOAT32 : WEFT_FLOAT64;
   }
+  if (!is_integer(family)) return std::nullopt;
   const bool is_signed = family == Family::signed_integer;
   switch (bytes) {
     case 1: return is_signed ? WEFT_INT8 : WEFT_UINT8;
@@ -101,36 +119,44 @@ std::optional<weft_dtype> dtype_of(Family family, int bytes, weft_op op) {
 
 }  // namespace
 
+// A predefined type is never freed, so what MPI has said of it holds.
 Layout layout_of(MPI_Datatype type) {
+  static thread_local HandleCache<MPI_Datatype, Layout> predefined;
+  if (const Layout* const known = predefined.find(type)) return *known;
   Layout layout;
   MPI_Count lower_bound = 0;
-  MPI_Count true_extent = 0;
   PMPI_Type_size_x(type, &layout.size);
   PMPI_Type_get_extent_x(type, &lower_bound, &layout.extent);
+  PMPI_Type_get_true_extent_x(type, &layout.first_byte, &layout.true_extent);
   layout.is_dense = layout.size == layout.extent && keeps_order(type);
-  if (!layout.is_dense) PMPI_Type_get_true_extent_x(type, &layout.first_byte, &true_extent);
+  const int combiner = origin_of(type, false).combiner;
+  layout.family = family_of(type, combiner);
+  if (combiner == MPI_COMBINER_NAMED) predefined.put(type, layout);
   return layout;
 }
 
-Arithmetic arithmetic_of(MPI_Datatype type, MPI_Op op) {
+Arithmetic arithmetic_of(const Layout& layout, MPI_Op op) {
   const std::optional<weft_op> own_op = op_of(op);
   if (!own_op) return {Route::foreign_operator};
-  const Family family = family_of(type);
-  int bytes = 0;
-  PMPI_Type_size(type, &bytes);
-  if (family == Family::complex) bytes /= 2;
-  const std::optional<weft_dtype> dtype = dtype_of(family, bytes, *own_op);
+  const MPI_Count bytes = layout.size / (layout.family == Family::complex ? 2 : 1);
+  const std::optional<weft_dtype> dtype = dtype_of(layout.family, bytes, *own_op);
   if (!dtype) return {Route::foreign_type};
   return {Route::weft, *dtype, *own_op, static_cast<size_t>(bytes)};
 }
 
-bool may_depend_on_order(MPI_Datatype type, MPI_Op op) {
-  if (op == MPI_SUM || op == MPI_PROD) {
-    const Family family = family_of(type);
-    return family != Family::signed_integer && family != Family::unsigned_integer;
-  }
-  return !op_of(op) && op != MPI_LAND && op != MPI_LOR && op != MPI_LXOR && op != MPI_MAXLOC &&
-         op != MPI_MINLOC;
+bool is_logical_or_location(const Layout& layout, MPI_Op op) {
+  if (is_location(op)) return layout.family == Family::pair;
+  return is_logical(op) && (layout.family == Family::logical || is_integer(layout.family));
+}
+
+// Even a minimum may, where there is a NaN or a zero of either sign.
+bool may_depend_on_order(const Layout& layout, MPI_Op op) {
+  const Family family = layout.family;
+  if (op == MPI_SUM || op == MPI_PROD)
+    return family == Family::real || family == Family::complex || family == Family::other;
+  if (op == MPI_MIN || op == MPI_MAX) return family == Family::real || family == Family::other;
+  if (is_location(op)) return family == Family::pair;
+  return !op_of(op) && !is_logical(op) && op != MPI_OP_NULL && op != MPI_REPLACE && op != MPI_NO_OP;
 }
 
 }  // namespace weft::mpi

@@ -1,31 +1,19 @@
+// Where calls go, and what the user is told about that.
 #pragma once
 
-#include <array>
+#include <mpi.h>
 
-#include "bindings/preload/tally.h"
+#include "bindings/mpi/functions.h"
 
 namespace weft::mpi {
-
-enum class Function {
-  allreduce,
-  allgather,
-  reduce_scatter,
-  reduce_scatter_block,
-  bcast,
-  reduce,
-  alltoall,
-  barrier
-};
-
-inline constexpr std::array kFunctionNames{
-    "MPI_Allreduce", "MPI_Allgather", "MPI_Reduce_scatter", "MPI_Reduce_scatter_block",
-    "MPI_Bcast",     "MPI_Reduce",    "MPI_Alltoall",       "MPI_Barrier"};
 
 // To Weft, or why not. In a correct program each reason holds on all the ranks of a call or on none.
 enum class Route {
   weft,
+  foreign_function,
   inter_communicator,
   one_rank,
+  young,
   not_started,
   empty,
   too_large,
@@ -35,21 +23,11 @@ enum class Route {
   invalid
 };
 
-inline constexpr std::array kRouteNames{"",
-                                        "inter-communicator",
-                                        "one rank",
-                                        "Weft has not started",
-                                        "no data",
-                                        "2 GiB or more a rank",
-                                        "an operator that Weft lacks",
-                                        "a type that Weft lacks",
-                                        "device memory",
-                                        "invalid arguments"};
+void count(Function function, Route route);
+// If the user has asked for it.
+void report(int world_rank);
 
-// Never destroyed: the application's static destructors may call MPI.
-inline preload::Tally& tally() {
-  static auto* const counts = new preload::Tally("MPI", kFunctionNames, kRouteNames);
-  return *counts;
-}
+// For a reduction that goes to MPI. In reproducible mode, it warns if the result may depend on MPI's order.
+void warn_of_lost_promise(Function function, Route route, MPI_Datatype type, MPI_Op op, MPI_Comm comm);
 
 }  // namespace weft::mpi

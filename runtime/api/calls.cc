@@ -12,6 +12,7 @@ struct weft_request {
   weft::Engine& engine;  // not touched once the operation has finished: the communicator may be gone
   std::shared_ptr<weft::Operation> operation;
   std::shared_ptr<weft::TransferWaits> waits;  // null for a collective
+  std::shared_ptr<weft::Engine::Poller> poller;
 
   auto transfers() const { return std::static_pointer_cast<weft::TransferOperation>(operation); }
 };
@@ -46,7 +47,7 @@ weft_request** begin_call(void* stream) {
 
 void submit(Engine& engine, std::shared_ptr<Operation> operation, weft_request** place) {
   if (place == nullptr) return engine.run(*operation);
-  auto request = std::make_unique<weft_request>(weft_request{engine, operation});
+  auto request = std::make_unique<weft_request>(weft_request{engine, operation, nullptr, engine.poller()});
   if (operation->channel() == Channel::host_transfers) request->waits = engine.transfer_waits();
   engine.start(std::move(operation));
   *place = request.release();
@@ -122,8 +123,14 @@ weft_status exchange(const char* function, weft_comm* handle, const weft_transfe
   });
 }
 
-bool poll_request(const weft_request* request, Seconds patience) noexcept {
+bool is_over(const weft_request* request) noexcept {
   if (request == nullptr || request->operation->finished()) return true;
+  if (request->poller) request->poller->poll();
+  return request->operation->finished();
+}
+
+bool poll_request(const weft_request* request, Seconds patience) noexcept {
+  if (is_over(request)) return true;
   if (request->waits)
     guarded("weft_test", [&] { request->waits->poll(request->transfers(), call_epoch |= 1, patience); });
   return false;
@@ -249,7 +256,7 @@ void* weft_async(weft_request** request) {
 int weft_test(const weft_request* request) { return poll_request(request, Seconds(0)); }
 
 int weft_test_for(const weft_request* request, double seconds) {
-  if (!(seconds > 0)) return request == nullptr || request->operation->finished();
+  if (!(seconds > 0)) return is_over(request);
   const Deadline deadline(std::min(Seconds(seconds), kLongestTimeout));
   while (!poll_request(request, deadline.limit())) {
     if (deadline.expired()) return 0;

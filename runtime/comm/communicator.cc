@@ -259,6 +259,7 @@ void Communicator::start_watching() {
 void Communicator::watch() {
   if (is_starting_ && start_aborted_ && *start_aborted_) abort();
   health_.watch();
+  if (job_.roster.is_one_host()) host_.watch();
   engine_.tend();
   if (recorder_.agent() != nullptr && links_.network() != nullptr) {
     if (NetworkTraffic traffic = links_.network()->take_traffic(); !traffic.flows.empty())

@@ -25,6 +25,11 @@ void run_alone(const Call& call) {
   }
 }
 
+// Between hosts. A barrier now and then bounds how far, and compares the histories of all ranks.
+bool lets_ranks_run_ahead(const CallId& call) {
+  return call.collective.bytes() <= kHostOneShotBytes && call.sequence % (kMostCallsAhead / 2) != 0;
+}
+
 // Of hosts of which nothing is known.
 JobModel plain_model(const Roster& roster) {
   const Topology unknown({.hosts = std::vector<Host>(roster.hosts.groups())});
@@ -51,6 +56,7 @@ CallRunner::CallRunner(Health& health, PeerLinks& links, HangDetector& detector,
       team_({reinterpret_cast<Workspace*>(memory_.parts().front()),
              roster_.is_one_host() ? memory_.parts().size() : 0},
             roster_.rank),
+      mailbox_check_(health, team_.mailboxes),
       plain_job_(plain_model(roster_)),
       steps_(links, detector, roster_.hosts, Team::all(roster_.size()), roster_.rank) {}
 
@@ -59,7 +65,9 @@ void CallRunner::set_planner(Planner planner) {
 }
 
 void CallRunner::enter(const Collective& collective, std::string_view algorithm, size_t bytes) {
-  id_ = {id_.sequence + 1, collective};
+  id_ = {id_.sequence + 1, collective, Channel::host_calls,
+         roster_.is_one_host() ? 0 : next_history(id_.history, collective)};
+  resumed_ = 0;
   status_.calls_entered.store(id_.sequence, std::memory_order_relaxed);
   records_.enter(control::Side::host, id_.sequence, collective, -1, label_);
   tally_ = nullptr;
@@ -107,25 +115,43 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   }
   for (const Transfer& part : parts) parts_.emplace_back(roster_, links_, detector_, part, id_);
   if (!roster_.is_one_host()) {
-    if (!has_root(collective.kind) || collective.count == 0) return begin_body();
+    if (!has_root(collective.kind) || collective.count == 0 || lets_ranks_run_ahead(id_)) return begin_body();
     stage_ = Stage::barrier;
     steps_.start(barrier_, {}, id_);
   } else if (roster_.size() == 1) {
     stage_ = parts.empty() ? Stage::alone : Stage::parts;
   } else if (!phase_->kernel || !is_planned(collective.kind)) {
     stage_ = Stage::mailboxes;
-    team_.announce(call, {});
-  } else if (stage_ = Stage::kernel; phase_->kernel->kernel == Kernel::one_shot) {
-    kernel_.emplace<OneShot>(team_, call);
+    team_.mailboxes.announce(call, {});
   } else {
-    const CallPlacement placement = buffers_.locate(call, team_.size(), MemoryKind::host);
-    const SliceShape shape{phase_->kernel->max_share, phase_->kernel->stream_output};
-    if (collective.kind == CollectiveKind::all_reduce) {
-      sliced_ = &kernel_.emplace<TwoShot>(team_, call, placement, shape);
-    } else {
-      sliced_ = &kernel_.emplace<Pipeline>(team_, call, placement, shape);
-    }
+    begin_kernel(call);
   }
+}
+
+void CallRunner::begin_kernel(const Call& call) {
+  stage_ = Stage::kernel;
+  if (phase_->kernel->kernel == Kernel::one_shot) return void(kernel_.emplace<OneShot>(team_, call));
+  const CallPlacement placement = buffers_.locate(call, team_.size(), MemoryKind::host);
+  const SliceShape shape{phase_->kernel->max_share, phase_->kernel->stream_output};
+  const CollectiveKind kind = call.collective.kind;
+  static const bool ring = getenv("X_RING");
+  if (kind == CollectiveKind::all_reduce || kind == CollectiveKind::reduce) {
+    sliced_ = &kernel_.emplace<TwoShot>(team_, call, placement, shape);
+  } else if (kind == CollectiveKind::broadcast || (ring && kind == CollectiveKind::all_gather)) {
+    sliced_ = &kernel_.emplace<Pipeline>(team_, call, placement, shape);
+  } else {
+    sliced_ = &kernel_.emplace<Pairwise>(team_, call, placement, shape);
+  }
+}
+
+bool CallRunner::is_short(const Collective& collective) const {
+  return roster_.is_one_host() && is_planned(collective.kind) &&
+         collective.input_bytes(roster_.size()) <= kHostOneShotBytes;
+}
+
+bool CallRunner::rest() {
+  const OneShot* const one_shot = stage_ == Stage::kernel ? std::get_if<OneShot>(&kernel_) : nullptr;
+  return rests_ = one_shot != nullptr && one_shot->has_announced();
 }
 
 void CallRunner::begin(const NormCall& call) {
@@ -143,7 +169,7 @@ void CallRunner::begin(const moe::Call& call) {
   const MoeRunner::Context context{roster_, links_, detector_, id_, call.routing};
   const bool has_mailboxes = roster_.is_one_host() && roster_.size() > 1;
   stage_ = has_mailboxes ? Stage::mailboxes : Stage::moe;
-  if (has_mailboxes) team_.announce({call.signature}, {});
+  if (has_mailboxes) team_.mailboxes.announce({call.signature}, {});
   moe_ = std::visit([&](const auto& step) { return MoeRunner::start(context, step); }, call.step);
 }
 
@@ -162,9 +188,13 @@ void CallRunner::begin_body() {
 }
 
 Progress CallRunner::advance() {
+  if (std::exchange(rests_, false)) resumed_ = control::ticks();
   const Progress progress = advance_stage();
   if (tally_ == nullptr) find_tally();  // only now, while the first message travels
-  if (progress == Progress::mismatch) fail_mismatch();
+  if (progress == Progress::mismatch) {
+    mailbox_check_.throw_mismatch();
+    return Progress::stalled;
+  }
   if (progress != Progress::done) return progress;
   if (stage_ == Stage::mailboxes || stage_ == Stage::barrier) {
     begin_body();
@@ -172,7 +202,9 @@ Progress CallRunner::advance() {
   }
   moe_.reset();
   if (norm_ != nullptr) normalise(*std::exchange(norm_, nullptr), call_.collective.type, call_.out);
-  if (tally_ != nullptr) tally_->add(bytes_, complete(id_.sequence));
+  if (tally_ == nullptr) return Progress::done;
+  const uint64_t ticks = complete(id_.sequence);
+  tally_->add(bytes_, resumed_ == 0 ? ticks : control::ticks() - resumed_);
   return Progress::done;
 }
 
@@ -186,7 +218,12 @@ uint64_t CallRunner::complete(uint64_t sequence) {
 Progress CallRunner::advance_stage() {
   switch (stage_) {
     case Stage::kernel: break;
-    case Stage::mailboxes: return team_.meet();
+    case Stage::mailboxes:
+      // Parts leave while the announcements travel, but none is taken in before the ranks agree.
+      for (TransferCursor& part : parts_) {
+        if (part.transfer().sends() && part.moved() == 0 && !part.done()) part.advance();
+      }
+      return team_.mailboxes.meet();
     case Stage::barrier:
     case Stage::steps: return steps_.advance();
     case Stage::parts: return advance_parts();
@@ -202,7 +239,7 @@ Progress CallRunner::advance_kernel() {
   // A peer that gave up may have reused its buffer while we were still reading it.
   if (progress == Progress::done && sliced_->zero_copy()) {
     health_.throw_if_failed();
-    throw_if_a_peer_left();
+    mailbox_check_.throw_if_a_peer_left(id_);
   }
   return progress;
 }
@@ -238,45 +275,12 @@ void CallRunner::examine(Deadline& stall) {
   if (id_.sequence > 0) records_.note_wait(id_.sequence, stall.waited());
   health_.recorder().note_timeout(stall.limit());
   // Start-up has no number by which the status page could tell who has completed it.
-  if (roster_.is_one_host() && id_.sequence > 0) return examine_host(stall);
+  if (roster_.is_one_host() && id_.sequence > 0) return mailbox_check_.examine(id_, stall);
   if (moe_) return moe_->examine(stall);
   if (stage_ != Stage::parts) return steps_.examine(stall);
   for (const TransferCursor& part : parts_) {
     if (!part.done()) part.examine(stall);
   }
-}
-
-void CallRunner::examine_host(Deadline& stall) const {
-  throw_if_a_peer_left();
-  const bool expired = stall.expired();
-  if (!expired && !stall.warning_due()) return;
-
-  std::vector<int> absent;
-  for (int peer = 0; peer < team_.size(); ++peer) {
-    if (health_.page()[peer].calls_entered < id_.sequence) absent.push_back(peer);
-  }
-  const Failure verdict = stall_verdict(health_, id_, absent, stall.waited());
-  if (expired) throw Failure(verdict);
-  warn_of_stall(health_, verdict);
-}
-
-// A peer may leave as soon as its own last call is complete, while ours is still running.
-void CallRunner::throw_if_a_peer_left() const {
-  // A death may have made others leave, so it is the likelier cause.
-  for (const Presence how : {Presence::ended, Presence::aborted, Presence::destroyed}) {
-    for (int peer = 0; peer < team_.size(); ++peer) {
-      const RankStatus& status = health_.page()[peer];
-      if (status.presence == how && status.calls_completed < id_.sequence)
-        throw departure_verdict(health_, peer, id_);
-    }
-  }
-}
-
-void CallRunner::fail_mismatch() const {
-  std::vector<Witness> witnesses;
-  witnesses.reserve(team_.size());
-  for (int peer = 0; peer < team_.size(); ++peer) witnesses.push_back({peer, team_.mailbox(peer).signature});
-  throw mismatch_verdict(roster_, id_, witnesses);
 }
 
 }  // namespace weft::host

@@ -8,8 +8,10 @@
 #include "collectives/plan_cache.h"
 #include "runtime/call/norm_call.h"
 #include "runtime/call/shared_buffers.h"
+#include "runtime/host/mailbox_check.h"
 #include "runtime/host/moe/moe_runner.h"
 #include "runtime/host/one_shot.h"
+#include "runtime/host/pairwise.h"
 #include "runtime/host/pipeline.h"
 #include "runtime/host/step_runner.h"
 #include "runtime/host/transfer_cursor.h"
@@ -38,6 +40,12 @@ class CallRunner {
   void resume(const Call& call);
   Progress advance();
   void examine(Deadline& stall);
+  // Whether the call is one of a single exchange, which takes no time to begin.
+  bool is_short(const Collective& collective) const;
+  // If the peers need nothing more of this rank, so that the call may wait until somebody asks for it.
+  bool rest();
+  // The watchdog's round.
+  void watch() { mailbox_check_.watch(); }
   // After a failure: returns once no peer can write to the call's output.
   void abandon();
 
@@ -48,7 +56,7 @@ class CallRunner {
   enum class Stage {
     kernel,
     mailboxes,  // on one host, every call begins with them
-    barrier,    // across hosts, for a call with a root: some ranks would never hear from others
+    barrier,    // across hosts, for a call with a root, unless ranks may run ahead
     steps,
     parts,
     moe,
@@ -63,11 +71,9 @@ class CallRunner {
   uint64_t complete(uint64_t sequence);
   Progress advance_stage();
   Progress advance_kernel();
+  void begin_kernel(const Call& call);
   void begin_body();
   Progress advance_parts();
-  void examine_host(Deadline& stall) const;
-  void throw_if_a_peer_left() const;
-  [[noreturn]] void fail_mismatch() const;
 
   Health& health_;
   const Roster& roster_;
@@ -81,6 +87,7 @@ class CallRunner {
   bool is_inspected_;  // for NaNs, or for the log
   HostWindow memory_;
   SharedTeam team_;
+  MailboxCheck mailbox_check_;
   JobModel plain_job_;
   Schedule barrier_;
   std::optional<PlanCache> plans_;
@@ -91,9 +98,11 @@ class CallRunner {
   std::string_view algorithm_;
   control::Tally* tally_ = nullptr;
   size_t bytes_ = 0;
+  bool rests_ = false;
+  uint64_t resumed_ = 0;  // in ticks, after a rest, which is no time spent in the call
   const Phase* phase_ = nullptr;
   Stage stage_ = Stage::alone;
-  std::variant<std::monostate, OneShot, TwoShot, Pipeline> kernel_;
+  std::variant<std::monostate, OneShot, TwoShot, Pairwise, Pipeline> kernel_;
   SlicedCall* sliced_ = nullptr;  // kernel_, unless that is a OneShot
   StepRunner steps_;
   std::vector<TransferCursor> parts_;

@@ -44,6 +44,8 @@ class CallInTurn final : public Operation {
     if (begun_) runner_.examine(stall);
   }
 
+  bool rest() override { return begun_ && runner_.rest(); }
+
   void abandon() noexcept override {
     if (begun_) runner_.abandon();
   }
@@ -83,8 +85,10 @@ void Executor::run(const Call& call) {
 
 std::shared_ptr<Operation> Executor::make_call(const Call& call, std::vector<Transfer> parts) {
   check_buffers(call, parts);
-  return in_turn(runner_,
-                 [call, parts = std::move(parts)](CallRunner& runner) { runner.begin(call, parts); });
+  std::shared_ptr<Operation> operation =
+      in_turn(runner_, [call, parts = std::move(parts)](CallRunner& runner) { runner.begin(call, parts); });
+  if (runner_.is_short(call.collective)) operation->mark_short();
+  return operation;
 }
 
 template <class FusedCall>

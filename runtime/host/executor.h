@@ -21,6 +21,9 @@ class Executor {
   void set_planner(Planner planner) { runner_.set_planner(std::move(planner)); }
   const Planner& planner() const { return runner_.planner(); }
 
+  // The watchdog's round.
+  void watch() { runner_.watch(); }
+
   // Blocks.
   void run(const Call& call);
   // For the Engine. `parts` are the transfers of an uneven collective.

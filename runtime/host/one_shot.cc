@@ -6,48 +6,66 @@
 
 namespace weft::host {
 
-OneShot::OneShot(SharedTeam& team, const Call& call) : team_(team), call_(call) {
-  const Collective& collective = call.collective;
-  const bool sends = collective.kind != CollectiveKind::broadcast || collective.root == team.rank();
-  team.announce(call, {call.in, sends ? collective.input_bytes(team.size()) : 0});
-}
-
 Progress OneShot::advance() {
-  const Progress meeting = team_.meet();
+  if (!has_announced_) {
+    if (const Progress room = announce(); room != Progress::done) return room;
+  }
+  const Progress meeting = meet();
   const Collective& collective = call_.collective;
   const size_t bytes = collective.bytes();
-  if (meeting != Progress::done || bytes == 0) return meeting;
+  if (meeting != Progress::done || bytes == 0 || !collective.has_output(team_.rank())) return meeting;
 
-  if (reduces(collective.kind)) {
-    const size_t offset = collective.kind == CollectiveKind::reduce_scatter ? team_.rank() * bytes : 0;
-    prefetch(offset, bytes);
+  const size_t offset = input_has_parts(collective.kind) ? team_.rank() * bytes : 0;
+  if (root_sends(collective.kind)) {
+    copy_part(collective.root, offset, call_.out);
+  } else if (prefetch(offset, bytes); reduces(collective.kind)) {
     fold(offset, bytes);
-  } else if (collective.kind == CollectiveKind::all_gather) {
+  } else {
     for (int copied = 0, rank = team_.rank(); copied < team_.size(); ++copied) {
+      copy_part(rank, offset, call_.out + rank * bytes);
       rank = team_.after(rank);  // so that not all read from one core at once
-      std::byte* const to = call_.out + rank * bytes;
-      const std::byte* const from = rank == team_.rank() ? call_.in : team_.mailbox(rank).payload;
-      if (from != to) std::memcpy(to, from, bytes);
     }
-  } else if (collective.root != team_.rank()) {
-    std::memcpy(call_.out, team_.mailbox(collective.root).payload, bytes);
   }
   return Progress::done;
 }
 
-// A short fold waits for one miss after another. A long one keeps enough of them in flight by itself.
+Progress OneShot::announce() {
+  const Collective& collective = call_.collective;
+  const size_t bytes = collective.input_bytes(team_.size());
+  const bool is_rooted = has_root(collective.kind);
+  const Progress room = team_.mailboxes.make_room(bytes, !is_rooted);
+  if (room != Progress::done) return room;
+  const bool sends = !is_rooted || root_sends(collective.kind) == (collective.root == team_.rank());
+  team_.mailboxes.announce(call_, {call_.in, sends ? bytes : 0});
+  has_announced_ = true;
+  return Progress::done;
+}
+
+Progress OneShot::meet() {
+  const Collective& collective = call_.collective;
+  if (!has_root(collective.kind)) return team_.mailboxes.meet();
+  if (root_sends(collective.kind) == (collective.root == team_.rank())) return Progress::done;
+  return root_sends(collective.kind) ? team_.mailboxes.meet(collective.root) : team_.mailboxes.meet();
+}
+
+void OneShot::copy_part(int rank, size_t offset, std::byte* to) const {
+  const std::byte* const from = (rank == team_.rank() ? call_.in : team_.mailboxes.payload(rank)) + offset;
+  if (from != to) std::memcpy(to, from, call_.collective.bytes());
+}
+
+// A short fold or copy waits for one miss after another. A long one keeps enough of them in flight by itself.
 void OneShot::prefetch(size_t offset, size_t bytes) const {
-  if (bytes * team_.size() > 128 * kLine) return;
-  for (size_t at = std::max(offset, Mailbox::kInlineBytes); at < offset + bytes; at += kLine) {
+  if (offset + bytes <= Mailbox::kBytesInFirstLine || bytes * team_.size() > 128 * kLine) return;
+  for (size_t at = offset; at < offset + bytes + kLine - 1; at += kLine) {
     for (int peer = team_.after(team_.rank()); peer != team_.rank(); peer = team_.after(peer))
-      prefetch_to_read(team_.mailbox(peer).payload + at);
+      prefetch_to_read(team_.mailboxes.payload(peer) + std::min(at, offset + bytes - 1));
   }
 }
 
-// Mailboxes may be read past their data, so the last elements too take one vector, not a scalar loop.
+// Payloads may be read past their data, so the last elements too take one vector, not a scalar loop.
 void OneShot::fold(size_t offset, size_t bytes) {
   const auto from = [&](size_t at, const std::byte* mine) {
-    return [=, this](int rank) { return rank == team_.rank() ? mine : team_.mailbox(rank).payload + at; };
+    return [=, this](int rank) { return rank == team_.rank() ? mine : team_.mailboxes.payload(rank) + at; };
   };
   const size_t whole = bytes / kWidestVector * kWidestVector;
   if (whole > 0) team_.fold(from(offset, call_.in + offset), call_.out, whole);

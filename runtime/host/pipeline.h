@@ -1,8 +1,5 @@
-// Large calls in one shot, slice by slice, through two stages that overlap:
-//
-//              reduce-scatter                                all-gather, broadcast
-//   publish    copy the shares that peers own into my ring   copy my share into my ring
-//   consume    fold my share into the output                 copy every owner's share to the output
+// A large broadcast or all-gather, slice by slice, through two stages that overlap: an owner copies its share
+// into its ring, and every other rank copies it from there to its output.
 //
 // If all ranks use shared buffers, the call is zero-copy: peers read those in place of the rings.
 #pragma once
@@ -21,13 +18,11 @@ class Pipeline final : public SlicedCall {
   Progress advance_slices() override;
   void publish_in_place();
   bool publish();
-  bool fold();
   bool collect();
 
-  std::byte* slot(int rank, size_t slice, int owner) const;
-  const std::byte* source(int rank, size_t slice, int owner) const;
+  std::byte* slot(int owner, size_t slice) const;
+  const std::byte* source(int owner, size_t slice) const;
 
-  bool folds_;
   uint64_t first_slot_;  // the ring's count when this call began
 
   size_t published_ = 0;

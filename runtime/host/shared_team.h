@@ -1,6 +1,4 @@
-// One rank's view of the workspaces of a host's ranks, and the exchange with which every call begins.
-//
-// A rank does not read back what it has written there: a peer's read takes the line out of its cache.
+// One rank's view of the workspaces of a host's ranks.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +6,7 @@
 #include <vector>
 
 #include "runtime/call/call.h"
+#include "runtime/host/mailboxes.h"
 #include "runtime/host/ring.h"
 #include "runtime/host/simd/fold.h"
 #include "runtime/host/workspace.h"
@@ -29,14 +28,15 @@ class SharedTeam {
   int after(int rank) const { return rank + 1 == size() ? 0 : rank + 1; }
   Workspace& workspace(int rank) const { return workspaces_[rank]; }
 
-  // Of the current call; the first is 1.
-  uint64_t sequence() const { return sequence_; }
-  const Mailbox& mailbox(int rank) const { return workspaces_[rank].mailbox[sequence_ & 1]; }
-
-  // Begins the next call.
-  void announce(const Call& call, std::span<const std::byte> payload);
-  // Stalled until every rank has announced; then done or mismatch.
-  Progress meet();
+  // Each two ranks have two cells in each set, and each of them holds one. Between calls, only a cell's holder
+  // uses it.
+  std::byte* cell(int holder, size_t slice, int peer) const {
+    const size_t set = slice % kCellSets;
+    if (are_swapped_[set]) std::swap(holder, peer);
+    return workspaces_[holder].cells[set] + peer * cell_bytes_;
+  }
+  // All ranks do this alike: from now on, each holds the cells that its peers held for it.
+  void swap_cells(size_t slice) { are_swapped_[slice % kCellSets] ^= true; }
 
   // Folds one piece, which `source(rank)` locates for each rank.
   template <class Source>
@@ -56,29 +56,40 @@ class SharedTeam {
     host::fold_to_each(inputs(), outputs_.data(), bytes, stream);
   }
 
+  // Folds into `out`, and puts the first `refill_bytes` of each peer's `refill(rank)` into its `cell(rank)`.
+  template <class Cell, class Refill>
+  void fold_and_refill(const std::byte* mine, std::span<std::byte> out, const Cell& cell, const Refill& refill,
+                       size_t refill_bytes, bool stream) {
+    for (int rank = 0; rank < size(); ++rank) {
+      outputs_[rank] = rank == rank_ ? nullptr : cell(rank);
+      sources_[rank] = rank == rank_ ? mine : outputs_[rank];
+      refills_[rank] = refill(rank);
+    }
+    host::fold_and_refill(inputs(), out, {outputs_.data(), refills_.data(), refill_bytes}, stream);
+  }
+
   // Before a rank that has failed hands its output back to the caller, it calls the first, and then waits
   // until the second is false for every peer. See OutputClaim.
   void close_outputs() const { workspaces_.front().outputs_closed = true; }
   bool claims_outputs(int rank) const { return workspaces_[rank].claims_outputs; }
 
-  Ring contributions;
-  Ring results;
+  Mailboxes mailboxes;
+  Ring slots;
   Ring filled_cells;
   Ring folded_cells;
 
  private:
-  void reclaim_other_mailbox() const;
-  FoldInputs inputs() const { return {collective_.type, collective_.op, sources_, factors_.data()}; }
+  FoldInputs inputs() const {
+    return {mailboxes.collective().type, mailboxes.collective().op, sources_, mailboxes.factors()};
+  }
 
   std::span<Workspace> workspaces_;
   int rank_;
-  uint64_t sequence_ = 0;
-  size_t payload_bytes_ = 0;
-  size_t previous_payload_bytes_ = 0;
-  Collective collective_;
+  size_t cell_bytes_;
+  std::array<bool, kCellSets> are_swapped_{};
   std::vector<const std::byte*> sources_;
   std::vector<std::byte*> outputs_;
-  std::vector<double> factors_;
+  std::vector<const std::byte*> refills_;
 };
 
 // Around writes to the peers' own buffers. This claims and then looks, while a rank that has failed closes

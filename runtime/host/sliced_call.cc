@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "runtime/host/simd/copy.h"
+
 namespace weft::host {
 
 SlicedCall::SlicedCall(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape,
@@ -16,22 +18,28 @@ SlicedCall::SlicedCall(SharedTeam& team, const Call& call, const CallPlacement& 
 
 void SlicedCall::announce(size_t staged_slices) {
   match_.staged_slices = staged_slices;
-  team_.announce(call_, std::as_bytes(std::span(&match_, 1)));
+  team_.mailboxes.announce(call_, std::as_bytes(std::span(&match_, 1)));
 }
 
 Progress SlicedCall::advance() {
   if (!met_) {
-    const Progress meeting = team_.meet();
+    const Progress meeting = team_.mailboxes.meet();
     if (meeting != Progress::done) return meeting;
     met_ = true;
+    staging_.note_all_consumed(staging_.consumed());  // every peer has finished the call before this one
     compare_buffers();
   }
   return advance_slices();
 }
 
+void SlicedCall::copy_out(std::byte* to, const std::byte* from, size_t bytes) const {
+  if (from == to || bytes == 0) return;
+  stream_output_ ? copy_streaming(to, from, bytes) : void(std::memcpy(to, from, bytes));
+}
+
 BufferMatch SlicedCall::match_of(int rank) const {
   BufferMatch match = match_;
-  if (rank != team_.rank()) std::memcpy(&match, team_.mailbox(rank).payload, sizeof match);
+  if (rank != team_.rank()) std::memcpy(&match, team_.mailboxes.payload(rank), sizeof match);
   return match;
 }
 

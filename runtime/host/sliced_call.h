@@ -33,9 +33,12 @@ class SlicedCall {
   // wait for them, and the mailbox's flag can stand for that slice's.
   bool is_staged_anyway() const { return match_.in_buffer == 0; }
   void announce(size_t staged_slices);
+  void copy_out(std::byte* to, const std::byte* from, size_t bytes) const;
 
-  // Only in a zero-copy call.
-  const std::byte* input_of(int rank) const { return placement_.in.bases[rank] + match_of(rank).in_offset; }
+  // For a peer, only in a zero-copy call.
+  const std::byte* input_of(int rank) const {
+    return rank == team_.rank() ? call_.in : placement_.in.bases[rank] + match_of(rank).in_offset;
+  }
   std::byte* output_of(int rank) const { return placement_.out.bases[rank] + match_of(rank).out_offset; }
 
   SharedTeam& team_;

@@ -37,7 +37,7 @@ class Slicing {
   }
 
   // Where it lies in its owner's part: all-gather's or broadcast's input, or reduce-scatter's output.
-  size_t offset_in_part(size_t slice) const { return slice * share_; }
+  ByteRange in_part(size_t slice) const { return clipped(0, slice * share_); }
 
  private:
   bool is_split() const { return reduces(kind_) && !has_part_per_rank(kind_); }

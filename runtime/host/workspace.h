@@ -14,17 +14,26 @@ namespace weft::host {
 inline constexpr size_t kFalseSharingRange = 128;
 inline constexpr size_t kWidestVector = 64;
 
-// The first thing a rank writes in every call, whatever the algorithm. A small payload shares the flag's
-// cache line, so one miss brings flag, signature and data.
+// The first thing a rank writes in every call, whatever the algorithm. A small payload shares the stamp's
+// cache line, so one miss brings stamp, signature and data.
 struct alignas(kFalseSharingRange) Mailbox {
-  static constexpr size_t kInlineBytes = 32;
+  static constexpr size_t kBytesInFirstLine = 32;
+  static constexpr size_t kMostBytes = 160;
 
-  std::atomic<uint64_t> sequence;
+  // The call's number and the history up to it, in one word, so that they can be compared at any time.
+  struct alignas(8) Stamp {
+    uint32_t sequence;
+    uint32_t history;
+  };
+
+  std::atomic<Stamp> stamp;
   Collective signature;
   double factor;
-  std::byte payload[kHostOneShotBytes + kWidestVector];
+  std::byte payload[kMostBytes + kWidestVector];
 };
-static_assert(offsetof(Mailbox, payload) + Mailbox::kInlineBytes == 64);
+static_assert(offsetof(Mailbox, payload) + Mailbox::kBytesInFirstLine == 64 && sizeof(Mailbox) == 256);
+
+inline constexpr size_t kBankBytes = 2 * kHostOneShotBytes;
 
 // Counts of slices since the communicator was made. Only the owner writes them.
 struct RingCounters {
@@ -36,11 +45,11 @@ inline constexpr size_t kRingSlots = 4;
 inline constexpr size_t kCellSets = 2;  // one is folded while the other is filled
 
 struct Workspace {
-  // By the parity of the sequence number. A rank cannot be two calls ahead, because every call reads every
-  // peer's mailbox.
-  Mailbox mailbox[2];
+  Mailbox mailboxes[kMostCallsAhead];  // by the call's number
+  // For the payloads that no mailbox holds. One is filled while peers may still read the other.
+  std::byte banks[2][kBankBytes + kFalseSharingRange];
 
-  // For TwoShot.
+  // For TwoShot and Pairwise.
   RingCounters filled_counters;
   RingCounters folded_counters;
   alignas(kFalseSharingRange) std::atomic<bool> claims_outputs;
@@ -48,10 +57,8 @@ struct Workspace {
   alignas(4096) std::byte cells[kCellSets][kHostSliceBytes];
 
   // For Pipeline.
-  RingCounters contribution_counters;
-  RingCounters result_counters;
-  alignas(4096) std::byte contributions[kRingSlots][kHostSliceBytes];  // the shares that others will fold
-  std::byte results[kRingSlots][kHostShareBytes];                      // the share that others will copy
+  RingCounters slot_counters;
+  alignas(4096) std::byte slots[kRingSlots][kHostShareBytes];
 };
 
 }  // namespace weft::host

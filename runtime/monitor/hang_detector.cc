@@ -1,5 +1,6 @@
 #include "runtime/monitor/hang_detector.h"
 
+#include "collectives/kernel_limits.h"
 #include "runtime/monitor/spread.h"
 #include "support/log.h"
 
@@ -14,6 +15,7 @@ constexpr auto kSuspicionLasts = 300ms;
 // At the deadline, a rank that knows the culprit at first hand speaks first.
 constexpr Seconds kSecondHandDelay{1};
 constexpr Seconds kDisputesTravel{1};
+constexpr Seconds kLookBackLasts{1};
 // NCCL may have completed a CUDA call with wrong data, so that wait is cut short once a culprit is known.
 constexpr Seconds kCheckedDisputesTravel{0.25};
 
@@ -45,6 +47,7 @@ void HangDetector::serve() {
   send_transfers_to_check();
   check_transfers();
   examine_device_wait();
+  if (!vote_ && look_back_ && look_back_->second.expired()) throw Failure(look_back_->first);
   if (!vote_) return settle_disputes();
   if (const std::optional<Failure> verdict = vote_->verdict()) throw *verdict;
   for (const int peer : vote_->due()) channel_.send(peer, Question{vote_->call()});
@@ -92,9 +95,27 @@ void HangDetector::hear_answer(int peer, const Answer& answer) {
 void HangDetector::report_mismatch(const CallId& mine, int peer, CallId theirs) {
   // A message of that call has the count of its own part, which is not in the signature.
   if (theirs.collective.kind == CollectiveKind::all_to_all_v) theirs.collective.count = 0;
-  if (mine.sequence != theirs.sequence) throw out_of_step_verdict(roster_, mine, peer, theirs);
+  if (mine.sequence != theirs.sequence || mine.collective == theirs.collective)
+    return look_back(mine, peer, theirs);
   if (vote_ && vote_->call().channel == mine.channel && vote_->call().sequence <= mine.sequence) return;
   vote_.emplace(roster_, mine, Witness{peer, theirs.collective});
+}
+
+// Ranks that run ahead may have differed in an earlier call, which the answers will show.
+void HangDetector::look_back(const CallId& mine, int peer, const CallId& theirs) {
+  if (look_back_) return;
+  const Failure otherwise = out_of_step_verdict(roster_, mine, peer, theirs);
+  if (mine.channel != Channel::host_calls) throw Failure(otherwise);
+  look_back_ = {otherwise, Deadline(kLookBackLasts)};
+  const uint64_t last = std::min(mine.sequence, theirs.sequence);
+  for (uint64_t sequence = last - std::min<uint64_t>(last, kMostCallsAhead) + 1; sequence <= last; ++sequence) {
+    const std::optional<Collective> call = recorder_.find(mine.channel, sequence);
+    if (!call) continue;
+    channel_.send(peer, Question{{sequence, *call}});
+    // This one needs no answer, which a peer that has left would not give.
+    if (sequence == theirs.sequence && *call != theirs.collective)
+      report_mismatch({sequence, *call}, peer, theirs);
+  }
 }
 
 void HangDetector::report_dispute(const CallId& call, int peer, const Collective& sent,
@@ -168,7 +189,7 @@ void HangDetector::examine_device_wait() {
 }
 
 void HangDetector::examine(const Wait& wait, Deadline& stall) {
-  if (vote_ || disputes_) return;
+  if (vote_ || disputes_ || look_back_) return;
   Lead& lead = leads_[{wait.peer, wait.call.channel}];
   check_presence(wait, lead);
 

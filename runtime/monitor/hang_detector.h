@@ -77,6 +77,7 @@ class HangDetector {
     std::vector<Dispute> heard;
   };
 
+  void look_back(const CallId& mine, int peer, const CallId& theirs);
   void hear_dispute(const CallId& call, const Dispute& dispute);
   void settle_disputes();
   void read(int peer, const ControlMessage& message);
@@ -104,6 +105,7 @@ class HangDetector {
   std::map<std::pair<int, Channel>, Lead> leads_;
   std::map<Channel, Suspicion> suspicions_;
   std::optional<MismatchVote> vote_;
+  std::optional<std::pair<Failure, Deadline>> look_back_;  // with the verdict if it finds nothing
   std::optional<Disputes> disputes_;
   bool has_spread_ = false;
 

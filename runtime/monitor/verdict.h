@@ -25,7 +25,7 @@ struct Dispute {
 
 // The witnesses do not all agree.
 Failure mismatch_verdict(const Roster& roster, const CallId& call, std::span<const Witness> witnesses);
-// For a message from a call with another sequence number.
+// For a message from a call with another sequence number or history.
 Failure out_of_step_verdict(const Roster& roster, const CallId& mine, int peer, const CallId& theirs);
 // `call` is the transfer, or the all_to_all_v that they are parts of.
 Failure dispute_verdict(const Roster& roster, const CallId& call, std::span<const Dispute> disputes);

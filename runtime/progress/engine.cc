@@ -30,7 +30,17 @@ constexpr Seconds kBeyondPatience{1};
 }  // namespace
 
 Engine::Engine(Health& health, PeerLinks& links, HangDetector& detector, WaitPolicy policy)
-    : health_(health), links_(links), detector_(detector), policy_(policy) {}
+    : health_(health), links_(links), detector_(detector), policy_(policy) {
+  if (policy.progress != nullptr) poller_ = std::make_shared<Poller>(*this);
+}
+
+Engine::~Engine() {
+  if (poller_) {
+    const std::scoped_lock lock(poller_->mutex_);
+    poller_->engine_ = nullptr;
+  }
+  close();
+}
 
 template <class Until>
 void Engine::drive(const WaitPolicy& policy, const Until& until) {
@@ -79,19 +89,61 @@ void Engine::start(std::shared_ptr<Operation> operation) {
   health_.throw_if_failed();
   Operation& posted = *operation;
   if (!posted.timeout_) posted.timeout_ = health_.timeout();
-  {
-    const std::scoped_lock lock(mutex_);
-    if (!thread_.joinable()) {
-      const SignalsBlocked blocked;
-      thread_ = std::jthread([this](const std::stop_token& stop) { run_in_background(stop); });
-    }
+  std::unique_lock lock(mutex_);
+  if (!thread_.joinable()) {
+    const SignalsBlocked blocked;
+    thread_ = std::jthread([this](const std::stop_token& stop) { run_in_background(stop); });
+  }
+  if (posted.is_short_ && poller_ && unattended_ == 0) {
+    lock.unlock();
+    if (begin_here(operation)) return;
+    lock.lock();
+  }
+  if (operation) {
     posted_.push_back(&posted);  // the last step that can fail
     posted.self_ = std::move(operation);
     ++unattended_;
     has_posted_ = true;
   }
+  lock.unlock();
   health_.page().wake_sleepers();
   work_.notify_one();
+}
+
+// True if the operation needs no thread. If it has been admitted, `operation` is null afterwards.
+bool Engine::begin_here(std::shared_ptr<Operation>& operation) {
+  if (has_posted_.load() || !try_take_turn()) return false;
+  try {
+    admit(*operation);
+  } catch (...) {
+    end_turn();
+    throw;
+  }
+  const std::shared_ptr<Operation> begun = std::exchange(operation, nullptr);
+  begun->self_ = begun;
+  ++unattended_;
+  resting_ = begun.get();
+  advance_resting();
+  const bool needs_no_thread = begun->finished() || resting_ != nullptr;
+  end_turn();
+  return needs_no_thread;
+}
+
+void Engine::advance_resting() {
+  try {
+    health_.throw_if_failed();
+    if (advance_queue(queues_[static_cast<size_t>(Channel::host_calls)])) health_.page().wake_sleepers();
+    if (resting_ != nullptr && !resting_->rest()) resting_ = nullptr;
+  } catch (...) {
+    fail_all(health_.record(current_failure()));
+  }
+}
+
+void Engine::Poller::poll() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || engine_ == nullptr || !engine_->try_take_turn()) return;
+  if (engine_->resting_ != nullptr) engine_->advance_resting();
+  engine_->end_turn();
 }
 
 void Engine::wait(Operation& operation) {
@@ -118,6 +170,7 @@ void Engine::run_in_background(const std::stop_token& stop) {
 void Engine::tend() {
   review_due_ = true;
   if (!try_take_turn()) return;
+  if (resting_ != nullptr) advance_resting();
   try {
     for (int round = 0; round < kRoundsOfAWatch && !closed_ && links_.progress(); ++round) {
     }
@@ -209,17 +262,21 @@ void Engine::admit_posted() {
   has_posted_ = false;
 }
 
+inline bool Engine::advance_queue(Queue& queue) {
+  bool moved = false;
+  while (Operation* const operation = queue.front()) {
+    moved |= advance(*operation);
+    if (!may_finish(*operation)) break;
+    queue.pop();
+    finish(*operation);
+    moved = true;
+  }
+  return moved;
+}
+
 bool Engine::advance_all() {
   bool moved = false;
-  for (Queue& queue : queues_) {
-    while (Operation* const operation = queue.front()) {
-      moved |= advance(*operation);
-      if (!may_finish(*operation)) break;
-      queue.pop();
-      finish(*operation);
-      moved = true;
-    }
-  }
+  for (Queue& queue : queues_) moved |= advance_queue(queue);
   if (!ready_.empty()) moved |= advance_transfers();
   return (admitted_ > 0 && links_.progress()) || moved;
 }
@@ -314,6 +371,7 @@ void Engine::cancel_idle_receives() {
 
 void Engine::finish(Operation& operation) {
   --admitted_;
+  if (&operation == resting_) resting_ = nullptr;
   const std::shared_ptr<Operation> owner = std::move(operation.self_);
   operation.finished_ = true;  // from here on a blocked caller may destroy it
   if (owner) --unattended_;

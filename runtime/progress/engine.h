@@ -26,11 +26,13 @@ class Engine {
   Engine(Health& health, PeerLinks& links, HangDetector& detector, WaitPolicy policy);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  ~Engine() { close(); }
+  ~Engine();
 
   // Blocks, and throws the operation's failure.
   void run(Operation& operation);
   // Returns at once. The first call starts the progress thread.
+  // An MPI rank usually has one core, so with a progress hook the caller itself begins a short call. If that
+  // can then rest, it wakes no thread, and a wait, a poll or the watchdog completes it.
   void start(std::shared_ptr<Operation> operation);
   void wait(Operation& operation);
   // Around one of the above, for host transfers.
@@ -46,6 +48,20 @@ class Engine {
   const std::shared_ptr<TransferWaits>& transfer_waits() const { return waits_; }
   // From another operation's advance(): these transfers are no longer queued.
   void resume(TransferOperation& transfers);
+
+  // Gives a resting call a round. It may outlive the engine.
+  class Poller {
+   public:
+    explicit Poller(Engine& engine) : engine_(&engine) {}
+    void poll();
+
+   private:
+    friend class Engine;
+    std::mutex mutex_;
+    Engine* engine_;
+  };
+  // Null if no call ever rests.
+  const std::shared_ptr<Poller>& poller() const { return poller_; }
 
   // The watchdog's round: answers peers, or has the thread with the turn do so.
   void tend();
@@ -76,10 +92,13 @@ class Engine {
 
   template <class Until>
   void drive(const WaitPolicy& policy, const Until& until);
+  bool begin_here(std::shared_ptr<Operation>& operation);
+  void advance_resting();
   void post(Operation& operation);
   void admit(Operation& operation);
   void admit_posted();
   bool advance_all();
+  bool advance_queue(Queue& queue);
   bool advance_transfers();
   bool advance(Operation& operation);
   bool may_finish(const Operation& operation) const;
@@ -104,6 +123,7 @@ class Engine {
   std::vector<TransferOperation*> blocking_;  // those of both that run() waits for
   Deadline transfer_review_{Seconds(0)};
   size_t admitted_ = 0;
+  Operation* resting_ = nullptr;
   bool closed_ = false;
 
   std::atomic<bool> review_due_ = false;
@@ -113,6 +133,7 @@ class Engine {
   std::atomic<int> unattended_ = 0;  // asynchronous operations that have not finished
 
   std::shared_ptr<TransferWaits> waits_ = std::make_shared<TransferWaits>();
+  std::shared_ptr<Poller> poller_;
   std::optional<Deadline> last_messages_;  // of a drain
 
   std::mutex mutex_;

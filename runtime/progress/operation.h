@@ -23,11 +23,15 @@ class Operation {
   virtual Progress advance() = 0;
   // While it is stalled: looks for the cause, and throws a verdict if the wait cannot end well.
   virtual void examine(Deadline& stall) = 0;
+  // True if nobody else depends on its next advance(), which may then be put off.
+  virtual bool rest() { return false; }
   // It has failed, and its caller is about to get the buffers back.
   virtual void abandon() noexcept {}
 
   // Before it is started. Without this it gets the timeout that the communicator has when it is started.
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
+  // Before it is started: its first advance() takes less time than to wake a thread.
+  void mark_short() { is_short_ = true; }
 
   Channel channel() const { return channel_; }
   bool finished() const { return finished_.load(); }
@@ -42,6 +46,7 @@ class Operation {
   Deadline& stall() { return stall_ ? *stall_ : stall_.emplace(timeout_.value_or(kLongestTimeout)); }
 
   Channel channel_;
+  bool is_short_ = false;
   bool done_ = false;  // but its last messages may not have left yet
   std::atomic<bool> finished_ = false;
   std::optional<Seconds> timeout_;

@@ -8,8 +8,6 @@
 
 namespace weft::testing {
 
-inline constexpr CollectiveKind kKernelKinds[] = {CollectiveKind::all_reduce, CollectiveKind::all_gather,
-                                                  CollectiveKind::reduce_scatter, CollectiveKind::broadcast};
 inline constexpr CollectiveKind kEveryKind[] = {CollectiveKind::all_reduce,     CollectiveKind::all_gather,
                                                 CollectiveKind::reduce_scatter, CollectiveKind::broadcast,
                                                 CollectiveKind::reduce,         CollectiveKind::gather,

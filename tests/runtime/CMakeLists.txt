@@ -4,7 +4,8 @@ weft_test(threads_test THREADS SOURCES threads_test.cc arguments_test.cc USES we
 # Its ranks are forked, so the parent itself must call neither Weft nor CUDA.
 weft_test(runtime_test
   SOURCES collectives_test.cc failure_test.cc life_cycle_test.cc limits_test.cc moe_test.cc nan_test.cc norm_test.cc
-          scale_out_test.cc start_up_test.cc timeouts_test.cc transfer_check_test.cc transfers_test.cc users_terms_test.cc wire_test.cc
+          run_ahead_test.cc scale_out_test.cc start_up_test.cc timeouts_test.cc transfer_check_test.cc
+          transfers_test.cc users_terms_test.cc wire_test.cc
   USES weft_test_job weft_runtime)
 add_dependencies(runtime_test weft_command)
 weft_on_simulated_gpus(runtime_test ${weft_gpu_tests})

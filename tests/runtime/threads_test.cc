@@ -24,7 +24,7 @@ TEST(ThreadRanks, LargeCallsReuseTheRings) {
     Communicator comm = rank.connect();
     const Device device(comm, WEFT_MEMORY_HOST);
     const CallChecker checker(device, 6 * kMiB);
-    for (const CollectiveKind kind : kKernelKinds) {
+    for (const CollectiveKind kind : kEveryKind) {
       for (const bool shared : {false, true}) {
         checker.check({.count = 500'009, .kind = kind, .type = DataType::float32}, {.shared = shared});
       }

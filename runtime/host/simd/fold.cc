@@ -193,12 +193,31 @@ HWY_INLINE void spread_to(std::byte* to, const std::byte* result, size_t bytes, 
   }
 }
 
-}  // namespace
-
-// A few lines at a time, through L1, so that loads and stores are always in flight together.
-void fold_to_each_on_target(const FoldInputs& inputs, std::byte* const* outputs, size_t bytes, bool stream) {
+// A few lines at a time, through L1, so that loads and stores are always in flight together. The first piece
+// has `head` bytes, if that is not 0.
+template <class Prefetch, class Store>
+HWY_INLINE void fold_in_pieces(const FoldInputs& inputs, size_t bytes, size_t head, const Prefetch& prefetch,
+                               const Store& store) {
   const auto fold_piece =
       visit_type(inputs.type, []<class T>(std::type_identity<T>) { return &fold_type<T>; });
+  const size_t ranks = inputs.sources.size();
+  const bool prefetches = ranks >= kManySources;
+  alignas(kLine) std::byte result[kLongPiece];
+  for (size_t first = 0, fetched = 0; first < bytes;) {
+    const size_t last =
+        std::min(bytes, first < head ? head : first + (prefetches ? kShortPiece : kLongPiece));
+    for (; prefetches && fetched < std::min(bytes, last + kShortPiece); fetched += kLine) {
+      for (size_t rank = 0; rank < ranks; ++rank) prefetch(rank, fetched);
+    }
+    fold_piece(inputs, {first, last, result, false});
+    store(first, result, last - first);
+    first = last;
+  }
+}
+
+}  // namespace
+
+void fold_to_each_on_target(const FoldInputs& inputs, std::byte* const* outputs, size_t bytes, bool stream) {
   const size_t ranks = inputs.sources.size();
   // Lines that are in the cache, for having been read, are slow to stream to.
   const auto is_fresh = [&](size_t rank) { return outputs[rank] != inputs.sources[rank]; };
@@ -206,22 +225,34 @@ void fold_to_each_on_target(const FoldInputs& inputs, std::byte* const* outputs,
   for (size_t rank = 0; stream && rank < ranks; ++rank) {
     if (is_fresh(rank)) head = bytes_before_line(outputs[rank]);
   }
-  const bool prefetches = ranks >= kManySources;
-  alignas(kLine) std::byte result[kLongPiece];
-  for (size_t first = 0, fetched = 0; first < bytes;) {
-    const size_t last =
-        std::min(bytes, first < head ? head : first + (prefetches ? kShortPiece : kLongPiece));
-    for (; prefetches && fetched < std::min(bytes, last + kShortPiece); fetched += kLine) {
-      for (size_t rank = 0; rank < ranks; ++rank) {
-        const std::byte* const line = inputs.sources[rank] + fetched;
+  fold_in_pieces(
+      inputs, bytes, head,
+      [&](size_t rank, size_t at) HWY_ATTR {
+        const std::byte* const line = inputs.sources[rank] + at;
         is_fresh(rank) ? hwy::Prefetch(line) : prefetch_to_write(line);
-      }
-    }
-    fold_piece(inputs, {first, last, result, false});
-    for (size_t rank = 0; rank < ranks; ++rank)
-      spread_to(outputs[rank] + first, result, last - first, stream && is_fresh(rank));
-    first = last;
-  }
+      },
+      [&](size_t at, const std::byte* result, size_t piece) HWY_ATTR {
+        for (size_t rank = 0; rank < ranks; ++rank)
+          spread_to(outputs[rank] + at, result, piece, stream && is_fresh(rank));
+      });
+}
+
+void fold_and_refill_on_target(const FoldInputs& inputs, std::span<std::byte> out, const Refills& refills,
+                               bool stream) {
+  fold_in_pieces(
+      inputs, out.size(), stream ? bytes_before_line(out.data()) : 0,
+      [&](size_t rank, size_t at) HWY_ATTR {
+        const std::byte* const line = inputs.sources[rank] + at;
+        refills.cells[rank] == nullptr ? hwy::Prefetch(line) : prefetch_to_write(line);
+        if (refills.cells[rank] != nullptr && at < refills.bytes) hwy::Prefetch(refills.from[rank] + at);
+      },
+      [&](size_t at, const std::byte* result, size_t piece) HWY_ATTR {
+        spread_to(out.data() + at, result, piece, stream);
+        for (size_t rank = 0; at < refills.bytes && rank < inputs.sources.size(); ++rank) {
+          if (std::byte* const cell = refills.cells[rank])
+            spread_to(cell + at, refills.from[rank] + at, std::min(piece, refills.bytes - at), false);
+        }
+      });
 }
 
 void fold_on_target(const FoldInputs& inputs, DataType out_type, std::byte* out, size_t bytes) {
@@ -244,6 +275,7 @@ namespace weft::host {
 
 HWY_EXPORT(fold_on_target);
 HWY_EXPORT(fold_to_each_on_target);
+HWY_EXPORT(fold_and_refill_on_target);
 HWY_EXPORT(name_of_target);
 
 namespace {
@@ -271,6 +303,11 @@ void fold_into(DataType out_type, const FoldInputs& inputs, std::byte* out, size
 void fold_to_each(const FoldInputs& inputs, std::byte* const* outputs, size_t bytes, bool stream) {
   const DefaultFloatEnvironment environment;
   HWY_DYNAMIC_DISPATCH(fold_to_each_on_target)(with_divisor(inputs), outputs, bytes, stream);
+}
+
+void fold_and_refill(const FoldInputs& inputs, std::span<std::byte> out, const Refills& refills, bool stream) {
+  const DefaultFloatEnvironment environment;
+  HWY_DYNAMIC_DISPATCH(fold_and_refill_on_target)(with_divisor(inputs), out, refills, stream);
 }
 
 const char* simd_target_name() { return HWY_DYNAMIC_DISPATCH(name_of_target)(); }

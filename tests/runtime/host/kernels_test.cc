@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "runtime/host/one_shot.h"
+#include "runtime/host/pairwise.h"
 #include "runtime/host/pipeline.h"
 #include "runtime/host/two_shot.h"
 #include "tests/harness/random_calls.h"
@@ -50,7 +51,9 @@ class PlayedRank {
     const bench::Workload& workload =
         *(workload_ = std::make_unique<bench::Workload>(planned.collective, rank, team_.size(),
                                                         bench::Floats::cancelling));
-    const bool in_place = random() % 2 == 0 || planned.collective.kind == CollectiveKind::broadcast;
+    const CollectiveKind kind = planned.collective.kind;
+    const bool in_place =
+        (random() % 2 == 0 && kind != CollectiveKind::all_to_all) || kind == CollectiveKind::broadcast;
     const size_t in = workload.in_place_input_offset();
     const size_t out = in_place ? workload.in_place_output_offset() : kMostBytes;
     out_ = buffers_[rank] + out;
@@ -62,17 +65,19 @@ class PlayedRank {
     }
     const uint32_t buffer = planned.sharing_ranks >> rank & 1;
     const CallPlacement placement{{buffer, in, buffers_.data()}, {buffer, out, buffers_.data()}};
-    if (planned.collective.kind == CollectiveKind::all_reduce) {
+    if (kind == CollectiveKind::all_reduce || kind == CollectiveKind::reduce) {
       running_.emplace(std::in_place_type<TwoShot>, team_, call, placement, planned.shape);
-    } else {
+    } else if (kind == CollectiveKind::broadcast) {
       running_.emplace(std::in_place_type<Pipeline>, team_, call, placement, planned.shape);
+    } else {
+      running_.emplace(std::in_place_type<Pairwise>, team_, call, placement, planned.shape);
     }
   }
 
   SharedTeam team_;
   std::span<std::byte* const> buffers_;
   std::unique_ptr<bench::Workload> workload_;
-  std::optional<std::variant<OneShot, TwoShot, Pipeline>> running_;
+  std::optional<std::variant<OneShot, TwoShot, Pairwise, Pipeline>> running_;
   std::byte* out_ = nullptr;
   size_t calls_done_ = 0;
 };
@@ -81,7 +86,7 @@ std::vector<PlannedCall> plan_calls(std::mt19937& random, int ranks, int count) 
   std::vector<PlannedCall> calls(count);
   for (PlannedCall& call : calls) {
     const auto sharing = random() % 3;
-    call = {testing::random_collective(random, testing::kKernelKinds, ranks, kMostBytes),
+    call = {testing::random_collective(random, testing::kEveryKind, ranks, kMostBytes),
             random() % 4 == 0,
             {kHostShareGranule << random() % 6, random() % 2 == 0},
             sharing == 2 ? static_cast<unsigned>(random()) : -static_cast<unsigned>(sharing)};
@@ -89,12 +94,7 @@ std::vector<PlannedCall> plan_calls(std::mt19937& random, int ranks, int count) 
   return calls;
 }
 
-class Kernels : public ::testing::TestWithParam<int> {};
-
-TEST_P(Kernels, AreRightUnderAnySchedule) {
-  const int ranks = GetParam();
-  std::mt19937 random(ranks);
-  const std::vector<PlannedCall> calls = plan_calls(random, ranks, 600 / ranks / ranks + 20);
+void play(int ranks, const std::vector<PlannedCall>& calls, std::mt19937& random, unsigned most_steps) {
   std::vector<Workspace> workspaces(ranks);
   std::vector<std::byte> memory(2 * kMostBytes * ranks);
   std::vector<std::byte*> buffers(ranks);
@@ -107,11 +107,39 @@ TEST_P(Kernels, AreRightUnderAnySchedule) {
   for (int turns = 0, finished = 0; finished < ranks; ++turns) {
     ASSERT_LT(turns, 1'000'000) << "deadlock";
     PlayedRank& player = players[random() % ranks];
-    for (auto steps = 1 + random() % 12; steps > 0 && player.calls_done() < calls.size(); --steps) {
+    for (auto steps = 1 + random() % most_steps; steps > 0 && player.calls_done() < calls.size(); --steps) {
       player.step(calls[player.calls_done()], random);
       finished += player.calls_done() == calls.size();
     }
   }
+}
+
+class Kernels : public ::testing::TestWithParam<int> {};
+
+TEST_P(Kernels, AreRightUnderAnySchedule) {
+  const int ranks = GetParam();
+  std::mt19937 random(ranks);
+  play(ranks, plan_calls(random, ranks, 1200 / ranks / ranks + 40), random, 12);
+}
+
+// Long runs with one root fill the mailboxes and the banks of those that only send.
+TEST_P(Kernels, AreRightWhenSendersRunAhead) {
+  const int ranks = GetParam();
+  std::mt19937 random(ranks);
+  std::vector<PlannedCall> calls;
+  for (const CollectiveKind kind : {CollectiveKind::broadcast, CollectiveKind::reduce, CollectiveKind::scatter,
+                                    CollectiveKind::gather}) {
+    for (const size_t most_bytes : {size_t{256}, kMostBytes}) {
+      for (int index = 0; index < 80; ++index) {
+        calls.push_back({testing::random_collective(random, {&kind, 1}, ranks, most_bytes), true});
+        calls.back().collective.root = 1;
+        if (most_bytes == kMostBytes && index % 2 == 0)
+          calls.back().collective = {kMostBytes / ranks, 1, kind};
+      }
+      calls.push_back(plan_calls(random, ranks, 1).front());
+    }
+  }
+  play(ranks, calls, random, 300);
 }
 
 INSTANTIATE_TEST_SUITE_P(Ranks, Kernels, ::testing::Values(2, 3, 5, 9));

@@ -1,0 +1,82 @@
+// The exchange with which every call on one host begins: a rank announces its signature and a payload, and
+// reads those of the peers that it needs.
+//
+// A rank that needs none runs ahead, until its mailboxes or banks are full. Each stamp holds the history, so
+// to agree with a peer on one call is to agree on all before it.
+//
+// A rank does not read back what it has written: a peer's read takes the line out of its cache.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/call/call.h"
+#include "runtime/host/workspace.h"
+#include "runtime/progress/progress.h"
+
+namespace weft::host {
+
+class Mailboxes {
+ public:
+  Mailboxes(std::span<Workspace> workspaces, int rank);
+
+  // Before a call in which every rank meets all, with a payload that a mailbox holds, this is not needed.
+  // Otherwise: stalled until no peer reads what a payload of `bytes` would replace; then done or mismatch.
+  Progress make_room(size_t bytes, bool all_meet);
+  // Begins the next call. The payload is empty, or has the bytes that all ranks have made room for.
+  void announce(const Call& call, std::span<const std::byte> payload);
+  // Stalled until every rank has announced; then done or mismatch.
+  Progress meet();
+  // The same for one peer.
+  Progress meet(int peer);
+
+  // These two are for the ranks that have been met.
+  const std::byte* payload(int rank) const {
+    return banked_at_ ? workspaces_[rank].banks[bank_] + *banked_at_ : mailbox(rank, sequence_).payload;
+  }
+  const double* factors() const { return factors_.data(); }
+  const Collective& collective() const { return collective_; }
+
+  struct Difference {
+    uint64_t sequence;
+    std::vector<std::optional<Collective>> calls;  // by rank; empty if it has not announced that call
+  };
+  // The first call, up to this rank's `latest`, in which a peer is seen to differ. For any thread.
+  std::optional<Difference> first_difference(uint64_t latest) const;
+
+ private:
+  int size() const { return static_cast<int>(workspaces_.size()); }
+  int after(int rank) const { return rank + 1 == size() ? 0 : rank + 1; }
+  Mailbox& mailbox(int rank, uint64_t sequence) const {
+    return workspaces_[rank].mailboxes[sequence % kMostCallsAhead];
+  }
+  // Empty unless the mailbox holds that call.
+  std::optional<uint32_t> history_of(int rank, uint64_t sequence) const;
+  Progress agree_on(uint64_t sequence);
+  void reclaim_lines() const;
+
+  std::span<Workspace> workspaces_;
+  int rank_;
+  uint64_t sequence_ = 0;  // of the current call; the first is 1
+  // Every rank has announced this call, with the same history, and so has completed those before it.
+  std::atomic<uint64_t> agreed_ = 0;
+  std::array<uint32_t, kMostCallsAhead> histories_{};
+  Collective collective_;
+  std::vector<double> factors_;
+
+  // These depend only on the history, so all ranks find a payload in the same place.
+  struct Room {
+    size_t bytes = 0;
+    bool all_meet = true;
+  };
+  Room next_;
+  Room current_;
+  int bank_ = 0;
+  size_t bank_used_ = 0;
+  std::optional<size_t> banked_at_;
+  std::array<uint64_t, 2> last_in_bank_{};
+};
+
+}  // namespace weft::host
