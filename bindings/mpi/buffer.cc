@@ -9,6 +9,8 @@
 #include <climits>
 #include <cstdint>
 
+#include "bindings/mpi/handle_cache.h"
+
 namespace weft::mpi {
 namespace {
 
@@ -55,13 +57,19 @@ Buffer Buffer::part(MPI_Count first, size_t count) const {
   return {displaced(address_, first * layout_.extent), count, type_, layout_};
 }
 
-// The kernel can try the address without crashing us, whoever made the device.
+// The kernel can try the address without crashing us, whoever made the device. That takes longer than a short
+// call, so it is asked once for each 2 MiB, the least that a driver reserves.
 bool Buffer::is_on_device() const {
   if (bytes() == 0) return false;
+  static thread_local HandleCache<uintptr_t, bool> on_host;
   char byte = 0;
   const iovec to{&byte, 1};
   const iovec from{displaced(address_, layout_.first_byte), 1};
-  return ::process_vm_readv(::getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
+  const uintptr_t region = reinterpret_cast<uintptr_t>(from.iov_base) >> 21;
+  if (on_host.find(region) != nullptr) return false;
+  if (::process_vm_readv(::getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT) return true;
+  on_host.put(region, true);
+  return false;
 }
 
 template <class Convert>
@@ -78,6 +86,7 @@ void Buffer::in_pieces(const Convert& convert) const {
 }
 
 void Buffer::pack(std::byte* to, MPI_Comm comm) const {
+  if (is_dense() && !is_on_device()) return void(std::copy_n(address_, bytes(), to));
   in_pieces([&](const void* elements, int count, MPI_Datatype type, size_t offset, size_t bytes) {
     int position = 0;
     if (bytes <= INT_MAX)
@@ -89,6 +98,7 @@ void Buffer::pack(std::byte* to, MPI_Comm comm) const {
 }
 
 void Buffer::unpack(const std::byte* from, MPI_Comm comm) const {
+  if (is_dense() && !is_on_device()) return void(std::copy_n(from, bytes(), address_));
   in_pieces([&](void* elements, int count, MPI_Datatype type, size_t offset, size_t bytes) {
     int position = 0;
     if (bytes <= INT_MAX)

@@ -46,7 +46,7 @@ class Buffer {
   std::byte* address() const { return address_; }
   bool is_dense() const { return count_ == 0 || layout_.is_dense; }
   bool is_missing() const { return bytes() > 0 && (address_ == MPI_IN_PLACE || (is_dense() && !address_)); }
-  // Whether the CPU cannot read it. This costs a system call.
+  // Whether the CPU cannot read it.
   bool is_on_device() const;
 
   // These go through the MPI library, which knows its datatypes, and device memory if it supports that.

@@ -7,6 +7,12 @@
 namespace weft::mpi {
 namespace {
 
+bool is_reduction(weft_collective collective) {
+  return collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE_SCATTER || collective == WEFT_REDUCE;
+}
+
+}  // namespace
+
 weft_status dispatch(const Communicator& comm, const Call& call, std::byte* in, std::byte* out, void* stream) {
   const auto [route, dtype, op, value_bytes] = call.arithmetic;
   const size_t count = call.bytes >> std::countr_zero(value_bytes);
@@ -24,12 +30,6 @@ weft_status dispatch(const Communicator& comm, const Call& call, std::byte* in, 
     default: return weft_barrier(weft, stream);
   }
 }
-
-bool is_reduction(weft_collective collective) {
-  return collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE_SCATTER || collective == WEFT_REDUCE;
-}
-
-}  // namespace
 
 void Copies::start(const Communicator& comm, const Call& call, void* stream) {
   const auto attempt = [&](bool copies_in, bool copies_out) {

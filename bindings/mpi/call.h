@@ -16,6 +16,9 @@ struct Call {
   std::optional<size_t> out_offset;
 };
 
+// With these buffers in place of the call's own.
+weft_status dispatch(const Communicator& comm, const Call& call, std::byte* in, std::byte* out, void* stream);
+
 // The packed copies that a call needs on this rank, from its start to its end.
 class Copies {
  public:

@@ -45,8 +45,6 @@ constexpr size_t kBytesOfACall = 8192;
 constexpr size_t kBytesOfARootedCall = 1024;
 bool starts_late = false;  // the ranks of MPI_COMM_WORLD have agreed on that
 
-constexpr uint64_t kUnevenCallsBetweenQuestions = 64;
-
 std::atomic<uint64_t> communicators_freed = 0;  // MPI gives their handles to new ones
 
 bool is_within_world(MPI_Comm comm) {
@@ -178,22 +176,10 @@ void Communicator::start() {
   may_have_devices_ = may_have_devices;
 }
 
-bool Communicator::on_any_rank(bool holds) const {
-  int32_t any = holds;
+bool Communicator::ask_about_devices(const Buffer& in, const Buffer& out) const {
+  int32_t any = in.is_on_device() || out.is_on_device();
   check(weft_all_reduce(weft(), &any, &any, 1, WEFT_INT32, WEFT_BOR, WEFT_HOST));
   return any != 0;
-}
-
-bool Communicator::ask_about_devices(const Buffer& in, const Buffer& out) const {
-  return on_any_rank(in.is_on_device() || out.is_on_device());
-}
-
-bool Communicator::ask_now_and_then(const Buffer& in, const Buffer& out) {
-  if (has_uneven_calls_on_devices_ || uneven_calls_++ % kUnevenCallsBetweenQuestions != 0)
-    return has_uneven_calls_on_devices_;
-  note_copy_of(in);
-  note_copy_of(out);
-  return has_uneven_calls_on_devices_ = on_any_rank(has_copied_from_device_);
 }
 
 void Communicator::raise(const std::string& message) const {

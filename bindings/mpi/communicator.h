@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include "bindings/mpi/buffer.h"
+#include "bindings/mpi/uneven_state.h"
 #include "bindings/preload/start_up.h"
 
 namespace weft::mpi {
@@ -42,12 +43,6 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   bool may_have_devices() const { return may_have_devices_; }
   // Collective: whether any rank's buffers are on a device.
   bool ask_about_devices(const Buffer& in, const Buffer& out) const;
-  // The same for a call whose size the ranks do not agree on. To ask takes as long as a short call, so they do
-  // it only now and then, about the calls since. After a yes, the answer stays.
-  bool ask_now_and_then(const Buffer& in, const Buffer& out);
-  void note_copy_of(const Buffer& buffer) {
-    has_copied_from_device_ |= buffer.bytes() >= kAskAboutDevicesFrom && buffer.is_on_device();
-  }
 
   // Unless all is well, these call the communicator's error handler, and throw Raised.
   void check(weft_status status) const {
@@ -55,11 +50,12 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   }
   [[noreturn]] void raise(const std::string& message) const;
 
+  UnevenState uneven;
+
  private:
   static int attribute_key();
   Route enter_unstarted(size_t bytes, bool has_root);
   void start();
-  bool on_any_rank(bool holds) const;
 
   MPI_Comm mpi_;
   int rank_ = 0;
@@ -69,9 +65,6 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   std::optional<preload::Failure> start_failure_;
   std::shared_ptr<weft_comm> weft_;
   bool may_have_devices_ = false;
-  uint64_t uneven_calls_ = 0;
-  bool has_copied_from_device_ = false;
-  bool has_uneven_calls_on_devices_ = false;
 };
 
 // Ends the process if it runs on another kind of MPI library than this file was compiled for, as their

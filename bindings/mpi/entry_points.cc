@@ -41,26 +41,27 @@ Route take(Is<Which>, Communicator& comm, const void* in, MPI_Count in_count, MP
 
 Route take(Is<Allgatherv>, Communicator& comm, const void* in, MPI_Count in_count, MPI_Datatype in_type,
            void* out, const auto* counts, const auto* places, MPI_Datatype out_type, MPI_Comm) {
-  return all_gather_v(comm, {in, in_count, in_type}, parts_of(comm, out, counts, places, out_type));
+  return all_gather_v(comm, {in, in_count, in_type}, describe(comm.uneven.receive, comm.size(), out, counts, places, out_type));
 }
 
 Route take(Is<Alltoallv>, Communicator& comm, const void* in, const auto* in_counts, const auto* in_places,
            MPI_Datatype in_type, void* out, const auto* out_counts, const auto* out_places, MPI_Datatype out_type,
            MPI_Comm) {
-  const Parts receive = parts_of(comm, out, out_counts, out_places, out_type);
+  const Parts& receive = describe(comm.uneven.receive, comm.size(), out, out_counts, out_places, out_type);
   if (in == MPI_IN_PLACE) return all_to_all_v(comm, receive, receive);
-  return all_to_all_v(comm, parts_of(comm, in, in_counts, in_places, in_type), receive);
+  return all_to_all_v(comm, describe(comm.uneven.send, comm.size(), in, in_counts, in_places, in_type), receive);
 }
 
 Route take(Is<Gatherv>, Communicator& comm, const void* in, MPI_Count in_count, MPI_Datatype in_type, void* out,
            const auto* counts, const auto* places, MPI_Datatype out_type, int root, MPI_Comm) {
-  return gather_v(comm, {in, in_count, in_type},
-                  comm.rank() == root ? parts_of(comm, out, counts, places, out_type) : Parts(), root);
+  const int parts = comm.rank() == root ? comm.size() : 0;
+  return gather_v(comm, {in, in_count, in_type}, describe(comm.uneven.receive, parts, out, counts, places, out_type), root);
 }
 
 Route take(Is<Scatterv>, Communicator& comm, const void* in, const auto* counts, const auto* places,
            MPI_Datatype in_type, void* out, MPI_Count out_count, MPI_Datatype out_type, int root, MPI_Comm) {
-  return scatter_v(comm, comm.rank() == root ? parts_of(comm, in, counts, places, in_type) : Parts(),
+  const int parts = comm.rank() == root ? comm.size() : 0;
+  return scatter_v(comm, describe(comm.uneven.send, parts, in, counts, places, in_type),
                    {out, out_count, out_type}, root);
 }
 

@@ -1,4 +1,4 @@
-// What a thread has last learnt about a few of MPI's handles. To ask MPI takes as long as a short call.
+// What a thread has last learnt about a few handles or addresses. To ask again takes as long as a short call.
 #pragma once
 
 #include <array>

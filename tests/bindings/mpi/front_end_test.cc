@@ -31,17 +31,19 @@ class MpiFrontEnd : public ::testing::TestWithParam<Library> {
     if (!std::filesystem::exists(GetParam().program)) GTEST_SKIP() << "there is no second MPI library";
   }
 
-  // On three ranks. `odd_setting` is for rank 2 alone.
+  // On three ranks. `odd_setting` and `odd_program` are for rank 2 alone.
   static Outcome launch(const std::string& scenario, std::vector<std::string> settings = {},
-                        const std::string& odd_setting = "_=") {
+                        const std::string& odd_setting = "_=", const std::string& program = "",
+                        const std::string& odd_program = "") {
     const Library& library = GetParam();
     const std::string preload = std::string("LD_PRELOAD=") + library.front_end;
-    settings.insert(settings.end(),
-                    {"WEFT_PRELOAD_REPORT=1", "WEFT_TIMEOUT=30", "OMPI_ALLOW_RUN_AS_ROOT=1",
+    settings.insert(settings.begin(),
+                    {"WEFT_PRELOAD_REPORT=1", "OMPI_ALLOW_RUN_AS_ROOT=1",
                      "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "OMPI_MCA_rmaps_base_oversubscribe=1",
                      "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe"});
-    return run({"timeout", "60", library.launcher, "-n", "2", "env", preload, library.program, scenario, ":",
-                "-n", "1", "env", preload, odd_setting, library.program, scenario},
+    if (scenario != "young") settings.emplace_back("WEFT_TIMEOUT=30");
+    return run({"timeout", "100", library.launcher, "-n", "2", "env", preload, library.program + program, scenario, ":",
+                "-n", "1", "env", preload, odd_setting, library.program + odd_program, scenario},
                settings);
   }
 
@@ -62,25 +64,70 @@ auto every_rank_says(const std::string& line) {
 
 TEST_P(MpiFrontEnd, ReducesAsTheLibraryDoes) {
   EXPECT_THAT(pass("reductions"),
-              AllOf(every_rank_says("   MPI_Allreduce: took 58, passed on 1 (an operator that Weft lacks), 2 "
-                                    "(a type that Weft lacks)"),
-                    every_rank_says(" took 74 and passed on 3 MPI calls"), Not(HasSubstr("warning"))));
+              AllOf(every_rank_says("   MPI_Allreduce: took 58, passed on 2 (a type that Weft lacks)"),
+                    every_rank_says(" took 74 and passed on 2 MPI calls"), Not(HasSubstr("warning"))));
 }
 
 TEST_P(MpiFrontEnd, RanksMaySpellOneSignatureDifferently) {
-  EXPECT_THAT(pass("datatypes"), every_rank_says(" took 51 and passed on 0 MPI calls"));
+  EXPECT_THAT(pass("datatypes"), every_rank_says(" took 91 and passed on 0 MPI calls"));
 }
 
 TEST_P(MpiFrontEnd, WorksAcrossHosts) {
   const Outcome outcome = launch("datatypes", {}, "WEFT_HOST_ID=other");
   if (outcome.err.find("without UCX") != std::string::npos) GTEST_SKIP() << "this build has no UCX";
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.err, every_rank_says(" took 51 and passed on 0 MPI calls"));
+  EXPECT_THAT(outcome.err, every_rank_says(" took 91 and passed on 0 MPI calls"));
 }
 
 TEST_P(MpiFrontEnd, RanksAgreeOnOneRanksDeviceMemory) {
   EXPECT_THAT(pass("device-memory"),
-              every_rank_says("   MPI_Allreduce: took 1, passed on 1 (device memory)"));
+              AllOf(every_rank_says("   MPI_Allreduce: took 1, passed on 1 (device memory)"),
+                    every_rank_says("   MPI_Gatherv: took 64, passed on 2 (device memory)")));
+}
+
+TEST_P(MpiFrontEnd, MovesUnevenPartsWhateverTheirSizes) {
+  for (const char* const odd_setting : {"_=", "WEFT_HOST_ID=other"}) {
+    const Outcome outcome = launch("uneven", {}, odd_setting);
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.err, every_rank_says(" took 288 and passed on 0 MPI calls"));
+  }
+}
+
+TEST_P(MpiFrontEnd, UnevenCountsThatDifferAreAnError) {
+  const Outcome outcome = launch("uneven-mismatch");
+  EXPECT_NE(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("rank 2 of the communicator sends 8 bytes to its rank 0, which expects 4"));
+}
+
+TEST_P(MpiFrontEnd, TakesLogicalOperatorsAndLocations) {
+  EXPECT_THAT(pass("operators"), every_rank_says(" took 57 and passed on 0 MPI calls"));
+}
+
+TEST_P(MpiFrontEnd, ANonBlockingAllReduceReturnsAtOnceAndEndsInEveryWait) {
+  EXPECT_THAT(pass("non-blocking"), every_rank_says("   MPI_Iallreduce: took 22"));
+}
+
+TEST_P(MpiFrontEnd, StartsOnACommunicatorOnceThatPays) {
+  const std::string young = " (too few calls on the communicator yet)";
+  EXPECT_THAT(pass("young"), AllOf(every_rank_says("   MPI_Allreduce: took 1, passed on 1" + young),
+                                   every_rank_says("   MPI_Bcast: took 2, passed on 2" + young),
+                                   every_rank_says("   MPI_Iallreduce: took 1, passed on 1 (Weft has not started)")));
+}
+
+TEST_P(MpiFrontEnd, StartsAtOnceIfReproducibleOrIfAnyRankHasATimeout) {
+  const auto takes_all = every_rank_says(" took 8 and passed on 0 MPI calls");
+  EXPECT_THAT(pass("young", {"WEFT_REPRODUCIBLE=1"}), takes_all);
+  EXPECT_THAT(launch("young", {}, "WEFT_TIMEOUT=30").err, takes_all);
+}
+
+TEST_P(MpiFrontEnd, ServesFortransThreeBindingsInOneJob) {
+  if (!std::filesystem::exists(GetParam().program + std::string("_F08"))) GTEST_SKIP() << "there is no gfortran";
+  for (const auto& [most, odd] : {std::pair("_HEADER", "_F08"), std::pair("_MODULE", "_HEADER")}) {
+    const Outcome outcome = launch("", {"WEFT_REPRODUCIBLE=1"}, "_=", most, odd);
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.err, AllOf(every_rank_says(" took 5 and passed on 1 MPI calls"),
+                                   HasSubstr("does not hold for an MPI_Scan")));
+  }
 }
 
 TEST_P(MpiFrontEnd, SaysWhyItPassesCallsOn) {
@@ -127,9 +174,18 @@ TEST_P(MpiFrontEnd, ABadSettingOnOneRankIsAnError) {
   EXPECT_THAT(outcome.err, HasSubstr("on rank 2: weft_init: WEFT_TIMEOUT is 'soon'"));
 }
 
-TEST_P(MpiFrontEnd, ReproducibleModeGivesTheTreeOrWarns) {
-  EXPECT_THAT(pass("tree-order", {"WEFT_REPRODUCIBLE= True\r"}),
-              HasSubstr("WEFT_REPRODUCIBLE does not hold"));
+TEST_P(MpiFrontEnd, ReproducibleModeGivesTheTreeForEveryOperator) {
+  EXPECT_THAT(pass("tree-order", {"WEFT_REPRODUCIBLE= True\r"}), every_rank_says(" took 2 and passed on 0 MPI calls"));
+  EXPECT_THAT(pass("operators-in-order", {"WEFT_REPRODUCIBLE=1"}), every_rank_says(" took 3 and passed on 0 MPI calls"));
+}
+
+TEST_P(MpiFrontEnd, CountsWhatItLacksAndWarnsWhereTheOrderMatters) {
+  const std::string said = pass("left-to-mpi", {"WEFT_REPRODUCIBLE=1"});
+  EXPECT_THAT(said, AllOf(every_rank_says("   MPI_Scan: took 0, passed on 2 (a function that Weft lacks)"),
+                          every_rank_says(" took 0 and passed on 5 MPI calls"),
+                          HasSubstr("does not hold for an MPI_Ireduce"), Not(HasSubstr("for an MPI_Exscan"))));
+  EXPECT_THAT(said, HasSubstr("does not hold for an MPI_Scan"));
+  EXPECT_EQ(said.find("for an MPI_Scan"), said.rfind("for an MPI_Scan"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, MpiFrontEnd, ::testing::Values(kOfTheBuild, kMpich),

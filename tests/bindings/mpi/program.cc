@@ -158,8 +158,47 @@ void tree_order() {
     MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
     require(values == std::vector<float>(count, 1), "the tree's sum");
   }
-  long double wide = 1;
-  MPI_Allreduce(MPI_IN_PLACE, &wide, 1, MPI_LONG_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
+void left_to_mpi() {
+  MPI_Comm world = MPI_COMM_WORLD;
+  std::array<MPI_Request, 2> requests{};
+  float value = 1;
+  float sum = 0;
+  int count = 1;
+  MPI_Exscan(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, world);
+  for (int call = 0; call < 2; ++call) MPI_Scan(MPI_IN_PLACE, &value, 1, MPI_FLOAT, MPI_SUM, world);
+  MPI_Ireduce(&value, &sum, 1, MPI_FLOAT, MPI_SUM, 0, world, requests.data());
+  MPI_Ibarrier(world, &requests[1]);
+  MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+  require(world_rank() != 0 || sum == 1 + 3 + 6, "a reduce of the results of two scans");
+}
+
+void young_communicators() {
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, 0, -world_rank(), &comm);
+  require(sum_of(1, comm) == 3, "a sum on a young communicator");
+  const auto start_and_wait = [&] {
+    int value = 1;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    require(value == 3, "a non-blocking sum");
+  };
+  start_and_wait();
+  std::vector<char> data(24 << 20);
+  for (int call = 0; call < 4; ++call) MPI_Bcast(data.data(), static_cast<int>(data.size()), MPI_CHAR, 0, comm);
+  require(sum_of(1, comm) == 3, "a sum once Weft has started");
+  start_and_wait();
+}
+
+void uneven_mismatch() {
+  std::array<int, 8> values{};
+  const std::array counts{1, 1, 1};
+  const std::array places{2, 4, 6};
+  MPI_Gatherv(values.data(), world_rank() == 2 ? 2 : 1, MPI_INT, values.data(), counts.data(), places.data(), MPI_INT,
+              0, MPI_COMM_WORLD);
+  MPI_Barrier(MPI_COMM_WORLD);
 }
 
 }  // namespace
@@ -188,6 +227,8 @@ int main(int argc, char** argv) {
   using namespace weft::testing;
   const std::map<std::string, void (*)()> scenarios{{"reductions", check_reductions},
                                                     {"datatypes", check_datatypes},
+{"uneven", check_uneven_parts}, {"uneven-mismatch", uneven_mismatch}, {"operators", check_other_operators},
+{"operators-in-order", check_operators_in_order}, {"non-blocking", check_non_blocking}, {"left-to-mpi", left_to_mpi}, {"young", young_communicators},
                                                     {"device-memory", check_device_memory},
                                                     {"pass-on", pass_on},
                                                     {"progress", progress},

@@ -1,5 +1,4 @@
-// An ordinary MPI program, which knows nothing of Weft. Its argument names a scenario. Results are compared
-// with those of the library's own PMPI functions.
+// An ordinary MPI program, which knows nothing of Weft. Its argument names a scenario.
 #pragma once
 
 #include <mpi.h>
@@ -15,6 +14,10 @@ void require(bool holds, const std::string& what);
 
 void check_reductions();
 void check_datatypes();
+void check_uneven_parts();
+void check_other_operators();
+void check_operators_in_order();
+void check_non_blocking();
 void check_device_memory();
 
 }  // namespace weft::testing

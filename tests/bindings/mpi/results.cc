@@ -1,6 +1,3 @@
-#include <dlfcn.h>
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <complex>
@@ -8,32 +5,10 @@
 #include <numeric>
 #include <vector>
 
-#include "tests/bindings/mpi/program.h"
+#include "tests/bindings/mpi/compare.h"
 
 namespace weft::testing {
 namespace {
-
-// `call(own, in, out)` makes one call, with the library's own function if `own`. `out` starts as a copy of
-// `in`.
-template <class T, class Call>
-void compare(const std::string& what, size_t count, const Call& call) {
-  std::vector<T> in(count);
-  for (size_t index = 0; index < count; ++index)
-    in[index] =
-        static_cast<T>(static_cast<int>((index + 3UL * world_rank()) % 7) - (std::is_unsigned_v<T> ? 0 : 2));
-  std::vector<T> expected = in;
-  std::vector<T> out = in;
-  call(true, in.data(), expected.data());
-  call(false, in.data(), out.data());
-  require(out == expected, what);
-}
-
-#define EITHER(function) (own ? PMPI_##function : MPI_##function)
-#if MPI_VERSION >= 4
-#define LARGE_COUNT(function) function##_c
-#else
-#define LARGE_COUNT(function) function
-#endif
 
 template <class T>
 void check_all_reduce(MPI_Datatype type, std::initializer_list<MPI_Op> ops) {
@@ -103,6 +78,13 @@ void check_moves(const Spelling& sent, const Spelling& received, size_t room) {
       EITHER(Allgather)(in_place ? MPI_IN_PLACE : in, sent.count, in_place ? MPI_DATATYPE_NULL : sent.type,
                         out, received.count, received.type, MPI_COMM_WORLD);
     });
+    const bool stays = in_place && world_rank() == 1;
+    compare<int>("gather", room, [&](bool own, const int* in, int* out) {
+      EITHER(Gather)(stays ? MPI_IN_PLACE : in, sent.count, sent.type, out, received.count, received.type, 1, MPI_COMM_WORLD);
+    });
+    compare<int>("scatter", room, [&](bool own, const int* in, int* out) {
+      EITHER(Scatter)(in, sent.count, sent.type, stays ? MPI_IN_PLACE : out, received.count, received.type, 1, MPI_COMM_WORLD);
+    });
     compare<int>("all-to-all", room, [&](bool own, const int* in, int* out) {
       EITHER(Alltoall)(in_place ? MPI_IN_PLACE : in, sent.count, sent.type, out, received.count,
                        received.type, MPI_COMM_WORLD);
@@ -110,20 +92,52 @@ void check_moves(const Spelling& sent, const Spelling& received, size_t room) {
   }
 }
 
-// Stands in for a GPU's memory: the CPU can touch it only inside the "GPU-aware" functions below.
-constexpr size_t kDeviceBytes = size_t{1} << 20;
-int* device_memory = nullptr;
-
-template <class Use>
-int with_device_memory(const Use& use) {
-  if (device_memory == nullptr) return use();
-  ::mprotect(device_memory, kDeviceBytes, PROT_READ | PROT_WRITE);
-  const int result = use();
-  ::mprotect(device_memory, kDeviceBytes, PROT_NONE);
-  return result;
+// Parts of up to `scale` times 3 elements, some empty, which lie in the reverse order of the ranks.
+void check_uneven(int scale, MPI_Datatype type, bool in_place) {
+  const int rank = world_rank();
+  const int ranks = world_size();
+  std::vector<int> of_each(ranks);
+  std::vector<int> with_each(ranks);
+  std::vector<int> places(ranks);
+  for (int peer = 0; peer < ranks; ++peer) {
+    of_each[peer] = peer * 2 % 4 * scale + peer / 2;
+    with_each[peer] = (rank + peer) % 4 * scale;
+    places[peer] = (1 - peer) * 3 * scale;
+  }
+  const int middle = 2 * 3 * scale * ranks;  // so that some displacements are negative
+  const size_t room = size_t{2} * middle;
+  const bool stays = in_place && rank == 1;
+  MPI_Comm world = MPI_COMM_WORLD;
+  compare<int>("uneven all-gather", room, [&](bool own, const int* in, int* out) {
+    EITHER(Allgatherv)(in_place ? MPI_IN_PLACE : in, of_each[rank], type, out + middle, of_each.data(), places.data(), type, world);
+  });
+  compare<int>("uneven all-to-all", room, [&](bool own, const int* in, int* out) {
+    // In place, the libraries' own have had faults with negative displacements. `out` starts as `in`.
+    EITHER(Alltoallv)(in_place && !own ? MPI_IN_PLACE : in + middle, with_each.data(), places.data(), type, out + middle,
+                      with_each.data(), places.data(), type, world);
+  });
+  compare<int>("uneven gather", room, [&](bool own, const int* in, int* out) {
+    EITHER(Gatherv)(stays ? MPI_IN_PLACE : in, of_each[rank], type, out + middle, rank == 1 ? of_each.data() : nullptr,
+                    places.data(), type, 1, world);
+  });
+  compare<int>("uneven scatter", room, [&](bool own, const int* in, int* out) {
+    EITHER(Scatterv)(in + middle, rank == 1 ? of_each.data() : nullptr, places.data(), type, stays ? MPI_IN_PLACE : out,
+                     of_each[rank], type, 1, world);
+  });
 }
 
 }  // namespace
+
+// Long parts come while short ones are expected, and the other way round.
+void check_uneven_parts() {
+  MPI_Datatype spaced = MPI_DATATYPE_NULL;
+  MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+  MPI_Type_commit(&spaced);
+  for (int call = 0; call < 72; ++call) {
+    const int scale = std::array{1, 2, 100, 20'000}[call / 4 % (call < 16 || call >= 56 ? 4 : 2)];
+    check_uneven(call >= 68 ? 20'000 : scale, call % 2 == 0 ? MPI_INT : spaced, call / 2 % 2 != 0);
+  }
+}
 
 void check_reductions() {
   check_integers<signed char, unsigned char, int, unsigned, long, uint64_t>(
@@ -137,7 +151,6 @@ void check_reductions() {
   check_all_reduce<std::complex<double>>(MPI_C_DOUBLE_COMPLEX, {MPI_SUM, MPI_PROD});
   check_all_reduce<unsigned char>(MPI_BYTE, {MPI_BXOR});
   check_all_reduce<short>(MPI_SHORT, {MPI_SUM});
-  check_all_reduce<int>(MPI_INT, {MPI_LOR});
   for (const int count : {3, 100'000}) {
     for (const bool in_place : {false, true}) check_other_reductions(count, in_place);
   }
@@ -164,40 +177,4 @@ void check_datatypes() {
   require(values == std::array{1, -1, 11}, "broadcast from MPI_BOTTOM");
 }
 
-void check_device_memory() {
-  std::vector<int> host(kDeviceBytes / sizeof(int));
-  if (world_rank() == 1) {
-    // Alone in its 2 MiB, as CUDA's allocations are.
-    void* const range = ::mmap(nullptr, 8 * kDeviceBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    device_memory = static_cast<int*>(range) + 4 * host.size();
-  }
-  int* const values = device_memory ? device_memory : host.data();
-  for (const int count : {4, static_cast<int>(host.size())}) {
-    with_device_memory([&] { return *(std::fill_n(values, count, 2) - 1); });
-    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    const auto right = [&] { return static_cast<int>(std::count(values, values + count, 2 * world_size())); };
-    require(with_device_memory(right) == count, "all-reduce with one rank's buffer on a device");
-  }
-}
-
 }  // namespace weft::testing
-
-#define GPU_AWARE(function, ...)     \
-  weft::testing::with_device_memory( \
-      [&] { return reinterpret_cast<decltype(&(function))>(::dlsym(RTLD_NEXT, #function))(__VA_ARGS__); })
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-#pragma GCC visibility push(default)
-int PMPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
-  return GPU_AWARE(PMPI_Allreduce, in, out, count, type, op, comm);
-}
-
-int PMPI_Pack(const void* in, int count, MPI_Datatype type, void* out, int bytes, int* at, MPI_Comm comm) {
-  return GPU_AWARE(PMPI_Pack, in, count, type, out, bytes, at, comm);
-}
-
-int PMPI_Unpack(const void* in, int bytes, int* at, void* out, int count, MPI_Datatype type, MPI_Comm comm) {
-  return GPU_AWARE(PMPI_Unpack, in, bytes, at, out, count, type, comm);
-}
-#pragma GCC visibility pop
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
