@@ -86,15 +86,14 @@ bool run(std::span<char*> arguments) {
     std::memcpy(to, from, bytes);
     comm.barrier();
   };
-  std::array contenders{weft,
-                              weft_contender("weft-alloc", comm, *bed, sweep.last_bytes, BufferKind::alloc),
-                              Contender{.name = "mpi",
-                                        .in = weft.in,
-                                        .out = weft.out,
-                                        .capacity = weft.capacity,
-                                        .call = call_mpi,
-                                        .only_type = DataType::float32},
-                              copy_yardstick(weft, copy_and_barrier)};
+  std::array contenders{weft, weft_contender("weft-alloc", comm, *bed, sweep.last_bytes, BufferKind::alloc),
+                        Contender{.name = "mpi",
+                                  .in = weft.in,
+                                  .out = weft.out,
+                                  .capacity = weft.capacity,
+                                  .call = call_mpi,
+                                  .only_type = DataType::float32},
+                        copy_yardstick(weft, copy_and_barrier)};
   if (reads_output) std::ranges::for_each(contenders, read_output_after_calls);
   return compare(comm, *bed, sweep, contenders, host_method);
 }

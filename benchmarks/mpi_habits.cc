@@ -55,7 +55,8 @@ void compare_all(MPI_Comm world) {
   compare("broadcasts", 20000, [&](bool plain, int) { EITHER(Bcast)(in, 4, MPI_DOUBLE, 0, world); });
   compare("broadcasts, roots in turn", 5000,
           [&](bool plain, int index) { EITHER(Bcast)(in, 512, MPI_DOUBLE, index % ranks, world); });
-  compare("reduces", 20000, [&](bool plain, int) { EITHER(Reduce)(in, out, 4, MPI_DOUBLE, MPI_SUM, 0, world); });
+  compare("reduces", 20000,
+          [&](bool plain, int) { EITHER(Reduce)(in, out, 4, MPI_DOUBLE, MPI_SUM, 0, world); });
   compare("reduces amid uneven work", 2000, [&](bool plain, int index) {
     work(index % ranks == rank ? 40 : 0);
     EITHER(Reduce)(in, out, 4, MPI_DOUBLE, MPI_SUM, 0, world);
@@ -69,8 +70,8 @@ void compare_all(MPI_Comm world) {
     EITHER(Scatterv)(in, counts.data(), places.data(), MPI_DOUBLE, out, own, MPI_DOUBLE, 0, world);
   });
   compare("uneven all-to-alls", 5000, [&](bool plain, int) {
-    EITHER(Alltoallv)(in, counts.data(), places.data(), MPI_DOUBLE, out, counts.data(), places.data(), MPI_DOUBLE,
-                      world);
+    EITHER(Alltoallv)(in, counts.data(), places.data(), MPI_DOUBLE, out, counts.data(), places.data(),
+                      MPI_DOUBLE, world);
   });
   compare("all-to-alls of 64 KiB", 200,
           [&](bool plain, int) { EITHER(Alltoall)(in, kPart, MPI_DOUBLE, out, kPart, MPI_DOUBLE, world); });
@@ -86,7 +87,8 @@ void compare_all(MPI_Comm world) {
             [&](bool plain, int) {
               MPI_Comm comm = MPI_COMM_NULL;
               MPI_Comm_dup(world, &comm);
-              for (int call = 0; call < calls; ++call) EITHER(Allreduce)(in, out, 1, MPI_DOUBLE, MPI_SUM, comm);
+              for (int call = 0; call < calls; ++call)
+                EITHER(Allreduce)(in, out, 1, MPI_DOUBLE, MPI_SUM, comm);
               MPI_Comm_free(&comm);
             });
   }
@@ -98,7 +100,8 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  if (rank == 0) std::printf("%-28s %10s %10s   (median microseconds a step, %d ranks)\n", "", "weft", "mpi", ranks);
+  if (rank == 0)
+    std::printf("%-28s %10s %10s   (median microseconds a step, %d ranks)\n", "", "weft", "mpi", ranks);
   compare_all(MPI_COMM_WORLD);
   return MPI_Finalize();
 }

@@ -10,6 +10,12 @@ inline constexpr int kMostCallsAhead = 64;
 inline constexpr size_t kHostOneShotBytes = size_t{32} << 10;  // one rank's whole input
 inline constexpr size_t kHostSliceBytes = size_t{512} << 10;   // all the shares of a slice
 inline constexpr size_t kHostShareBytes = size_t{128} << 10;
+// Fitted on 2 to 16 cores of Xeons with 2 MiB of L2. Larger slices fall out of it, and smaller ones need more
+// flags.
+inline constexpr size_t kHostUsualSliceBytes = size_t{256} << 10;
+// Of input and output together. Below it, a caller that reads its output loses more by streaming than the
+// call gains.
+inline constexpr size_t kHostStreamingFrom = size_t{16} << 20;
 inline constexpr size_t kHostShareGranule = 64;
 inline constexpr int kMaxHostRanks = kHostSliceBytes / kHostShareGranule;
 

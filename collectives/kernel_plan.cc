@@ -9,58 +9,73 @@
 namespace weft {
 namespace {
 
-size_t knob(const char* name, size_t otherwise) {
-  const char* const text = getenv(name);
-  return text ? atol(text) : otherwise;
-}
-
-// Fitted on 2 to 16 cores of an Emerald Rapids Xeon. Larger slices fall out of L2, and smaller ones need more
-// flags.
-const size_t kHostSlice = knob("X_SLICE", 256) * kKiB;
-const size_t kHostCopyShare = knob("X_COPY", 64) * kKiB;
-const size_t kHostStreamingFrom = knob("X_STREAM", 2048) * kKiB;
-const size_t kLeastSlices = knob("X_SLICES", 1);
+// All fitted on 2 to 8 cores of a Sapphire Rapids Xeon.
 constexpr double kCoreGbytePerS =
     5;  // that a core writes to lines which others have read; it reads twice that
 constexpr double kOneShotStall = 1.05;  // nothing overlaps its copies
 
-bool folds_in_shares(CollectiveKind kind) { return kind == CollectiveKind::all_reduce || kind == CollectiveKind::reduce; }
+// Between the busiest core and its peers.
+struct HostTraffic {
+  double written;
+  double read;
+  double fixed_us = 0;  // beyond the meeting
+};
 
-// What the busiest rank reads from its peers in one exchange, if every byte moves only as far as it must.
-double least_bytes(const Collective& collective, int ranks) {
+HostTraffic one_shot_traffic(const Collective& collective, double ranks) {
   const auto bytes = static_cast<double>(collective.bytes());
-  if (root_sends(collective.kind)) return bytes;
-  return bytes * (ranks - 1) / (folds_in_shares(collective.kind) ? ranks : 1);
+  const double written = bytes * (input_has_parts(collective.kind) ? ranks : 1);
+  if (root_sends(collective.kind)) return {written, bytes};
+  // A root that is the only one to read does so several times as fast.
+  return {written, bytes * (ranks - 1) / (collective.kind == CollectiveKind::reduce ? 4 : 1)};
+}
+
+HostTraffic sliced_traffic(const Collective& collective, double ranks) {
+  const auto bytes = static_cast<double>(collective.bytes());
+  const double of_peers = bytes * (ranks - 1);
+  constexpr double kRunningAheadUs = 2;  // what it is worth that senders need not wait, as they must here
+  switch (collective.kind) {
+    case CollectiveKind::all_reduce: return {of_peers / ranks, 2 * of_peers / ranks, 0.3 + 0.035 * ranks};
+    case CollectiveKind::all_gather: return {bytes, of_peers, 0.012 * ranks * ranks};
+    case CollectiveKind::broadcast: return {bytes, bytes, 0.2};
+    case CollectiveKind::reduce: return {bytes, bytes, 0.2 * ranks};
+    case CollectiveKind::gather: return {bytes, of_peers, kRunningAheadUs};
+    case CollectiveKind::scatter: return {of_peers, bytes, kRunningAheadUs};
+    default: return {of_peers, of_peers, 0.15 + 0.005 * ranks};
+  }
+}
+
+size_t host_share(const Collective& collective, int ranks) {
+  constexpr size_t kBroadcastSlice = 64 * kKiB;
+  constexpr size_t kLongCall = 4 * kMiB;  // nothing of it stays in L2 anyway
+  size_t share =
+      (collective.whole_bytes(ranks) >= kLongCall ? kHostSliceBytes : kHostUsualSliceBytes) / ranks;
+  // A root and the others overlap only from slice to slice.
+  if (collective.kind == CollectiveKind::reduce && collective.bytes() < kLongCall)
+    share = std::min(share, 32 * kKiB);
+  if (collective.kind == CollectiveKind::broadcast)
+    share = collective.bytes() <= kBroadcastSlice ? collective.bytes() / 4 : kBroadcastSlice;
+  return std::clamp(share / kHostShareGranule * kHostShareGranule, kHostShareGranule, kHostShareBytes);
 }
 
 std::optional<KernelPlan> plan_on_host(Kernel kernel, const DomainModel& domain,
                                        const Collective& collective) {
   const int ranks = domain.ranks;
-  const CollectiveKind kind = collective.kind;
-  const double meeting_us = 0.6 + 0.045 * ranks;
-  const auto moving_us = [&](double written, double read) {
-    return (written + read / 2) * 1e-3 / std::min(domain.gbyte_per_s, kCoreGbytePerS);
+  const auto time_us = [&](const HostTraffic& traffic, double stall) {
+    return 0.4 + 0.045 * ranks + traffic.fixed_us +
+           stall * (traffic.written + traffic.read / 2) * 1e-3 / std::min(domain.gbyte_per_s, kCoreGbytePerS);
   };
-  const auto input = static_cast<double>(collective.input_bytes(ranks));
-  const double least = least_bytes(collective, ranks);
+  const size_t input = collective.input_bytes(ranks);
   if (kernel == Kernel::one_shot) {
     if (input > kHostOneShotBytes) return std::nullopt;
-    return KernelPlan{
-        .kernel = kernel,
-        .predicted_us = meeting_us + kOneShotStall * moving_us(input, least * (folds_in_shares(kind) ? ranks : 1))};
+    return KernelPlan{.kernel = kernel,
+                      .predicted_us = time_us(one_shot_traffic(collective, ranks), kOneShotStall)};
   }
   if (kernel != Kernel::pipeline || collective.count == 0) return std::nullopt;
-
-  size_t share = kind == CollectiveKind::broadcast ? kHostCopyShare : kHostSlice / ranks;
-  if (kind == CollectiveKind::all_gather && getenv("X_RING")) share = kHostCopyShare;
-  share = std::min(share, std::max(collective.bytes() / (folds_in_shares(kind) ? ranks : 1) / kLeastSlices, 4 * kKiB));
-  const int exchanges = folds_in_shares(kind) ? 2 : 1;
-  const double us_per_peer = folds_in_shares(kind) ? 0.15 : reduces(kind) ? 0.06 : 0.025;
-  return KernelPlan{
-      .kernel = kernel,
-      .predicted_us = meeting_us + us_per_peer * ranks + moving_us(reduces(kind) ? least : input, least * exchanges),
-      .max_share = std::clamp(share / kHostShareGranule * kHostShareGranule, kHostShareGranule, kHostShareBytes),
-      .stream_output = collective.output_bytes(ranks) >= kHostStreamingFrom};
+  return KernelPlan{.kernel = kernel,
+                    .predicted_us = time_us(sliced_traffic(collective, ranks), 1),
+                    .max_share = host_share(collective, ranks),
+                    .stream_output = collective.kind != CollectiveKind::broadcast &&
+                                     input + collective.output_bytes(ranks) >= kHostStreamingFrom};
 }
 
 }  // namespace

@@ -22,11 +22,7 @@ class PlanCache {
     for (size_t way = 0; way < std::min(set.misses, kWays); ++way) {
       if (set.collectives[way] == collective) return set.plans[way];
     }
-    const size_t way = set.misses % kWays;
-    set.plans[way] = planner_.choose(collective);
-    set.collectives[way] = collective;
-    ++set.misses;
-    return set.plans[way];
+    return add(set, collective);
   }
 
  private:
@@ -38,6 +34,14 @@ class PlanCache {
     std::array<Collective, kWays> collectives;
     std::array<Plan, kWays> plans;
   };
+
+  [[gnu::noinline]] const Plan& add(Set& set, const Collective& collective) {
+    const size_t way = set.misses % kWays;
+    set.plans[way] = planner_.choose(collective);
+    set.collectives[way] = collective;
+    ++set.misses;
+    return set.plans[way];
+  }
 
   Planner planner_;
   std::vector<Set> sets_;

@@ -50,7 +50,8 @@ class Failure : public std::runtime_error {
 };
 
 template <class... Args>
-[[noreturn, gnu::cold]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, fmt::format_string<Args...> format,
+                                                 Args&&... args) {
   throw Failure(code, fmt::format(format, std::forward<Args>(args)...));
 }
 

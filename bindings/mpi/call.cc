@@ -13,7 +13,8 @@ bool is_reduction(weft_collective collective) {
 
 }  // namespace
 
-weft_status dispatch(const Communicator& comm, const Call& call, std::byte* in, std::byte* out, void* stream) {
+weft_status dispatch(const Communicator& comm, const Call& call, std::byte* in, std::byte* out,
+                     void* stream) {
   const auto [route, dtype, op, value_bytes] = call.arithmetic;
   const size_t count = call.bytes >> std::countr_zero(value_bytes);
   weft_comm* const weft = comm.weft();
@@ -44,9 +45,9 @@ void Copies::start(const Communicator& comm, const Call& call, void* stream) {
   // In place, an all-to-all overwrites what is still to be sent, and a reduce-scatter's result goes to the
   // start of the buffer.
   const bool is_in_place = call.in.address() == call.out.address();
-  weft_status status =
-      attempt(!call.in.is_dense() || (is_in_place && call.collective == WEFT_ALL_TO_ALL),
-              !call.out.is_dense() || call.out_offset || (is_in_place && call.collective == WEFT_REDUCE_SCATTER));
+  weft_status status = attempt(
+      !call.in.is_dense() || (is_in_place && call.collective == WEFT_ALL_TO_ALL),
+      !call.out.is_dense() || call.out_offset || (is_in_place && call.collective == WEFT_REDUCE_SCATTER));
   // Weft has refused, before sending anything, buffers that overlap, are misaligned or are on a device.
   if (status == WEFT_ERROR_INVALID_ARGUMENT) status = attempt(true, true);
   comm.check(status);
@@ -59,8 +60,10 @@ void Copies::finish(const Communicator& comm, const Call& call) const {
 Route agree_on_route(Communicator& comm, const Call& call) {
   if (call.in.is_missing() || call.out.is_missing()) return Route::invalid;
   const weft_collective collective = call.collective;
-  const bool is_whole = collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE || collective == WEFT_BROADCAST;
-  const bool has_root = collective == WEFT_BROADCAST || (collective >= WEFT_REDUCE && collective <= WEFT_SCATTER);
+  const bool is_whole =
+      collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE || collective == WEFT_BROADCAST;
+  const bool has_root =
+      collective == WEFT_BROADCAST || (collective >= WEFT_REDUCE && collective <= WEFT_SCATTER);
   const Route route = comm.enter(call.bytes * (is_whole ? 1 : comm.size()), has_root);
   if (route != Route::weft || call.bytes < kAskAboutDevicesFrom) return route;
   static const bool reproducible = preload::is_reproducible();

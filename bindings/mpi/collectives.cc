@@ -1,6 +1,7 @@
 #include "bindings/mpi/collectives.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "bindings/mpi/library_fold.h"
@@ -13,7 +14,35 @@ namespace {
 // A rank folds all ranks' values by itself, so beyond this many MPI's trees are quicker.
 constexpr int kMostRanksOfALibraryFold = 64;
 
-// Completes `call`, whose buffers are of `array`'s type. `shares` are a reduce-scatter's counts, if they differ.
+// The usual call is short, and its type has no gaps. To describe it in general would take as long as to run
+// it. False if it is not such a call, or if Weft has refused its arguments before sending anything.
+template <class Dispatch>
+bool run_directly(const Communicator& comm, const Data& data, const Dispatch& dispatch) {
+  if (comm.weft() == nullptr || !is_valid(data.type)) return false;
+  const Layout layout = layout_of(data.type);
+  const size_t bytes = data.count * layout.size;
+  if (!layout.is_dense || data.count > MPI_Count{kAskAboutDevicesFrom} || data.count <= 0 || bytes == 0 ||
+      bytes >= kAskAboutDevicesFrom)
+    return false;
+  const weft_status status = dispatch(layout, bytes);
+  if (status != WEFT_ERROR_INVALID_ARGUMENT) comm.check(status);
+  return status == WEFT_OK;
+}
+
+// A root of -1 is for an all-reduce.
+bool reduce_directly(const Communicator& comm, const void* send, const Data& receive, MPI_Op op, int root) {
+  return run_directly(comm, receive, [&](const Layout& layout, size_t bytes) {
+    const Arithmetic how = arithmetic_of(layout, op);
+    if (how.route != Route::weft) return WEFT_ERROR_INVALID_ARGUMENT;
+    void* const out = const_cast<void*>(receive.address);
+    const size_t count = bytes >> std::countr_zero(how.value_bytes);
+    return root < 0 ? weft_all_reduce(comm.weft(), send, out, count, how.dtype, how.op, WEFT_HOST)
+                    : weft_reduce(comm.weft(), send, out, count, how.dtype, how.op, root, WEFT_HOST);
+  });
+}
+
+// Completes `call`, whose buffers are of `array`'s type. `shares` are a reduce-scatter's counts, if they
+// differ.
 Route run_reduction(Communicator& comm, const Array& array, MPI_Op op, Call&& call,
                     std::span<const MPI_Count> shares = {}) {
   if (array.route != Route::weft) return array.route;
@@ -71,6 +100,10 @@ Call all_reduce_of(const void* send, const Array& array) {
 Route barrier(Communicator& comm) { return run(comm, {}); }
 
 Route broadcast(Communicator& comm, const Data& data, int root) {
+  const auto directly = [&](const Layout&, size_t bytes) {
+    return weft_broadcast(comm.weft(), const_cast<void*>(data.address), bytes, WEFT_UINT8, root, WEFT_HOST);
+  };
+  if (run_directly(comm, data, directly)) return Route::weft;
   return run_one_way(comm, WEFT_BROADCAST, data, comm.rank() == root, root);
 }
 
@@ -101,6 +134,7 @@ Route scatter(Communicator& comm, const Data& send, const Data& receive, int roo
 }
 
 Route all_reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op) {
+  if (reduce_directly(comm, input_of(send, receive.address), receive, op, -1)) return Route::weft;
   const Array array(receive);
   return run_reduction(comm, array, op, all_reduce_of(send, array));
 }
@@ -116,18 +150,21 @@ Route start_all_reduce(Communicator& comm, const void* send, const Data& receive
   if (call.in.is_missing() || call.out.is_missing() || request == nullptr) return Route::invalid;
   if (comm.weft() == nullptr) return Route::not_started;
   static const bool reproducible = preload::is_reproducible();
-  if (call.bytes >= kAskAboutDevicesFrom && comm.may_have_devices() && !reproducible) return Route::device_memory;
+  if (call.bytes >= kAskAboutDevicesFrom && comm.may_have_devices() && !reproducible)
+    return Route::device_memory;
   *request = start_request(comm, call);
   return Route::weft;
 }
 
 Route reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op, int root) {
-  const Array array(receive);
   if (!comm.is_rank(root)) return Route::invalid;
   const bool is_root = comm.rank() == root;
+  if (is_root) send = input_of(send, receive.address);
+  if (reduce_directly(comm, send, receive, op, root)) return Route::weft;
+  const Array array(receive);
   return run_reduction(comm, array, op,
                        {.collective = WEFT_REDUCE,
-                        .in = array.at(is_root ? input_of(send, receive.address) : send),
+                        .in = array.at(send),
                         .out = is_root ? array.buffer() : Buffer(),
                         .root = root});
 }
@@ -141,8 +178,8 @@ Route reduce_scatter_block(Communicator& comm, const void* send, const Data& rec
 }
 
 // Weft has no reduce-scatter with uneven parts, so each rank keeps its part of an all-reduce.
-Route reduce_scatter(Communicator& comm, const void* send, void* receive, const std::vector<MPI_Count>& counts,
-                     MPI_Datatype type, MPI_Op op) {
+Route reduce_scatter(Communicator& comm, const void* send, void* receive,
+                     const std::vector<MPI_Count>& counts, MPI_Datatype type, MPI_Op op) {
   const auto [least, most] = std::ranges::minmax(counts);
   if (least == most) return reduce_scatter_block(comm, send, {receive, least, type}, op);
   if (least < 0) return Route::invalid;

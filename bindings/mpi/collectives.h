@@ -19,8 +19,8 @@ Route scatter(Communicator& comm, const Data& send, const Data& receive, int roo
 Route all_reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op);
 Route reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op, int root);
 Route reduce_scatter_block(Communicator& comm, const void* send, const Data& receive, MPI_Op op);
-Route reduce_scatter(Communicator& comm, const void* send, void* receive, const std::vector<MPI_Count>& counts,
-                     MPI_Datatype type, MPI_Op op);
+Route reduce_scatter(Communicator& comm, const void* send, void* receive,
+                     const std::vector<MPI_Count>& counts, MPI_Datatype type, MPI_Op op);
 // Returns at once.
 Route start_all_reduce(Communicator& comm, const void* send, const Data& receive, MPI_Op op,
                        MPI_Request* request);

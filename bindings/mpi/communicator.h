@@ -33,8 +33,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   // Why no call on this communicator can be Weft's, as far as is known by now.
   Route route() const { return route_; }
-  // For a blocking call that Weft could take, with a size that is the same on every rank. It starts Weft, which
-  // is collective, once the calls so far make that pay.
+  // For a blocking call that Weft could take, with a size that is the same on every rank. It starts Weft,
+  // which is collective, once the calls so far make that pay.
   Route enter(size_t bytes, bool has_root) { return weft_ ? Route::weft : enter_unstarted(bytes, has_root); }
   // Null until it has started.
   weft_comm* weft() const { return weft_.get(); }

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "bindings/mpi/handle_cache.h"
-
 namespace weft::mpi {
 namespace {
 
@@ -95,7 +93,9 @@ std::optional<weft_op> op_of(MPI_Op op) {
   return std::nullopt;
 }
 
-bool is_integer(Family family) { return family == Family::signed_integer || family == Family::unsigned_integer; }
+bool is_integer(Family family) {
+  return family == Family::signed_integer || family == Family::unsigned_integer;
+}
 bool is_logical(MPI_Op op) { return op == MPI_LAND || op == MPI_LOR || op == MPI_LXOR; }
 bool is_location(MPI_Op op) { return op == MPI_MINLOC || op == MPI_MAXLOC; }
 
@@ -119,10 +119,7 @@ std::optional<weft_dtype> dtype_of(Family family, MPI_Count bytes, weft_op op) {
 
 }  // namespace
 
-// A predefined type is never freed, so what MPI has said of it holds.
-Layout layout_of(MPI_Datatype type) {
-  static thread_local HandleCache<MPI_Datatype, Layout> predefined;
-  if (const Layout* const known = predefined.find(type)) return *known;
+Layout ask_for_layout(MPI_Datatype type) {
   Layout layout;
   MPI_Count lower_bound = 0;
   PMPI_Type_size_x(type, &layout.size);
@@ -131,7 +128,7 @@ Layout layout_of(MPI_Datatype type) {
   layout.is_dense = layout.size == layout.extent && keeps_order(type);
   const int combiner = origin_of(type, false).combiner;
   layout.family = family_of(type, combiner);
-  if (combiner == MPI_COMBINER_NAMED) predefined.put(type, layout);
+  if (combiner == MPI_COMBINER_NAMED) named_layouts.put(type, layout);
   return layout;
 }
 

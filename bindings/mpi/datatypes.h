@@ -6,12 +6,23 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "bindings/mpi/handle_cache.h"
 #include "bindings/mpi/routes.h"
 
 namespace weft::mpi {
 
 // Of the predefined types, as the standard groups them for its operators.
-enum class Family : uint8_t { derived, other, real, complex, signed_integer, unsigned_integer, byte, logical, pair };
+enum class Family : uint8_t {
+  derived,
+  other,
+  real,
+  complex,
+  signed_integer,
+  unsigned_integer,
+  byte,
+  logical,
+  pair
+};
 
 struct Layout {
   MPI_Count size = 0;  // of the data in one element
@@ -23,7 +34,14 @@ struct Layout {
 };
 
 inline bool is_valid(MPI_Datatype type) { return type != MPI_DATATYPE_NULL && type != MPI_Datatype{}; }
-Layout layout_of(MPI_Datatype type);
+
+// A named type is never freed, so what MPI has said of it holds.
+constinit inline thread_local HandleCache<MPI_Datatype, Layout> named_layouts;
+Layout ask_for_layout(MPI_Datatype type);
+inline Layout layout_of(MPI_Datatype type) {
+  const Layout* const known = named_layouts.find(type);
+  return known != nullptr ? *known : ask_for_layout(type);
+}
 
 // An MPI reduction in Weft's terms. The default is for bytes that are only moved.
 struct Arithmetic {

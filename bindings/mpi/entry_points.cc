@@ -21,7 +21,8 @@ using enum Function;
 
 Route take(Is<Barrier>, Communicator& comm, MPI_Comm) { return barrier(comm); }
 
-Route take(Is<Bcast>, Communicator& comm, void* buffer, MPI_Count count, MPI_Datatype type, int root, MPI_Comm) {
+Route take(Is<Bcast>, Communicator& comm, void* buffer, MPI_Count count, MPI_Datatype type, int root,
+           MPI_Comm) {
   return broadcast(comm, {buffer, count, type}, root);
 }
 
@@ -29,33 +30,38 @@ template <Function Which>
   requires(Which == Allgather || Which == Alltoall)
 Route take(Is<Which>, Communicator& comm, const void* in, MPI_Count in_count, MPI_Datatype in_type, void* out,
            MPI_Count out_count, MPI_Datatype out_type, MPI_Comm) {
-  return (Which == Allgather ? all_gather : all_to_all)(comm, {in, in_count, in_type}, {out, out_count, out_type});
+  return (Which == Allgather ? all_gather : all_to_all)(comm, {in, in_count, in_type},
+                                                        {out, out_count, out_type});
 }
 
 template <Function Which>
   requires(Which == Gather || Which == Scatter)
 Route take(Is<Which>, Communicator& comm, const void* in, MPI_Count in_count, MPI_Datatype in_type, void* out,
            MPI_Count out_count, MPI_Datatype out_type, int root, MPI_Comm) {
-  return (Which == Gather ? gather : scatter)(comm, {in, in_count, in_type}, {out, out_count, out_type}, root);
+  return (Which == Gather ? gather : scatter)(comm, {in, in_count, in_type}, {out, out_count, out_type},
+                                              root);
 }
 
 Route take(Is<Allgatherv>, Communicator& comm, const void* in, MPI_Count in_count, MPI_Datatype in_type,
            void* out, const auto* counts, const auto* places, MPI_Datatype out_type, MPI_Comm) {
-  return all_gather_v(comm, {in, in_count, in_type}, describe(comm.uneven.receive, comm.size(), out, counts, places, out_type));
+  return all_gather_v(comm, {in, in_count, in_type},
+                      describe(comm.uneven.receive, comm.size(), out, counts, places, out_type));
 }
 
 Route take(Is<Alltoallv>, Communicator& comm, const void* in, const auto* in_counts, const auto* in_places,
-           MPI_Datatype in_type, void* out, const auto* out_counts, const auto* out_places, MPI_Datatype out_type,
-           MPI_Comm) {
+           MPI_Datatype in_type, void* out, const auto* out_counts, const auto* out_places,
+           MPI_Datatype out_type, MPI_Comm) {
   const Parts& receive = describe(comm.uneven.receive, comm.size(), out, out_counts, out_places, out_type);
   if (in == MPI_IN_PLACE) return all_to_all_v(comm, receive, receive);
-  return all_to_all_v(comm, describe(comm.uneven.send, comm.size(), in, in_counts, in_places, in_type), receive);
+  return all_to_all_v(comm, describe(comm.uneven.send, comm.size(), in, in_counts, in_places, in_type),
+                      receive);
 }
 
-Route take(Is<Gatherv>, Communicator& comm, const void* in, MPI_Count in_count, MPI_Datatype in_type, void* out,
-           const auto* counts, const auto* places, MPI_Datatype out_type, int root, MPI_Comm) {
+Route take(Is<Gatherv>, Communicator& comm, const void* in, MPI_Count in_count, MPI_Datatype in_type,
+           void* out, const auto* counts, const auto* places, MPI_Datatype out_type, int root, MPI_Comm) {
   const int parts = comm.rank() == root ? comm.size() : 0;
-  return gather_v(comm, {in, in_count, in_type}, describe(comm.uneven.receive, parts, out, counts, places, out_type), root);
+  return gather_v(comm, {in, in_count, in_type},
+                  describe(comm.uneven.receive, parts, out, counts, places, out_type), root);
 }
 
 Route take(Is<Scatterv>, Communicator& comm, const void* in, const auto* counts, const auto* places,
@@ -157,7 +163,7 @@ WEFT_INTERPOSE(MPI_Finalize, 0, weft::mpi::finalize)
   WEFT_INTERPOSE(symbol, parameters, weft::mpi::route<Function::function, comm, reduces>)
 
 #define WEFT_PLAIN(name, non_blocking, parameters, with_request, with_info, reduces) \
-  WEFT_FORM(MPI_##name, name, parameters, parameters, reduces) \
+  WEFT_FORM(MPI_##name, name, parameters, parameters, reduces)                       \
   WEFT_FORM(MPI_##non_blocking, non_blocking, with_request, parameters, reduces)
 WEFT_COLLECTIVES(WEFT_PLAIN)
 
@@ -167,8 +173,8 @@ WEFT_COLLECTIVES(WEFT_PLAIN)
 WEFT_COLLECTIVES(WEFT_PERSISTENT)
 
 #define WEFT_LARGE_COUNTS(name, non_blocking, parameters, with_request, with_info, reduces) \
-  WEFT_FORM(MPI_##name##_c, name, parameters, parameters, reduces) \
-  WEFT_FORM(MPI_##non_blocking##_c, non_blocking, with_request, parameters, reduces) \
+  WEFT_FORM(MPI_##name##_c, name, parameters, parameters, reduces)                          \
+  WEFT_FORM(MPI_##non_blocking##_c, non_blocking, with_request, parameters, reduces)        \
   WEFT_FORM(MPI_##name##_init_c, name##_init, with_info, parameters, reduces)
 WEFT_COLLECTIVES_WITH_COUNTS(WEFT_LARGE_COUNTS)
 #elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)

@@ -11,7 +11,8 @@ namespace {
 const link_map* library_at(const void* address) {
   Dl_info info{};
   void* library = nullptr;
-  return ::dladdr1(address, &info, &library, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(library) : nullptr;
+  return ::dladdr1(address, &info, &library, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(library)
+                                                                   : nullptr;
 }
 
 // The bindings are the library that defines Fortran's PMPI_INIT, under any compiler's spelling.

@@ -50,23 +50,23 @@ std::tuple_element_t<Index, std::tuple<Parameters...>> parameter_of(int (*functi
 #define WEFT_PARAMETER(F, index) decltype(weft::mpi::parameter_of<index>(&F)) a##index
 #define WEFT_ARGUMENT(F, index) a##index
 
-// Defines `symbol`, which has so many parameters. If `condition` holds, it calls `handler(next, arguments...)`,
-// where `next` is the definition that ours hides: the library's, or a profiler's.
-#define WEFT_DEFINE(symbol, parameters, condition, ...) \
-  extern "C" WEFT_API int symbol(WEFT_LIST_##parameters(WEFT_PARAMETER, symbol)) { \
-    static auto* const next = reinterpret_cast<decltype(&symbol)>(::dlsym(RTLD_NEXT, #symbol)); \
-    [[maybe_unused]] static weft::mpi::CallerCheck check; \
+// Defines `symbol`, which has so many parameters. If `condition` holds, it calls `handler(next,
+// arguments...)`, where `next` is the definition that ours hides: the library's, or a profiler's.
+#define WEFT_DEFINE(symbol, parameters, condition, ...)                                                    \
+  extern "C" WEFT_API int symbol(WEFT_LIST_##parameters(WEFT_PARAMETER, symbol)) {                         \
+    static auto* const next = reinterpret_cast<decltype(&symbol)>(::dlsym(RTLD_NEXT, #symbol));            \
+    [[maybe_unused]] static weft::mpi::CallerCheck check;                                                  \
     return (condition) ? std::bind_front(__VA_ARGS__, next)(WEFT_LIST_##parameters(WEFT_ARGUMENT, symbol)) \
-                       : next(WEFT_LIST_##parameters(WEFT_ARGUMENT, symbol)); \
+                       : next(WEFT_LIST_##parameters(WEFT_ARGUMENT, symbol));                              \
   }
 
 // For a program's calls, in C or in Fortran.
-#define WEFT_INTERPOSE(symbol, parameters, ...) \
+#define WEFT_INTERPOSE(symbol, parameters, ...)      \
   WEFT_DEFINE(symbol, parameters, true, __VA_ARGS__) \
   WEFT_DEFINE(P##symbol, parameters, check.is_fortran_binding(__builtin_return_address(0)), __VA_ARGS__)
 
 // For everybody's.
-#define WEFT_INTERPOSE_ALL(symbol, parameters, ...) \
+#define WEFT_INTERPOSE_ALL(symbol, parameters, ...)  \
   WEFT_DEFINE(symbol, parameters, true, __VA_ARGS__) \
   WEFT_DEFINE(P##symbol, parameters, true, __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)

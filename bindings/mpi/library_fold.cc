@@ -16,14 +16,16 @@ void fold_tree(const Buffer& first, size_t stride, unsigned ranks, MPI_Op op) {
   if (ranks == 1) return;
   const unsigned left = std::bit_floor(ranks - 1);
   fold_tree(first, stride, left, op);
-  fold_tree({first.address() + left * stride, first.count(), first.type(), first.layout()}, stride, ranks - left,
-            op);
-  throw_if_raised(PMPI_Reduce_local(first.address() + (left - 1) * stride, first.address() + (ranks - 1) * stride,
-                                    static_cast<int>(first.count()), first.type(), op));
+  fold_tree({first.address() + left * stride, first.count(), first.type(), first.layout()}, stride,
+            ranks - left, op);
+  throw_if_raised(PMPI_Reduce_local(first.address() + (left - 1) * stride,
+                                    first.address() + (ranks - 1) * stride, static_cast<int>(first.count()),
+                                    first.type(), op));
 }
 
 // `packed` has `count` elements of the type of `like` from each rank. Returns where in it the result is.
-std::byte* fold_packed(const Communicator& comm, std::byte* packed, size_t count, const Buffer& like, MPI_Op op) {
+std::byte* fold_packed(const Communicator& comm, std::byte* packed, size_t count, const Buffer& like,
+                       MPI_Op op) {
   const Layout& layout = like.layout();
   const size_t bytes = count * layout.size;
   const auto ranks = static_cast<unsigned>(comm.size());
@@ -37,7 +39,8 @@ std::byte* fold_packed(const Communicator& comm, std::byte* packed, size_t count
   constexpr MPI_Count kAlignment = alignof(std::max_align_t);
   const MPI_Count reach = static_cast<MPI_Count>(count - 1) * layout.extent;
   const MPI_Count lowest = (layout.first_byte + std::min<MPI_Count>(reach, 0)) & -kAlignment;
-  const MPI_Count end = layout.first_byte + std::max<MPI_Count>(reach, 0) + std::max(layout.true_extent, layout.extent);
+  const MPI_Count end =
+      layout.first_byte + std::max<MPI_Count>(reach, 0) + std::max(layout.true_extent, layout.extent);
   const size_t stride = (end - lowest + kAlignment - 1) & -kAlignment;
   const Bytes room = allocate(ranks * stride);
   const auto array = [&](unsigned rank) {

@@ -1,5 +1,5 @@
-// A reduction whose arithmetic Weft lacks. Weft moves the values, and MPI_Reduce_local combines them in the order
-// of Weft's tree, which also suits an operator that does not commute.
+// A reduction whose arithmetic Weft lacks. Weft moves the values, and MPI_Reduce_local combines them in the
+// order of Weft's tree, which also suits an operator that does not commute.
 #pragma once
 
 #include <span>

@@ -134,7 +134,8 @@ constexpr auto wait_some = [](auto* next, int count, MPI_Request* requests, int*
     flag = error == MPI_SUCCESS && *completed != 0;
     return error;
   };
-  return wait_for_some(count, requests, test, [&] { return next(count, requests, completed, indices, statuses); });
+  return wait_for_some(count, requests, test,
+                       [&] { return next(count, requests, completed, indices, statuses); });
 };
 
 int describe_empty_status(void* /*state*/, MPI_Status* status) {
@@ -151,8 +152,8 @@ MPI_Request start_request(Communicator& comm, const Call& call) {
   auto pending = std::make_unique<Pending>(Pending{comm.shared_from_this(), call});
   pending->copies.start(comm, call, weft_async(&pending->request));
   MPI_Request request = MPI_REQUEST_NULL;
-  if (const int error = PMPI_Grequest_start(describe_empty_status, weft_mpi_free_nothing, weft_mpi_cancel_nothing,
-                                            nullptr, &request)) {
+  if (const int error = PMPI_Grequest_start(describe_empty_status, weft_mpi_free_nothing,
+                                            weft_mpi_cancel_nothing, nullptr, &request)) {
     weft_abort(comm.weft());
     weft_wait(pending->request);
     throw Raised{error};

@@ -111,19 +111,20 @@ void exchange_parts(const Communicator& comm, const UnevenCall& call, size_t lea
     std::ranges::replace_if(parts, [&](const Buffer& part) { return part.bytes() < least_bytes; }, Buffer());
     return parts;
   };
-  move_parts(comm, without_short(call.send), without_short(call.receive), [&](const Runs& in, const Runs& out) {
-    std::vector<weft_transfer> transfers;
-    for (const weft_direction direction : {WEFT_SEND, WEFT_RECV}) {
-      const Side side = direction == WEFT_SEND ? call.send : call.receive;
-      const Runs& runs = direction == WEFT_SEND ? in : out;
-      for (size_t index = 0; index < side.size(); ++index) {
-        if (runs.counts()[index] < least_bytes) continue;
-        transfers.push_back({direction, call.peer_of(side, index), runs.base() + runs.offsets()[index],
-                             runs.counts()[index], WEFT_UINT8});
-      }
-    }
-    return weft_exchange(comm.weft(), transfers.data(), transfers.size(), WEFT_HOST);
-  });
+  move_parts(
+      comm, without_short(call.send), without_short(call.receive), [&](const Runs& in, const Runs& out) {
+        std::vector<weft_transfer> transfers;
+        for (const weft_direction direction : {WEFT_SEND, WEFT_RECV}) {
+          const Side side = direction == WEFT_SEND ? call.send : call.receive;
+          const Runs& runs = direction == WEFT_SEND ? in : out;
+          for (size_t index = 0; index < side.size(); ++index) {
+            if (runs.counts()[index] < least_bytes) continue;
+            transfers.push_back({direction, call.peer_of(side, index), runs.base() + runs.offsets()[index],
+                                 runs.counts()[index], WEFT_UINT8});
+          }
+        }
+        return weft_exchange(comm.weft(), transfers.data(), transfers.size(), WEFT_HOST);
+      });
 }
 
 // Returns whether some part is too long for its slot, which then has only its length.
@@ -144,7 +145,8 @@ bool move_slots(Communicator& comm, const UnevenCall& call, size_t slot_bytes) {
     if (fits(part)) part.pack(slot + sizeof length, comm.mpi());
     slot += slot_bytes;
   }
-  comm.check(dispatch(comm, {.collective = call.collective, .bytes = slot_bytes, .root = call.root}, in, out, WEFT_HOST));
+  comm.check(dispatch(comm, {.collective = call.collective, .bytes = slot_bytes, .root = call.root}, in, out,
+                      WEFT_HOST));
   for (size_t index = 0; index < call.receive.size(); ++index) {
     const Buffer& part = call.receive[index];
     Length length = 0;
@@ -205,7 +207,8 @@ Route all_gather_v(Communicator& comm, const Data& send, const Parts& receive) {
     return route;
   }
   move_parts(comm, call.send, receive, [&](const Runs& in, const Runs& out) {
-    return weft_all_gather_v(comm.weft(), in.base(), out.base(), out.counts(), out.offsets(), WEFT_UINT8, WEFT_HOST);
+    return weft_all_gather_v(comm.weft(), in.base(), out.base(), out.counts(), out.offsets(), WEFT_UINT8,
+                             WEFT_HOST);
   });
   return route;
 }

@@ -7,13 +7,14 @@ namespace weft::mpi {
 
 // Fills in `parts`, and returns it.
 template <class Count, class Displacement>
-Parts& describe(Parts& parts, int ranks, const void* address, const Count* counts,
-                      const Displacement* places, MPI_Datatype type) {
+Parts& describe(Parts& parts, int ranks, const void* address, const Count* counts, const Displacement* places,
+                MPI_Datatype type) {
   parts.clear();
   if (ranks == 0 || counts == nullptr || places == nullptr || !is_valid(type) || address == MPI_IN_PLACE)
     return parts;
   const Buffer whole(address, 0, type, layout_of(type));
-  for (int rank = 0; rank < ranks && counts[rank] >= 0; ++rank) parts.push_back(whole.part(places[rank], counts[rank]));
+  for (int rank = 0; rank < ranks && counts[rank] >= 0; ++rank)
+    parts.push_back(whole.part(places[rank], counts[rank]));
   if (std::ssize(parts) < ranks) parts.clear();
   return parts;
 }

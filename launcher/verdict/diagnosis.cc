@@ -26,6 +26,18 @@ void take_words_from(const Member& member, Wait& wait) {
   }
 }
 
+// Those that wait may have run ahead.
+Wait first_missed(const Group& group, const Member& absent, const Wait& wait) {
+  if (wait.side != Side::host || absent.host.started + 1 >= wait.sequence) return wait;
+  Wait missed = wait;
+  missed.sequence = absent.host.started + 1;
+  missed.what.clear();
+  for (const auto& [rank, member] : group.members) {
+    if (missed.what.empty()) take_words_from(member, missed);
+  }
+  return missed.what.empty() ? wait : missed;
+}
+
 // A call that all ranks run in stands still only for as long as it has moved on none of them.
 int64_t time_without_progress(const JobView& job, const Group& group, const Wait& wait) {
   int64_t least = wait.waited_ns;
@@ -168,7 +180,9 @@ class Diagnosis::Search {
     }
     if (held) return;
     const bool enqueued = wait.side == Side::cuda && absent.cuda.entered >= wait.sequence;
-    keep_best(best_, {enqueued ? Cause::stream : Cause::late, {absent.process}, wait});
+    keep_best(best_, {enqueued ? Cause::stream : Cause::late,
+                      {absent.process},
+                      first_missed(diagnosis_.job_.groups.at(wait.communicator), absent, wait)});
   }
 
   void note_cycle_back_to(const Wait& wait) {

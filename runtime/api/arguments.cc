@@ -30,40 +30,7 @@ ScaledSums& scaled_sums() {
   fail(kInvalid, "{} is neither an operator nor a live handle from weft_op_create_scaled_sum", op);
 }
 
-void read_op(Call& call, weft_op op) {
-  Collective& collective = call.collective;
-  if (op <= WEFT_BXOR) {
-    collective.op = static_cast<ReduceOp>(op);
-    if (is_bitwise(collective.op) && is_floating(collective.type)) {
-      fail(kInvalid, "the bitwise operator {} needs an integer type, not {}", name_of(collective.op),
-           name_of(collective.type));
-    }
-    return;
-  }
-  const std::scoped_lock lock(scaled_sums().mutex);
-  const auto found = scaled_sums().factors.find(op);
-  if (found == scaled_sums().factors.end()) fail_unknown_op(op);
-  collective.op = ReduceOp::scaled_sum;
-  call.factor = found->second;
-  if (!is_floating(collective.type) &&
-      !(std::trunc(call.factor) == call.factor && std::abs(call.factor) < 0x1p63)) {
-    fail(kInvalid, "a scaled sum of {} needs a whole factor, not {}", name_of(collective.type), call.factor);
-  }
-}
-
 }  // namespace
-
-uintptr_t check_buffer(const char* role, const void* buffer, size_t bytes, DataType type) {
-  const auto address = reinterpret_cast<uintptr_t>(buffer);
-  if (buffer == nullptr) fail(kInvalid, "the {} buffer is null", role);
-  if ((address & (size_of(type) - 1)) != 0) {
-    fail(kInvalid, "the {} buffer at {} is not aligned for {}", role, buffer, name_of(type));
-  }
-  // No process on x86-64 or Arm has addresses beyond this.
-  if (address > (uintptr_t{1} << 57) - bytes)
-    fail(kInvalid, "the {} buffer at {} overflows the address space", role, buffer);
-  return address;
-}
 
 void read_struct(const void* given, const char* name, std::span<std::byte> current) {
   if (given == nullptr) fail(kInvalid, "{} is null", name);
@@ -112,53 +79,40 @@ MemoryKind read_memory(weft_memory memory) {
   fail(kInvalid, "{} is neither WEFT_MEMORY_HOST nor WEFT_MEMORY_CUDA", static_cast<int>(memory));
 }
 
-DataType read_type(weft_dtype dtype) {
-  if (dtype < 0 || dtype >= kDataTypeCount) fail(kInvalid, "{} is not a weft_dtype", static_cast<int>(dtype));
-  return static_cast<DataType>(dtype);
-}
-
-Call read_call(CollectiveKind kind, size_t count, weft_dtype dtype, weft_op op, int root, int ranks) {
-  Call call{.collective = {.kind = kind}};
-  if (kind == CollectiveKind::barrier) return call;
-
+void read_op(Call& call, weft_op op) {
   Collective& collective = call.collective;
-  collective.type = read_type(dtype);
-  collective.count = count;
-  size_t bytes = 0;
-  if (__builtin_mul_overflow(count, size_of(collective.type) * (has_part_per_rank(kind) ? ranks : 1),
-                             &bytes) ||
-      bytes >> 56 != 0) {
-    fail(kInvalid, "a count of {} {} elements overflows the buffer's size", count, name_of(collective.type));
+  if (op <= WEFT_BXOR) {
+    collective.op = static_cast<ReduceOp>(op);
+    if (is_bitwise(collective.op) && is_floating(collective.type)) {
+      fail(kInvalid, "the bitwise operator {} needs an integer type, not {}", name_of(collective.op),
+           name_of(collective.type));
+    }
+    return;
   }
-  if (reduces(kind)) read_op(call, op);
-  if (has_root(kind)) {
-    if (root < 0 || root >= ranks)
-      fail(kInvalid, "the root is {}, but must be from 0 to {}", root, ranks - 1);
-    collective.root = root;
+  const std::scoped_lock lock(scaled_sums().mutex);
+  const auto found = scaled_sums().factors.find(op);
+  if (found == scaled_sums().factors.end()) fail_unknown_op(op);
+  collective.op = ReduceOp::scaled_sum;
+  call.factor = found->second;
+  if (!is_floating(collective.type) &&
+      !(std::trunc(call.factor) == call.factor && std::abs(call.factor) < 0x1p63)) {
+    fail(kInvalid, "a scaled sum of {} needs a whole factor, not {}", name_of(collective.type), call.factor);
   }
-  return call;
 }
 
-void attach_buffers(Call& call, const void* in, void* out, int rank, int ranks) {
+void check_overlap(const Call& call, int rank, int ranks) {
   const Collective& collective = call.collective;
-  if (collective.count == 0) return;
+  const void* const in = call.in;
+  const void* const out = call.out;
   const size_t in_bytes = collective.input_bytes(ranks);
   const size_t out_bytes = collective.output_bytes(ranks);
-  if (collective.has_input(rank))
-    call.in = reinterpret_cast<const std::byte*>(check_buffer("input", in, in_bytes, collective.type));
-  if (collective.has_output(rank))
-    call.out = reinterpret_cast<std::byte*>(check_buffer("output", out, out_bytes, collective.output_type()));
-  const auto from = reinterpret_cast<uintptr_t>(call.in);
-  const auto to = reinterpret_cast<uintptr_t>(call.out);
-  if (from == 0 || to == 0 || from >= to + out_bytes || to >= from + in_bytes) return;
-
   if (collective.kind == CollectiveKind::all_to_all)
     fail(kInvalid, "the input at {} and the output at {} overlap; an all-to-all cannot run in place", in,
          out);
   if (collective.precision.widens)
     fail(kInvalid, "the input at {} and the wider output at {} overlap", in, out);
   const size_t my_part = rank * collective.bytes();
-  if (from + (in_bytes > out_bytes ? my_part : 0) != to + (out_bytes > in_bytes ? my_part : 0)) {
+  if (call.in + (in_bytes > out_bytes ? my_part : 0) != call.out + (out_bytes > in_bytes ? my_part : 0)) {
     fail(kInvalid, "the input at {} and the output at {} overlap. In place, {}", in, out,
          has_part_per_rank(collective.kind) ? "the shorter must be this rank's part of the longer"
                                             : "they must be equal");

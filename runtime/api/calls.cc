@@ -75,10 +75,11 @@ void run_planned(runtime::Communicator& comm, const Call& call, weft_request** r
   submit(comm.engine(), comm.on_host().make_call(call, {}), request);
 }
 
-weft_status run(const char* function, weft_comm* handle, CollectiveKind kind, const void* in, void* out,
-                size_t count, weft_dtype dtype, weft_op op, int root, void* stream) noexcept {
+template <CollectiveKind Kind>
+weft_status run(const char* function, weft_comm* handle, const void* in, void* out, size_t count,
+                weft_dtype dtype, weft_op op, int root, void* stream) noexcept {
   return make_call(function, handle, stream, [&](runtime::Communicator& comm, weft_request** request) {
-    Call call = read_call(kind, count, dtype, op, root, comm.size());
+    Call call = read_call(Kind, count, dtype, op, root, comm.size());
     attach_buffers(call, in, out, comm.rank(), comm.size());
     run_planned(comm, call, request, stream);
   });
@@ -144,46 +145,46 @@ using enum CollectiveKind;
 
 weft_status weft_all_reduce(weft_comm* comm, const void* in, void* out, size_t count, weft_dtype dtype,
                             weft_op op, void* stream) {
-  return run(__func__, comm, all_reduce, in, out, count, dtype, op, 0, stream);
+  return run<all_reduce>(__func__, comm, in, out, count, dtype, op, 0, stream);
 }
 
 weft_status weft_all_gather(weft_comm* comm, const void* in, void* out, size_t count_per_rank,
                             weft_dtype dtype, void* stream) {
-  return run(__func__, comm, all_gather, in, out, count_per_rank, dtype, WEFT_SUM, 0, stream);
+  return run<all_gather>(__func__, comm, in, out, count_per_rank, dtype, WEFT_SUM, 0, stream);
 }
 
 weft_status weft_reduce_scatter(weft_comm* comm, const void* in, void* out, size_t count_per_rank,
                                 weft_dtype dtype, weft_op op, void* stream) {
-  return run(__func__, comm, reduce_scatter, in, out, count_per_rank, dtype, op, 0, stream);
+  return run<reduce_scatter>(__func__, comm, in, out, count_per_rank, dtype, op, 0, stream);
 }
 
 weft_status weft_broadcast(weft_comm* comm, void* buffer, size_t count, weft_dtype dtype, int root,
                            void* stream) {
-  return run(__func__, comm, broadcast, buffer, buffer, count, dtype, WEFT_SUM, root, stream);
+  return run<broadcast>(__func__, comm, buffer, buffer, count, dtype, WEFT_SUM, root, stream);
 }
 
 weft_status weft_barrier(weft_comm* comm, void* stream) {
-  return run(__func__, comm, barrier, nullptr, nullptr, 0, WEFT_UINT8, WEFT_SUM, 0, stream);
+  return run<barrier>(__func__, comm, nullptr, nullptr, 0, WEFT_UINT8, WEFT_SUM, 0, stream);
 }
 
 weft_status weft_reduce(weft_comm* comm, const void* in, void* out, size_t count, weft_dtype dtype,
                         weft_op op, int root, void* stream) {
-  return run(__func__, comm, reduce, in, out, count, dtype, op, root, stream);
+  return run<reduce>(__func__, comm, in, out, count, dtype, op, root, stream);
 }
 
 weft_status weft_gather(weft_comm* comm, const void* in, void* out, size_t count_per_rank, weft_dtype dtype,
                         int root, void* stream) {
-  return run(__func__, comm, gather, in, out, count_per_rank, dtype, WEFT_SUM, root, stream);
+  return run<gather>(__func__, comm, in, out, count_per_rank, dtype, WEFT_SUM, root, stream);
 }
 
 weft_status weft_scatter(weft_comm* comm, const void* in, void* out, size_t count_per_rank, weft_dtype dtype,
                          int root, void* stream) {
-  return run(__func__, comm, scatter, in, out, count_per_rank, dtype, WEFT_SUM, root, stream);
+  return run<scatter>(__func__, comm, in, out, count_per_rank, dtype, WEFT_SUM, root, stream);
 }
 
 weft_status weft_all_to_all(weft_comm* comm, const void* in, void* out, size_t count_per_rank,
                             weft_dtype dtype, void* stream) {
-  return run(__func__, comm, all_to_all, in, out, count_per_rank, dtype, WEFT_SUM, 0, stream);
+  return run<all_to_all>(__func__, comm, in, out, count_per_rank, dtype, WEFT_SUM, 0, stream);
 }
 
 weft_status weft_all_to_all_v(weft_comm* comm, const void* in, const size_t* in_counts,

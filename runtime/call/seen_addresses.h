@@ -16,7 +16,8 @@ class SeenAddresses {
  public:
   // Runs `check`, which throws, on each buffer, unless it has passed near that address before.
   template <class Check>
-  void check_once(const Call& call, std::span<const Transfer> transfers, const Check& check) {
+  [[gnu::always_inline]] void check_once(const Call& call, std::span<const Transfer> transfers,
+                                         const Check& check) {
     check_once(call.in, check);
     check_once(call.out, check);
     check_once(call.feedback, check);
@@ -24,7 +25,7 @@ class SeenAddresses {
   }
 
   template <class Check>
-  void check_once(const void* address, const Check& check) {
+  [[gnu::always_inline]] void check_once(const void* address, const Check& check) {
     if (address == nullptr) return;  // empty, or not used by this rank
     const uintptr_t region = (reinterpret_cast<uintptr_t>(address) >> 21) + 1;
     auto& [newer, older] = seen_[(region * 0x9e3779b97f4a7c15) >> (64 - kSlotBits)];

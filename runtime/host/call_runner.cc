@@ -8,6 +8,7 @@
 #include "runtime/host/simd/fold.h"
 #include "runtime/host/simd/norm.h"
 #include "runtime/monitor/call_log.h"
+#include "runtime/progress/backoff.h"
 
 namespace weft::host {
 namespace {
@@ -113,6 +114,10 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   } else {
     enter(collective, control::kDirect, bytes_moved(collective, parts));
   }
+  if (!parts.empty() && team_.size() > 1 && team_.size() <= UnevenPairwise::kMostRanks) {
+    stage_ = Stage::kernel;
+    return void(kernel_.emplace<UnevenPairwise>(team_, call, parts));
+  }
   for (const Transfer& part : parts) parts_.emplace_back(roster_, links_, detector_, part, id_);
   if (!roster_.is_one_host()) {
     if (!has_root(collective.kind) || collective.count == 0 || lets_ranks_run_ahead(id_)) return begin_body();
@@ -128,17 +133,40 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   }
 }
 
+// The announcement leaves first, and the records are written while it travels.
+[[gnu::flatten]] CallRunner::Attempt CallRunner::attempt(const Call& call, int polls) {
+  if (is_inspected_ || !is_planned(call.collective.kind)) return Attempt::declined;
+  const Plan& plan = plans_->choose(call.collective);
+  const std::optional<KernelPlan>& kernel = plan.front().kernel;
+  if (!kernel || kernel->kernel != Kernel::one_shot) return Attempt::declined;
+  OneShot one_shot(team_, call);
+  if (one_shot.announce() != Progress::done) return Attempt::declined;
+  health_.page().wake_sleepers();
+  enter(call.collective, plan.name);
+  find_tally();
+  do {
+    if (one_shot.advance() == Progress::done) {
+      tally();
+      return Attempt::done;
+    }
+    relax();
+  } while (--polls > 0);
+  stage_ = Stage::kernel;
+  kernel_.emplace<OneShot>(one_shot);
+  parts_.clear();
+  return Attempt::begun;
+}
+
 void CallRunner::begin_kernel(const Call& call) {
   stage_ = Stage::kernel;
   if (phase_->kernel->kernel == Kernel::one_shot) return void(kernel_.emplace<OneShot>(team_, call));
   const CallPlacement placement = buffers_.locate(call, team_.size(), MemoryKind::host);
   const SliceShape shape{phase_->kernel->max_share, phase_->kernel->stream_output};
   const CollectiveKind kind = call.collective.kind;
-  static const bool ring = getenv("X_RING");
-  if (kind == CollectiveKind::all_reduce || kind == CollectiveKind::reduce) {
+  if (kind == CollectiveKind::all_reduce) {
     sliced_ = &kernel_.emplace<TwoShot>(team_, call, placement, shape);
-  } else if (kind == CollectiveKind::broadcast || (ring && kind == CollectiveKind::all_gather)) {
-    sliced_ = &kernel_.emplace<Pipeline>(team_, call, placement, shape);
+  } else if (kind == CollectiveKind::broadcast) {
+    sliced_ = &kernel_.emplace<Broadcast>(team_, call, placement, shape);
   } else {
     sliced_ = &kernel_.emplace<Pairwise>(team_, call, placement, shape);
   }
@@ -202,10 +230,13 @@ Progress CallRunner::advance() {
   }
   moe_.reset();
   if (norm_ != nullptr) normalise(*std::exchange(norm_, nullptr), call_.collective.type, call_.out);
-  if (tally_ == nullptr) return Progress::done;
+  if (tally_ != nullptr) tally();
+  return Progress::done;
+}
+
+void CallRunner::tally() {
   const uint64_t ticks = complete(id_.sequence);
   tally_->add(bytes_, resumed_ == 0 ? ticks : control::ticks() - resumed_);
-  return Progress::done;
 }
 
 // Every host call is recorded, so a record's number is its call's.
@@ -218,12 +249,7 @@ uint64_t CallRunner::complete(uint64_t sequence) {
 Progress CallRunner::advance_stage() {
   switch (stage_) {
     case Stage::kernel: break;
-    case Stage::mailboxes:
-      // Parts leave while the announcements travel, but none is taken in before the ranks agree.
-      for (TransferCursor& part : parts_) {
-        if (part.transfer().sends() && part.moved() == 0 && !part.done()) part.advance();
-      }
-      return team_.mailboxes.meet();
+    case Stage::mailboxes: return team_.mailboxes.meet();
     case Stage::barrier:
     case Stage::steps: return steps_.advance();
     case Stage::parts: return advance_parts();
@@ -235,12 +261,25 @@ Progress CallRunner::advance_stage() {
 
 Progress CallRunner::advance_kernel() {
   if (OneShot* const one_shot = std::get_if<OneShot>(&kernel_)) return one_shot->advance();
+  if (UnevenPairwise* const uneven = std::get_if<UnevenPairwise>(&kernel_)) return advance_uneven(*uneven);
   const Progress progress = sliced_->advance();
   // A peer that gave up may have reused its buffer while we were still reading it.
   if (progress == Progress::done && sliced_->zero_copy()) {
     health_.throw_if_failed();
     mailbox_check_.throw_if_a_peer_left(id_);
   }
+  return progress;
+}
+
+Progress CallRunner::advance_uneven(UnevenPairwise& kernel) {
+  const Progress progress = kernel.advance();
+  const auto part_of = [&](size_t bytes) {
+    return Collective{.count = bytes / size_of(id_.collective.type),
+                      .kind = id_.collective.kind,
+                      .type = id_.collective.type};
+  };
+  for (const auto& [sender, sent, expected] : kernel.take_disputes())
+    detector_.report_dispute(id_, sender, part_of(sent), part_of(expected));
   return progress;
 }
 

@@ -1,5 +1,5 @@
 // Runs a communicator's collectives on host memory, one at a time: by a fused kernel, by a schedule, or for
-// the uneven ones by a transfer to and from each peer.
+// the uneven ones between hosts by a transfer to and from each peer.
 #pragma once
 
 #include <optional>
@@ -8,14 +8,15 @@
 #include "collectives/plan_cache.h"
 #include "runtime/call/norm_call.h"
 #include "runtime/call/shared_buffers.h"
+#include "runtime/host/broadcast.h"
 #include "runtime/host/mailbox_check.h"
 #include "runtime/host/moe/moe_runner.h"
 #include "runtime/host/one_shot.h"
 #include "runtime/host/pairwise.h"
-#include "runtime/host/pipeline.h"
 #include "runtime/host/step_runner.h"
 #include "runtime/host/transfer_cursor.h"
 #include "runtime/host/two_shot.h"
+#include "runtime/host/uneven_pairwise.h"
 #include "transport/memory/host_window.h"
 
 namespace weft::host {
@@ -33,6 +34,9 @@ class CallRunner {
   // For the next begin(). The text must last until that returns.
   void set_label(std::string_view label) { label_ = label; }
   void begin(const Call& call, std::span<const Transfer> parts);
+  // In place of begin(), for a call of one shot, most of which end within a few `polls`.
+  enum class Attempt { declined, begun, done };
+  Attempt attempt(const Call& call, int polls);
   // These calls must last until they have ended.
   void begin(const NormCall& call);
   void begin(const moe::Call& call);
@@ -66,11 +70,13 @@ class CallRunner {
   // `bytes` is for a call without a plan.
   void enter(const Collective& collective, std::string_view algorithm, size_t bytes = 0);
   void find_tally();
+  void tally();
   void inspect(const Call& call, const Plan& plan) const;
   // Returns the ticks that it has taken.
   uint64_t complete(uint64_t sequence);
   Progress advance_stage();
   Progress advance_kernel();
+  Progress advance_uneven(UnevenPairwise& kernel);
   void begin_kernel(const Call& call);
   void begin_body();
   Progress advance_parts();
@@ -102,8 +108,8 @@ class CallRunner {
   uint64_t resumed_ = 0;  // in ticks, after a rest, which is no time spent in the call
   const Phase* phase_ = nullptr;
   Stage stage_ = Stage::alone;
-  std::variant<std::monostate, OneShot, TwoShot, Pairwise, Pipeline> kernel_;
-  SlicedCall* sliced_ = nullptr;  // kernel_, unless that is a OneShot
+  std::variant<std::monostate, OneShot, TwoShot, Pairwise, Broadcast, UnevenPairwise> kernel_;
+  SlicedCall* sliced_ = nullptr;  // kernel_, if that is one
   StepRunner steps_;
   std::vector<TransferCursor> parts_;
   std::unique_ptr<MoeRunner> moe_;

@@ -11,7 +11,7 @@ namespace weft::host {
 namespace {
 
 // To the CPU, GPU memory is addresses that cannot be read. The kernel can try without crashing us.
-void check_readable(const void* address) {
+[[gnu::cold]] void check_readable(const void* address) {
   char byte = 0;
   const iovec to{&byte, 1};
   const iovec from{const_cast<void*>(address), 1};
@@ -78,9 +78,17 @@ Executor::Executor(Health& health, PeerLinks& links, HangDetector& detector, Eng
             health.recorder().page().host_tallies} {}
 
 void Executor::run(const Call& call) {
-  check_buffers(call, {});
-  CallInTurn operation(runner_, [&](CallRunner& runner) { runner.begin(call, {}); });
-  engine_.run(operation);
+  seen_.check_once(call, {}, check_readable);
+  auto attempt = CallRunner::Attempt::declined;
+  const bool has_turn = engine_.take_idle_turn([&](int polls) {
+    runner_.set_label(call_label());
+    attempt = runner_.attempt(call, polls);
+  });
+  if (attempt == CallRunner::Attempt::done) return engine_.end_idle_turn();
+  CallInTurn operation(runner_, [&](CallRunner& runner) {
+    if (attempt == CallRunner::Attempt::declined) runner.begin(call, {});
+  });
+  has_turn ? engine_.run_with_turn(operation) : engine_.run(operation);
 }
 
 std::shared_ptr<Operation> Executor::make_call(const Call& call, std::vector<Transfer> parts) {

@@ -30,7 +30,8 @@ void MailboxCheck::throw_mismatch() const {
 }
 
 void MailboxCheck::watch() {
-  const std::optional<Mailboxes::Difference> difference = health_.failed() ? std::nullopt : first_difference();
+  const std::optional<Mailboxes::Difference> difference =
+      health_.failed() ? std::nullopt : first_difference();
   if (!difference) return;
   if (!patience_) patience_.emplace(kPatienceWithWitnesses);
   if (all_have_called(*difference) || patience_->expired()) health_.record(verdict_on(*difference));

@@ -4,16 +4,22 @@
 #include <utility>
 
 #include "runtime/call/call_id.h"
+#include "runtime/host/simd/copy.h"
 #include "runtime/host/simd/prefetch.h"
 #include "support/units.h"
 
 namespace weft::host {
+namespace {
+
+constexpr size_t kMostBytesReclaimed = 16 * kLine;  // what a processor fetches in the background
+
+}  // namespace
 
 Mailboxes::Mailboxes(std::span<Workspace> workspaces, int rank)
     : workspaces_(workspaces), rank_(rank), factors_(workspaces.size()) {}
 
-Progress Mailboxes::make_room(size_t bytes, bool all_meet) {
-  next_ = {bytes, all_meet};
+Progress Mailboxes::wait_for_room() {
+  const auto [bytes, all_meet] = next_;
   const uint64_t agreed = agreed_.load(std::memory_order_relaxed);
   uint64_t needed = 0;
   // One mailbox stays free for a call in which all meet. To free half of them at once saves reading stamps.
@@ -54,21 +60,26 @@ void Mailboxes::announce(const Call& call, std::span<const std::byte> payload) {
     }
     banked_at_ = std::exchange(bank_used_, bank_used_ + round_up(current_.bytes, kFalseSharingRange));
     last_in_bank_[bank_] = sequence_;
-    // The next payload starts the other bank, so that a loop of such calls stays in the same few lines.
-    if (current_.all_meet) bank_used_ = kBankBytes;
     std::ranges::copy(payload, workspaces_[rank_].banks[bank_] + *banked_at_);
+    restarts_ = current_.bytes <= kMostBytesReclaimed;
+    if (restarts_ && !payload.empty()) lent_bytes_[bank_] = bank_used_;
   } else {
-    // Peers are polling the first line and would steal it between stores, so it is written last, in one go.
-    const size_t head = std::min(payload.size(), Mailbox::kBytesInFirstLine);
-    std::ranges::copy(payload.subspan(head), mine.payload + head);
-    std::ranges::copy(payload.first(head), mine.payload);
+    copy_short(mine.payload, payload.data(), payload.size());
   }
+  // After a meeting of all, the banks are free but for its own payload. Short payloads then stay in the few
+  // lines that are reclaimed in between. Longer ones move on, for the reason given at SharedTeam::rotate.
+  if (current_.all_meet && restarts_) bank_used_ = banked_at_ ? kBankBytes : 0;
   mine.signature = call.collective;
   mine.factor = call.factor;
   mine.stamp.store({static_cast<uint32_t>(sequence_), history}, std::memory_order_release);
-  // A sender in a stream of calls would wait for each line that a receiver has read.
-  if (!current_.all_meet && !payload.empty())
-    prefetch_to_write(reinterpret_cast<const std::byte*>(&mailbox(rank_, sequence_ + 2)));
+  has_waited_ = false;
+  if (!current_.all_meet) reclaim_next_mailbox();
+}
+
+// Peers still hold that line. Unless one of them comes earlier, this rank's next stamp then needs no round
+// trip.
+inline void Mailboxes::reclaim_next_mailbox() const {
+  prefetch_to_write(reinterpret_cast<const std::byte*>(&mailbox(rank_, sequence_ + 1)));
 }
 
 std::optional<uint32_t> Mailboxes::history_of(int rank, uint64_t sequence) const {
@@ -76,40 +87,46 @@ std::optional<uint32_t> Mailboxes::history_of(int rank, uint64_t sequence) const
   return stamp.sequence == static_cast<uint32_t>(sequence) ? std::optional(stamp.history) : std::nullopt;
 }
 
-Progress Mailboxes::meet(int peer) {
-  const std::optional<uint32_t> history = history_of(peer, sequence_);
-  if (!history) return Progress::stalled;
+// A sender that is ahead has probably written its next mailbox too.
+inline Progress Mailboxes::check(int peer) {
   const Mailbox& theirs = mailbox(peer, sequence_);
-  if (history != histories_[sequence_ % kMostCallsAhead] || theirs.signature != collective_)
+  if (theirs.stamp.load(std::memory_order_relaxed).history != histories_[sequence_ % kMostCallsAhead] ||
+      theirs.signature != collective_)
     return Progress::mismatch;
   factors_[peer] = theirs.factor;
-  if (!current_.all_meet) prefetch_to_read(reinterpret_cast<const std::byte*>(&mailbox(peer, sequence_ + 1)));
+  if (!current_.all_meet && !has_waited_)
+    prefetch_to_read(reinterpret_cast<const std::byte*>(&mailbox(peer, sequence_ + 1)));
   return Progress::done;
 }
 
+Progress Mailboxes::meet(int peer) {
+  if (history_of(peer, sequence_)) return check(peer);
+  has_waited_ = true;
+  return Progress::stalled;
+}
+
 Progress Mailboxes::meet() {
+  const int ranks = size();
   bool all_here = true;  // no early exit, so that the misses overlap
-  for (int peer = after(rank_); peer != rank_; peer = after(peer))
-    all_here &= history_of(peer, sequence_).has_value();
+  for (int peer = 0; peer < ranks; ++peer)
+    all_here &= peer == rank_ || history_of(peer, sequence_).has_value();
+  has_waited_ |= !all_here;
   if (!all_here) return Progress::stalled;
 
-  for (int peer = after(rank_); peer != rank_; peer = after(peer)) {
-    if (meet(peer) == Progress::mismatch) return Progress::mismatch;
+  for (int peer = 0; peer < ranks; ++peer) {
+    if (peer != rank_ && check(peer) == Progress::mismatch) return Progress::mismatch;
   }
   agreed_.store(sequence_, std::memory_order_relaxed);
   if (current_.all_meet) reclaim_lines();
   return Progress::done;
 }
 
-// Peers hold the lines that they have read, and a next call of the same size would wait to get them back. This
-// asks for no more than the processor fetches in the background.
-void Mailboxes::reclaim_lines() const {
-  constexpr size_t kMostBytes = 16 * kLine;
-  const std::byte* const next =
-      banked_at_ ? workspaces_[rank_].banks[bank_ ^ 1] : mailbox(rank_, sequence_ + 1).payload;
-  for (size_t at = banked_at_ ? 0 : Mailbox::kBytesInFirstLine; at < std::min(current_.bytes, kMostBytes);
-       at += kLine)
-    prefetch_to_write(next + at);
+// The same for the bank that comes next.
+void Mailboxes::reclaim_lines() {
+  reclaim_next_mailbox();
+  const int next = banked_at_ ? bank_ ^ 1 : bank_;
+  const size_t lent = std::min(std::exchange(lent_bytes_[next], 0), kMostBytesReclaimed);
+  for (size_t at = 0; at < lent; at += kLine) prefetch_to_write(workspaces_[rank_].banks[next] + at);
 }
 
 // Nobody agrees on that call, so its mailboxes are never written again.

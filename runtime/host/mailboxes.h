@@ -24,7 +24,11 @@ class Mailboxes {
 
   // Before a call in which every rank meets all, with a payload that a mailbox holds, this is not needed.
   // Otherwise: stalled until no peer reads what a payload of `bytes` would replace; then done or mismatch.
-  Progress make_room(size_t bytes, bool all_meet);
+  Progress make_room(size_t bytes, bool all_meet) {
+    next_ = {bytes, all_meet};
+    const bool is_free = sequence_ + 2 < agreed_.load(std::memory_order_relaxed) + kMostCallsAhead;
+    return is_free && bytes <= Mailbox::kMostBytes ? Progress::done : wait_for_room();
+  }
   // Begins the next call. The payload is empty, or has the bytes that all ranks have made room for.
   void announce(const Call& call, std::span<const std::byte> payload);
   // Stalled until every rank has announced; then done or mismatch.
@@ -50,12 +54,16 @@ class Mailboxes {
   int size() const { return static_cast<int>(workspaces_.size()); }
   int after(int rank) const { return rank + 1 == size() ? 0 : rank + 1; }
   Mailbox& mailbox(int rank, uint64_t sequence) const {
-    return workspaces_[rank].mailboxes[sequence % kMostCallsAhead];
+    // Far apart, or the prefetcher of a rank that polls one would take the next from its writer.
+    return workspaces_[rank].mailboxes[sequence * 33 % kMostCallsAhead];
   }
   // Empty unless the mailbox holds that call.
   std::optional<uint32_t> history_of(int rank, uint64_t sequence) const;
+  Progress wait_for_room();
+  Progress check(int peer);
   Progress agree_on(uint64_t sequence);
-  void reclaim_lines() const;
+  void reclaim_next_mailbox() const;
+  void reclaim_lines();
 
   std::span<Workspace> workspaces_;
   int rank_;
@@ -64,6 +72,8 @@ class Mailboxes {
   std::atomic<uint64_t> agreed_ = 0;
   std::array<uint32_t, kMostCallsAhead> histories_{};
   Collective collective_;
+  bool has_waited_ = false;
+  std::array<size_t, 2> lent_bytes_{};  // of each bank, that peers may have in their caches
   std::vector<double> factors_;
 
   // These depend only on the history, so all ranks find a payload in the same place.
@@ -75,6 +85,7 @@ class Mailboxes {
   Room current_;
   int bank_ = 0;
   size_t bank_used_ = 0;
+  bool restarts_ = false;
   std::optional<size_t> banked_at_;
   std::array<uint64_t, 2> last_in_bank_{};
 };

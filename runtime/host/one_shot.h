@@ -9,14 +9,15 @@ namespace weft::host {
 
 class OneShot {
  public:
-  OneShot(SharedTeam& team, const Call& call) : team_(team), call_(call) {}
+  OneShot(SharedTeam& team, const Call& call) : team_(team), call_(call), bytes_(call.collective.bytes()) {}
 
+  // Done if it has announced. advance() does this if nobody has.
+  Progress announce();
   Progress advance();
   // From then on, the peers need nothing more of this rank.
   bool has_announced() const { return has_announced_; }
 
  private:
-  Progress announce();
   Progress meet();
   void copy_part(int rank, size_t offset, std::byte* to) const;
   void prefetch(size_t offset, size_t bytes) const;
@@ -24,6 +25,7 @@ class OneShot {
 
   SharedTeam& team_;
   Call call_;
+  size_t bytes_;
   bool has_announced_ = false;
 };
 

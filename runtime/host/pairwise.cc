@@ -12,7 +12,7 @@ Pairwise::Pairwise(SharedTeam& team, const Call& call, const CallPlacement& plac
 Progress Pairwise::advance_slices() {
   if (zero_copy()) return advance_zero_copy();
   if (!turn_cells()) return Progress::stalled;
-  if (turns_ < slicing_.slices() + kCellSets) return Progress::moved;
+  if (turns_ < slicing_.slices() + lag()) return Progress::moved;
   if (stream_output_) finish_streaming();
   return Progress::done;
 }
@@ -40,62 +40,64 @@ Progress Pairwise::advance_zero_copy() {
 }
 
 bool Pairwise::turn_cells() {
-  if (turns_ >= slicing_.slices()) turns_ = std::max(turns_, kCellSets);
-  const bool fills = turns_ < slicing_.slices();
-  const bool empties = turns_ >= kCellSets;
-  if (empties) {
+  if (turns_ >= kCellSets) {
     if (!staging_.all_have_next()) return false;
     staging_.skip();
     team_.swap_cells(turns_);
   }
 
   const int me = team_.rank();
-  const bool folds = reduces(call_.collective.kind);
-  if (empties && folds) {
+  const Collective& collective = call_.collective;
+  const bool folds =
+      reduces(collective.kind) && !(collective.kind == CollectiveKind::reduce && collective.root == me);
+  const bool empties = !folds && turns_ >= lag();
+  if (folds && turns_ >= kCellSets) {
     fold_cells(turns_ - kCellSets);
   } else {
-    // Each rank starts with the next, so that they do not all read from one core.
-    for (int peer = team_.after(me); peer != me; peer = team_.after(peer)) {
-      empty_and_fill(team_.cell(me, turns_, peer),
-                     empties ? received(peer, turns_ - kCellSets) : std::span<std::byte>(),
-                     sent(me, peer, turns_), stream_output_);
-    }
+    const auto turn_of = [&](int peer) -> CellTurn {
+      return {cell(me, turns_, peer), empties ? received(peer, turns_ - lag()) : std::span<std::byte>(),
+              sent(me, peer, turns_)};
+    };
+    empty_and_fill(team_.turns(turn_of), stream_output_);
   }
-  if (fills) staging_.publish();
-  if (empties && !folds) {
-    const std::span<std::byte> own = received(me, turns_ - kCellSets);
-    copy_out(own.data(), sent(me, me, turns_ - kCellSets).data(), own.size());
+  if (turns_ + kCellSets < slicing_.slices() + lag()) staging_.publish();
+  if (empties) {
+    const std::span<std::byte> own = received(me, turns_ - lag());
+    copy_out(own.data(), sent(me, me, turns_ - lag()).data(), own.size());
   }
-  ++turns_;
+  // A single slice uses only one set of cells.
+  static_assert(kCellSets == 2);
+  turns_ += slicing_.slices() == 1 ? kCellSets : 1;
   return true;
 }
 
 void Pairwise::fold_cells(size_t slice) {
   const int me = team_.rank();
+  const std::span<const std::byte> mine = sent(me, me, slice);
+  const bool is_for_root = call_.collective.kind == CollectiveKind::reduce;
   team_.fold_and_refill(
-      sent(me, me, slice).data(), received(me, slice), [&](int peer) { return team_.cell(me, slice, peer); },
-      [&](int peer) { return sent(me, peer, slice + kCellSets).data(); },
-      bytes_between(me, me, slice + kCellSets), stream_output_);
-}
-
-size_t Pairwise::bytes_between(int from, int to, size_t slice) const {
-  const Collective& collective = call_.collective;
-  return collective.has_input(from) && collective.has_output(to) ? slicing_.in_part(slice).bytes : 0;
+      mine.data(),
+      is_for_root ? std::span(cell(me, slice, call_.collective.root), mine.size()) : received(me, slice),
+      [&](int peer) { return CellTurn{cell(me, slice, peer), {}, sent(me, peer, slice + kCellSets)}; },
+      stream_output_ && !is_for_root);
 }
 
 std::span<const std::byte> Pairwise::sent(int from, int to, size_t slice) const {
-  const size_t bytes = bytes_between(from, to, slice);
-  if (bytes == 0) return {};
-  const size_t part = input_has_parts(call_.collective.kind) ? to * call_.collective.bytes() : 0;
-  return {input_of(from) + part + slicing_.in_part(slice).offset, bytes};
+  const Collective& collective = call_.collective;
+  const bool is_reduce = collective.kind == CollectiveKind::reduce;
+  if (!collective.has_input(from) || !(is_reduce || collective.has_output(to))) return {};
+  const ByteRange range =
+      is_reduce || input_has_parts(collective.kind) ? slicing_.share(slice, to) : slicing_.in_part(slice);
+  return {input_of(from) + range.offset, range.bytes};
 }
 
 std::span<std::byte> Pairwise::received(int from, size_t slice) const {
   const Collective& collective = call_.collective;
-  const size_t bytes = bytes_between(from, team_.rank(), slice);
-  if (bytes == 0) return {};
-  const size_t part = output_has_parts(collective.kind) ? from * collective.bytes() : 0;
-  return {call_.out + part + slicing_.in_part(slice).offset, bytes};
+  if (!collective.has_input(from) || !collective.has_output(team_.rank())) return {};
+  const ByteRange range = collective.kind == CollectiveKind::reduce || output_has_parts(collective.kind)
+                              ? slicing_.share(slice, from)
+                              : slicing_.in_part(slice);
+  return {call_.out + range.offset, range.bytes};
 }
 
 }  // namespace weft::host

@@ -13,6 +13,6 @@ SharedTeam::SharedTeam(std::span<Workspace> workspaces, int rank)
                   kHostShareGranule),
       sources_(workspaces.size()),
       outputs_(workspaces.size()),
-      refills_(workspaces.size()) {}
+      turns_(workspaces.size()) {}
 
 }  // namespace weft::host

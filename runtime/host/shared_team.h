@@ -8,6 +8,7 @@
 #include "runtime/call/call.h"
 #include "runtime/host/mailboxes.h"
 #include "runtime/host/ring.h"
+#include "runtime/host/simd/copy.h"
 #include "runtime/host/simd/fold.h"
 #include "runtime/host/workspace.h"
 #include "runtime/progress/progress.h"
@@ -28,8 +29,18 @@ class SharedTeam {
   int after(int rank) const { return rank + 1 == size() ? 0 : rank + 1; }
   Workspace& workspace(int rank) const { return workspaces_[rank]; }
 
-  // Each two ranks have two cells in each set, and each of them holds one. Between calls, only a cell's holder
-  // uses it.
+  // All ranks begin a sliced call with this: where in cells or slots of `room` bytes its shares are to lie.
+  // On a Xeon, a line that was among the last few thousand to pass between cores takes twice as long to pass
+  // again. So calls take turns in several places: an odd number, so that a swapped cell comes back to the
+  // core that has its lines.
+  size_t rotate(size_t share, size_t room) {
+    constexpr size_t kMostPlaces = 15;
+    return rotations_++ % (std::min(room / share - 1, kMostPlaces) | 1) * share;
+  }
+  size_t cell_bytes() const { return cell_bytes_; }
+
+  // Each two ranks have two cells in each set, and each of them holds one. Between calls, only a cell's
+  // holder uses it.
   std::byte* cell(int holder, size_t slice, int peer) const {
     const size_t set = slice % kCellSets;
     if (are_swapped_[set]) std::swap(holder, peer);
@@ -56,16 +67,23 @@ class SharedTeam {
     host::fold_to_each(inputs(), outputs_.data(), bytes, stream);
   }
 
-  // Folds into `out`, and puts the first `refill_bytes` of each peer's `refill(rank)` into its `cell(rank)`.
-  template <class Cell, class Refill>
-  void fold_and_refill(const std::byte* mine, std::span<std::byte> out, const Cell& cell, const Refill& refill,
-                       size_t refill_bytes, bool stream) {
+  // `turn_of(peer)` for each peer. Each rank starts with the next, so that they do not all read from one
+  // core.
+  template <class TurnOf>
+  std::span<const CellTurn> turns(const TurnOf& turn_of) {
+    for (int index = 0, peer = after(rank_); peer != rank_; peer = after(peer))
+      turns_[index++] = turn_of(peer);
+    return std::span(turns_).first(size() - 1);
+  }
+
+  // Folds `mine` and the peers' cells into `out`, and refills those.
+  template <class TurnOf>
+  void fold_and_refill(const std::byte* mine, std::span<std::byte> out, const TurnOf& turn_of, bool stream) {
     for (int rank = 0; rank < size(); ++rank) {
-      outputs_[rank] = rank == rank_ ? nullptr : cell(rank);
-      sources_[rank] = rank == rank_ ? mine : outputs_[rank];
-      refills_[rank] = refill(rank);
+      turns_[rank] = rank == rank_ ? CellTurn{} : turn_of(rank);
+      sources_[rank] = rank == rank_ ? mine : turns_[rank].cell;
     }
-    host::fold_and_refill(inputs(), out, {outputs_.data(), refills_.data(), refill_bytes}, stream);
+    host::fold_and_refill(inputs(), out, turns_.data(), stream);
   }
 
   // Before a rank that has failed hands its output back to the caller, it calls the first, and then waits
@@ -86,10 +104,11 @@ class SharedTeam {
   std::span<Workspace> workspaces_;
   int rank_;
   size_t cell_bytes_;
+  uint64_t rotations_ = 0;
   std::array<bool, kCellSets> are_swapped_{};
   std::vector<const std::byte*> sources_;
   std::vector<std::byte*> outputs_;
-  std::vector<const std::byte*> refills_;
+  std::vector<CellTurn> turns_;
 };
 
 // Around writes to the peers' own buffers. This claims and then looks, while a rank that has failed closes

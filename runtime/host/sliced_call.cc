@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "runtime/host/simd/copy.h"
-
 namespace weft::host {
 
 SlicedCall::SlicedCall(SharedTeam& team, const Call& call, const CallPlacement& placement, SliceShape shape,
@@ -13,6 +11,8 @@ SlicedCall::SlicedCall(SharedTeam& team, const Call& call, const CallPlacement& 
       slicing_(call.collective, team.size(), shape.max_share, kHostShareGranule),
       stream_output_(shape.stream_output),
       staging_(staging),
+      offset_(
+          team.rotate(slicing_.share_bytes(), &staging == &team.slots ? kHostShareBytes : team.cell_bytes())),
       placement_(placement),
       match_(placement.match(call.collective.kind)) {}
 
@@ -30,11 +30,6 @@ Progress SlicedCall::advance() {
     compare_buffers();
   }
   return advance_slices();
-}
-
-void SlicedCall::copy_out(std::byte* to, const std::byte* from, size_t bytes) const {
-  if (from == to || bytes == 0) return;
-  stream_output_ ? copy_streaming(to, from, bytes) : void(std::memcpy(to, from, bytes));
 }
 
 BufferMatch SlicedCall::match_of(int rank) const {

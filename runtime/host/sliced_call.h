@@ -33,7 +33,12 @@ class SlicedCall {
   // wait for them, and the mailbox's flag can stand for that slice's.
   bool is_staged_anyway() const { return match_.in_buffer == 0; }
   void announce(size_t staged_slices);
-  void copy_out(std::byte* to, const std::byte* from, size_t bytes) const;
+  std::byte* cell(int holder, size_t slice, int peer) const {
+    return team_.cell(holder, slice, peer) + offset_;
+  }
+  void copy_out(std::byte* to, const std::byte* from, size_t bytes) const {
+    host::copy_out(to, from, bytes, stream_output_);
+  }
 
   // For a peer, only in a zero-copy call.
   const std::byte* input_of(int rank) const {
@@ -46,6 +51,7 @@ class SlicedCall {
   const Slicing slicing_;
   const bool stream_output_;
   Ring& staging_;
+  const size_t offset_;  // in each cell or slot
 
  private:
   // Called once the ranks have met.

@@ -18,8 +18,11 @@ class Slicing {
  public:
   // Shares hold at most `max_share` bytes and are multiples of `granule`. They are evened out.
   Slicing(const Collective& collective, int ranks, size_t max_share, size_t granule)
-      : bytes_(collective.bytes()), ranks_(ranks), root_(collective.root), kind_(collective.kind) {
-    const size_t per_owner = is_split() ? divide_up(bytes_, ranks) : bytes_;
+      : bytes_(collective.bytes()),
+        owners_(ranks - (collective.kind == CollectiveKind::reduce)),
+        root_(collective.root),
+        kind_(collective.kind) {
+    const size_t per_owner = is_split() ? divide_up(bytes_, owners_) : bytes_;
     if (per_owner == 0) return;
     const size_t rounds = divide_up(per_owner, max_share);
     share_ = divide_up(per_owner, rounds * granule) * granule;
@@ -31,9 +34,12 @@ class Slicing {
 
   // Where a share lies in the call's longer buffer.
   ByteRange share(size_t slice, int owner) const {
-    if (is_split()) return clipped(0, (slice * ranks_ + owner) * share_);
-    if (kind_ != CollectiveKind::broadcast) return clipped(owner * bytes_, slice * share_);
-    return owner == root_ ? clipped(0, slice * share_) : ByteRange{0, 0};
+    if (kind_ == CollectiveKind::reduce) {  // its root has the result to collect, so it owns no share
+      if (owner == root_) return {0, 0};
+      owner -= owner > root_;
+    }
+    if (is_split()) return clipped(0, (slice * owners_ + owner) * share_);
+    return clipped(owner * bytes_, slice * share_);
   }
 
   // Where it lies in its owner's part: all-gather's or broadcast's input, or reduce-scatter's output.
@@ -50,7 +56,7 @@ class Slicing {
   size_t bytes_ = 0;
   size_t share_ = 0;
   size_t slices_ = 0;
-  int ranks_ = 0;
+  int owners_ = 0;
   int root_ = 0;
   CollectiveKind kind_ = CollectiveKind::barrier;
 };

@@ -70,7 +70,8 @@ bool TransferCursor::accepts(const CallId& label) {
   if (label == label_) return true;
   const Collective& sent = label.collective;
   const Collective& expected = label_.collective;
-  const bool is_this_call = label.sequence == label_.sequence && label.history == label_.history && sent.kind == expected.kind;
+  const bool is_this_call =
+      label.sequence == label_.sequence && label.history == label_.history && sent.kind == expected.kind;
   if (is_this_call && sent.kind == CollectiveKind::send)
     throw dispute_verdict(roster_, call_, {{{transfer_.peer(), roster_.rank, sent, expected}}});
   if (!is_this_call || sent.kind != CollectiveKind::all_to_all_v || sent.type != expected.type) {

@@ -38,15 +38,15 @@ bool TwoShot::turn_cells() {
   if (empties && !team_.folded_cells.all_have_next()) return false;
 
   const int me = team_.rank();
-  const bool has_output = call_.collective.has_output(me);
-  // Each rank starts with the next, so that they do not all read from one core.
-  for (int owner = team_.after(me); owner != me; owner = team_.after(owner)) {
-    const ByteRange result = empties && has_output ? slicing_.share(turns_ - kCellSets, owner) : ByteRange{};
+  const auto turn_of = [&](int owner) -> CellTurn {
+    const ByteRange result = empties ? slicing_.share(turns_ - kCellSets, owner) : ByteRange{};
     const ByteRange next = fills ? slicing_.share(turns_, owner) : ByteRange{};
-    // In place, the output's lines have just been read.
-    empty_and_fill(team_.cell(me, turns_, owner), {call_.out + result.offset, result.bytes},
-                   {call_.in + next.offset, next.bytes}, stream_output_ && call_.in != call_.out);
-  }
+    return {cell(me, turns_, owner),
+            {call_.out + result.offset, result.bytes},
+            {call_.in + next.offset, next.bytes}};
+  };
+  // In place, the output's lines have just been read.
+  empty_and_fill(team_.turns(turn_of), stream_output_ && call_.in != call_.out);
   if (empties) team_.folded_cells.skip();
   if (fills) team_.filled_cells.publish();
   ++turns_;
@@ -57,17 +57,13 @@ bool TwoShot::fold_cells() {
   if (folded_ == slicing_.slices() || !team_.filled_cells.all_have_next()) return false;
   const int me = team_.rank();
   const ByteRange share = slicing_.share(folded_, me);
-  const auto source = [&](int rank) {
-    return rank == me ? call_.in + share.offset : team_.cell(rank, folded_, me);
-  };
-  const auto result = [&](int rank) {
-    return rank == me ? call_.out + share.offset : team_.cell(rank, folded_, me);
-  };
-  if (call_.collective.kind == CollectiveKind::reduce) {
-    team_.fold(source, result(call_.collective.root), share.bytes);
-  } else {
-    team_.fold_to_each(share.bytes, [&](int rank) { return Route{source(rank), result(rank)}; }, stream_output_);
-  }
+  team_.fold_to_each(
+      share.bytes,
+      [&](int rank) -> Route {
+        if (rank == me) return {call_.in + share.offset, call_.out + share.offset};
+        return {cell(rank, folded_, me), cell(rank, folded_, me)};
+      },
+      stream_output_);
   team_.filled_cells.skip();
   team_.folded_cells.publish();
   ++folded_;

@@ -1,4 +1,4 @@
-// A large all-reduce or reduce, slice by slice. A rank puts each peer's share into a cell of its own. That peer folds
+// A large all-reduce, slice by slice. A rank puts each peer's share into a cell of its own. That peer folds
 // it, and returns the result in the same cell. The rank takes it out as it puts a later share in. So a line
 // only ever goes back and forth between two cores, which is quicker than one that all cores read.
 //

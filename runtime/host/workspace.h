@@ -17,8 +17,7 @@ inline constexpr size_t kWidestVector = 64;
 // The first thing a rank writes in every call, whatever the algorithm. A small payload shares the stamp's
 // cache line, so one miss brings stamp, signature and data.
 struct alignas(kFalseSharingRange) Mailbox {
-  static constexpr size_t kBytesInFirstLine = 32;
-  static constexpr size_t kMostBytes = 160;
+  static constexpr size_t kMostBytes = 32;
 
   // The call's number and the history up to it, in one word, so that they can be compared at any time.
   struct alignas(8) Stamp {
@@ -31,7 +30,7 @@ struct alignas(kFalseSharingRange) Mailbox {
   double factor;
   std::byte payload[kMostBytes + kWidestVector];
 };
-static_assert(offsetof(Mailbox, payload) + Mailbox::kBytesInFirstLine == 64 && sizeof(Mailbox) == 256);
+static_assert(offsetof(Mailbox, payload) + Mailbox::kMostBytes == 64);
 
 inline constexpr size_t kBankBytes = 2 * kHostOneShotBytes;
 
@@ -49,14 +48,14 @@ struct Workspace {
   // For the payloads that no mailbox holds. One is filled while peers may still read the other.
   std::byte banks[2][kBankBytes + kFalseSharingRange];
 
-  // For TwoShot and Pairwise.
+  // For TwoShot, Pairwise and UnevenPairwise.
   RingCounters filled_counters;
   RingCounters folded_counters;
   alignas(kFalseSharingRange) std::atomic<bool> claims_outputs;
   alignas(kFalseSharingRange) std::atomic<bool> outputs_closed;  // only rank 0's is used
   alignas(4096) std::byte cells[kCellSets][kHostSliceBytes];
 
-  // For Pipeline.
+  // For Broadcast.
   RingCounters slot_counters;
   alignas(4096) std::byte slots[kRingSlots][kHostShareBytes];
 };

@@ -108,7 +108,8 @@ void HangDetector::look_back(const CallId& mine, int peer, const CallId& theirs)
   if (mine.channel != Channel::host_calls) throw Failure(otherwise);
   look_back_ = {otherwise, Deadline(kLookBackLasts)};
   const uint64_t last = std::min(mine.sequence, theirs.sequence);
-  for (uint64_t sequence = last - std::min<uint64_t>(last, kMostCallsAhead) + 1; sequence <= last; ++sequence) {
+  for (uint64_t sequence = last - std::min<uint64_t>(last, kMostCallsAhead) + 1; sequence <= last;
+       ++sequence) {
     const std::optional<Collective> call = recorder_.find(mine.channel, sequence);
     if (!call) continue;
     channel_.send(peer, Question{{sequence, *call}});

@@ -66,9 +66,10 @@ Failure mismatch_verdict(const Roster& roster, const CallId& call, std::span<con
 Failure out_of_step_verdict(const Roster& roster, const CallId& mine, int peer, const CallId& theirs) {
   const auto party = [&](int rank, const CallId& call) {
     const bool is_level = rank == peer && mine.sequence == theirs.sequence;
-    return control::Party{is_level ? "has come to that call by other calls"
-                                   : fmt::format("is in its call {}, {}", call.sequence, describe(call.collective)),
-                          {rank}};
+    return control::Party{
+        is_level ? "has come to that call by other calls"
+                 : fmt::format("is in its call {}, {}", call.sequence, describe(call.collective)),
+        {rank}};
   };
   return verdict_on(roster, Finding::of_mismatch({.side = wait_in(mine).side},
                                                  {party(roster.rank, mine), party(peer, theirs)}));

@@ -11,6 +11,15 @@
 
 namespace weft {
 
+// Between two polls.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb");  // `yield` does not delay Arm's server cores
+#endif
+}
+
 struct WaitPolicy {
   bool spin = true;  // false where ranks outnumber cores: a spinner would hold up the rank that it waits for
   void (*progress)(void*) = nullptr;
@@ -34,11 +43,7 @@ class Backoff {
   bool pause() {
     if (spins_left_ == 0) return pause_longer();
     --spins_left_;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#else
-    asm volatile("isb");  // `yield` does not delay Arm's server cores
-#endif
+    relax();
     return false;
   }
 

@@ -70,11 +70,14 @@ void Engine::drive(const WaitPolicy& policy, const Until& until) {
 
 void Engine::run(Operation& operation) {
   health_.throw_if_failed();
+  if (!has_posted_.load() && try_take_turn()) return run_with_turn(operation);
   if (!operation.timeout_) operation.timeout_ = health_.timeout();
-  if (has_posted_.load() || !try_take_turn()) {
-    post(operation);
-    return wait(operation);
-  }
+  post(operation);
+  wait(operation);
+}
+
+void Engine::run_with_turn(Operation& operation) {
+  if (!operation.timeout_) operation.timeout_ = health_.timeout();
   try {
     admit(operation);
   } catch (...) {
@@ -202,8 +205,8 @@ bool Engine::take_turn_unless(const WaitPolicy& policy, const std::function<bool
   std::unique_lock lock(mutex_);
   ++waiters_;
   bool taken = false;
-  while (!needless() && !(taken = try_take_turn())) {
-    turn_or_end_.wait_for(lock, policy.progress != nullptr ? 100us : 50ms);
+  for (bool is_first = true; !needless() && !(taken = try_take_turn()); is_first = false) {
+    turn_or_end_.wait_for(lock, is_first || policy.progress != nullptr ? 100us : 50ms);  // see end_idle_turn
     if (policy.progress == nullptr) continue;
     lock.unlock();
     policy.progress(policy.progress_context);

@@ -30,6 +30,26 @@ class Engine {
 
   // Blocks, and throws the operation's failure.
   void run(Operation& operation);
+  // A short call takes less time than to queue it. If nothing else is under way, this takes the turn and runs
+  // `attempt(polls)`. One of the next two must follow then.
+  bool take_idle_turn(const auto& attempt) {
+    if (health_.failed() || has_posted_.load() || !try_take_turn()) return false;
+    try {
+      if (admitted_ == 0) attempt(policy_.spin ? kPollsOfAnAttempt : 1);
+    } catch (...) {
+      end_turn();
+      throw health_.record(current_failure());
+    }
+    return true;
+  }
+  // Without a fence, which would wait until the peers have given up the lines that the call has written. A
+  // thread that has only just begun to wait for the turn may be missed, and then looks again soon.
+  void end_idle_turn() {
+    turn_taken_.store(false, std::memory_order_release);
+    if (waiters_.load(std::memory_order_relaxed) != 0) wake_waiters();
+    if (review_due_.load(std::memory_order_relaxed)) tend();
+  }
+  void run_with_turn(Operation& operation);
   // Returns at once. The first call starts the progress thread.
   // An MPI rank usually has one core, so with a progress hook the caller itself begins a short call. If that
   // can then rest, it wakes no thread, and a wait, a poll or the watchdog completes it.
@@ -84,6 +104,8 @@ class Engine {
     std::vector<Operation*> operations_;
     size_t first_ = 0;
   };
+
+  static constexpr int kPollsOfAnAttempt = 128;
 
   bool try_take_turn() { return !turn_taken_.exchange(true); }
   bool take_turn_unless(const WaitPolicy& policy, const std::function<bool()>& needless);

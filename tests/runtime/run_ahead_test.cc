@@ -16,7 +16,9 @@ struct Placement {
   std::vector<int> hosts;
   bool agents;
 
-  friend void PrintTo(const Placement& bed, std::ostream* out) { *out << bed.name; }  // NOLINT: GoogleTest's name
+  friend void PrintTo(const Placement& bed, std::ostream* out) {
+    *out << bed.name;
+  }  // NOLINT: GoogleTest's name
 };
 
 class RunAhead : public ::testing::TestWithParam<Placement> {
@@ -82,6 +84,7 @@ TEST_P(RunAhead, IsBoundedAndThenNamesTheRankThatIsBehind) {
       });
       EXPECT_EQ(error.status(), WEFT_ERROR_TIMEOUT) << error.what();
       EXPECT_EQ(error.culprit(), 2) << error.what();
+      EXPECT_THAT(error.what(), HasSubstr("call 1,"));
     }
     rank.meet("failed");
   });
@@ -157,7 +160,8 @@ TEST(ARestingCall, IsCompletedByAWaitATestTheNextCallOrTheWatchdog) {
       check(weft_all_reduce(comm.get(), &value, &value, 1, WEFT_INT32, WEFT_SUM, weft_async(&request)));
       if (rank.index() == 0) rank.post(way);
       if (way == "next call") comm.barrier();
-      while ((way == "test" && !weft_test(request)) || (way == "watchdog" && value != 2)) std::this_thread::yield();
+      while ((way == "test" && !weft_test(request)) || (way == "watchdog" && value != 2))
+        std::this_thread::yield();
       check(weft_wait(request));
       EXPECT_EQ(value, 2) << way;
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <type_traits>
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -19,44 +18,52 @@ namespace {
 // The processor's own prefetcher is slow to start on a piece of a few KiB, and stops at each page.
 constexpr size_t kPrefetchDistance = 1024;
 
-// A source that is not const is a cell, which this core will be the next to write. With `Refills`, `in` takes
-// the place of what was copied.
-template <bool Refills, class Byte>
-HWY_INLINE void copy_lines(std::byte* to, Byte* from, const std::byte* in, size_t bytes, bool stream) {
-  constexpr bool kFromCell = !std::is_const_v<Byte>;
-  const auto copy_part_of_line = [&](size_t begin, size_t end) {
-    if (begin == end) return;
-    std::memcpy(to + begin, from + begin, end - begin);
-    if constexpr (Refills) std::memcpy(from + begin, in + begin, end - begin);
-  };
-  size_t at = stream ? std::min(bytes, bytes_before_line(to)) : 0;
-  for (size_t line = at; kFromCell && line < std::min(bytes, at + kPrefetchDistance); line += kLine)
-    prefetch_to_write(from + line);
-  copy_part_of_line(0, at);
-  for (; at + kLine <= bytes; at += kLine) {
+// A core gets lines from several others at once a fifth faster than from one after the other.
+constexpr size_t kPieceOfATurn = 512;
+
+// Bytes [at, end) of a copy of `bytes`. With `TakesSource`, this core will be the next to write the source.
+template <bool TakesSource>
+HWY_INLINE void copy_lines(std::byte* to, const std::byte* from, size_t at, size_t end, size_t bytes,
+                           bool stream) {
+  end = std::min(end, bytes);
+  if (at >= end) return;
+  if (const size_t head = stream ? std::min(end - at, bytes_before_line(to + at)) : 0; head > 0) {
+    std::memcpy(to + at, from + at, head);
+    at += head;
+  }
+  for (; at + kLine <= end; at += kLine) {
     if (const size_t ahead = at + kPrefetchDistance; ahead < bytes) {
-      kFromCell ? prefetch_to_write(from + ahead) : hwy::Prefetch(from + ahead);
+      TakesSource ? prefetch_to_write(from + ahead) : hwy::Prefetch(from + ahead);
       if (!stream) prefetch_to_write(to + ahead);
-      if constexpr (Refills) hwy::Prefetch(in + ahead);
     }
     copy_line(to + at, from + at, stream);
-    if constexpr (Refills) copy_line(from + at, in + at);
   }
-  copy_part_of_line(at, bytes);
+  if (at < end) std::memcpy(to + at, from + at, end - at);
 }
 
 }  // namespace
 
 void copy_on_target(std::byte* to, const std::byte* from, size_t bytes, bool stream) {
-  copy_lines<false>(to, from, nullptr, bytes, stream);
+  copy_lines<false>(to, from, 0, bytes, bytes, stream);
 }
 
-void empty_and_fill_on_target(std::byte* cell, std::span<std::byte> out, std::span<const std::byte> in,
-                              bool stream) {
-  const size_t both = std::min(out.size(), in.size());
-  copy_lines<true>(out.data(), cell, in.data(), both, stream);
-  copy_lines<false>(out.data() + both, cell + both, nullptr, out.size() - both, stream);
-  copy_lines<false>(cell + both, in.data() + both, nullptr, in.size() - both, false);
+void empty_and_fill_on_target(std::span<const CellTurn> turns, bool stream) {
+  size_t longest = 0;
+  for (const CellTurn& turn : turns) longest = std::max({longest, turn.out.size(), turn.in.size()});
+  for (size_t at = 0; at < std::min(longest, kPrefetchDistance); at += kLine) {
+    for (const CellTurn& turn : turns) {
+      if (at < turn.out.size()) prefetch_to_write(turn.cell + at);
+    }
+  }
+  for (size_t at = 0; at < longest; at += kPieceOfATurn) {
+    for (const auto& [cell, out, in] : turns) {
+      const size_t shift = stream ? bytes_before_line(out.data()) : 0;  // so that pieces meet between lines
+      const size_t begin = at == 0 ? 0 : at + shift;
+      const size_t end = at + kPieceOfATurn + shift;
+      copy_lines<true>(out.data(), cell, begin, end, out.size(), stream);
+      copy_lines<false>(cell, in.data(), begin, end, in.size(), false);
+    }
+  }
 }
 
 }  // namespace weft::host::HWY_NAMESPACE
@@ -78,8 +85,8 @@ void copy_streaming(std::byte* to, const std::byte* from, size_t bytes) {
 
 void finish_streaming() { hwy::FlushStream(); }
 
-void empty_and_fill(std::byte* cell, std::span<std::byte> out, std::span<const std::byte> in, bool stream) {
-  HWY_DYNAMIC_DISPATCH(empty_and_fill_on_target)(cell, out, in, stream);
+void empty_and_fill(std::span<const CellTurn> turns, bool stream) {
+  HWY_DYNAMIC_DISPATCH(empty_and_fill_on_target)(turns, stream);
 }
 
 }  // namespace weft::host

@@ -237,20 +237,19 @@ void fold_to_each_on_target(const FoldInputs& inputs, std::byte* const* outputs,
       });
 }
 
-void fold_and_refill_on_target(const FoldInputs& inputs, std::span<std::byte> out, const Refills& refills,
+void fold_and_refill_on_target(const FoldInputs& inputs, std::span<std::byte> out, const CellTurn* turns,
                                bool stream) {
   fold_in_pieces(
       inputs, out.size(), stream ? bytes_before_line(out.data()) : 0,
       [&](size_t rank, size_t at) HWY_ATTR {
         const std::byte* const line = inputs.sources[rank] + at;
-        refills.cells[rank] == nullptr ? hwy::Prefetch(line) : prefetch_to_write(line);
-        if (refills.cells[rank] != nullptr && at < refills.bytes) hwy::Prefetch(refills.from[rank] + at);
+        turns[rank].cell == nullptr ? hwy::Prefetch(line) : prefetch_to_write(line);
+        if (at < turns[rank].in.size()) hwy::Prefetch(turns[rank].in.data() + at);
       },
       [&](size_t at, const std::byte* result, size_t piece) HWY_ATTR {
         spread_to(out.data() + at, result, piece, stream);
-        for (size_t rank = 0; at < refills.bytes && rank < inputs.sources.size(); ++rank) {
-          if (std::byte* const cell = refills.cells[rank])
-            spread_to(cell + at, refills.from[rank] + at, std::min(piece, refills.bytes - at), false);
+        for (const auto& [cell, unused, in] : std::span(turns, inputs.sources.size())) {
+          if (at < in.size()) spread_to(cell + at, in.data() + at, std::min(piece, in.size() - at), false);
         }
       });
 }
@@ -305,9 +304,9 @@ void fold_to_each(const FoldInputs& inputs, std::byte* const* outputs, size_t by
   HWY_DYNAMIC_DISPATCH(fold_to_each_on_target)(with_divisor(inputs), outputs, bytes, stream);
 }
 
-void fold_and_refill(const FoldInputs& inputs, std::span<std::byte> out, const Refills& refills, bool stream) {
+void fold_and_refill(const FoldInputs& inputs, std::span<std::byte> out, const CellTurn* turns, bool stream) {
   const DefaultFloatEnvironment environment;
-  HWY_DYNAMIC_DISPATCH(fold_and_refill_on_target)(with_divisor(inputs), out, refills, stream);
+  HWY_DYNAMIC_DISPATCH(fold_and_refill_on_target)(with_divisor(inputs), out, turns, stream);
 }
 
 const char* simd_target_name() { return HWY_DYNAMIC_DISPATCH(name_of_target)(); }

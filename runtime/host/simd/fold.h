@@ -5,6 +5,7 @@
 #include <span>
 
 #include "collectives/collective.h"
+#include "runtime/host/simd/copy.h"
 
 namespace weft::host {
 
@@ -31,13 +32,9 @@ inline void convert(DataType type, const void* from, DataType out_type, void* ou
 // caches; see finish_streaming().
 void fold_to_each(const FoldInputs& inputs, std::byte* const* outputs, size_t bytes, bool stream);
 
-struct Refills {
-  std::byte* const* cells;       // for each source: the same address, or null to leave it
-  const std::byte* const* from;  // for each source
-  size_t bytes;                  // no more than the fold's
-};
-// Folds, and puts new data into the sources while their lines are at hand.
-void fold_and_refill(const FoldInputs& inputs, std::span<std::byte> out, const Refills& refills, bool stream);
+// Folds, and refills the sources that are cells while their lines are at hand. `turns` has one for each
+// source, whose `in` is no longer than `out`. `out` may be a cell that is not refilled.
+void fold_and_refill(const FoldInputs& inputs, std::span<std::byte> out, const CellTurn* turns, bool stream);
 
 // "AVX3", "AVX2", "NEON", ...
 const char* simd_target_name();

@@ -12,7 +12,9 @@ void check_device_memory() {
   constexpr int kCount = kDeviceBytes / sizeof(int);
   std::vector<int> host(kCount);
   int* const values = world_rank() == 1 ? allocate_device_memory() : host.data();
-  const auto fill = [&](int value) { with_device_memory([&] { return *(std::fill_n(values, kCount, value) - 1); }); };
+  const auto fill = [&](int value) {
+    with_device_memory([&] { return *(std::fill_n(values, kCount, value) - 1); });
+  };
   const auto count_of = [&](int value) {
     return with_device_memory([&] { return static_cast<int>(std::count(values, values + kCount, value)); });
   };
@@ -32,8 +34,8 @@ void check_device_memory() {
     const std::array counts{count, 0, 0};
     const std::array places{0, 0, 0};
     const std::vector<int> mine(counts.at(world_rank()), call + 100);
-    MPI_Gatherv(mine.data(), counts.at(world_rank()), MPI_INT, values, counts.data(), places.data(), MPI_INT, 1,
-                MPI_COMM_WORLD);
+    MPI_Gatherv(mine.data(), counts.at(world_rank()), MPI_INT, values, counts.data(), places.data(), MPI_INT,
+                1, MPI_COMM_WORLD);
     require(world_rank() != 1 || count_of(call + 100) == count, "uneven gather to a device");
   }
 }

@@ -37,14 +37,15 @@ class MpiFrontEnd : public ::testing::TestWithParam<Library> {
                         const std::string& odd_program = "") {
     const Library& library = GetParam();
     const std::string preload = std::string("LD_PRELOAD=") + library.front_end;
-    settings.insert(settings.begin(),
-                    {"WEFT_PRELOAD_REPORT=1", "OMPI_ALLOW_RUN_AS_ROOT=1",
-                     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "OMPI_MCA_rmaps_base_oversubscribe=1",
-                     "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe"});
+    settings.insert(
+        settings.begin(),
+        {"WEFT_PRELOAD_REPORT=1", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+         "OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe"});
     if (scenario != "young") settings.emplace_back("WEFT_TIMEOUT=30");
-    return run({"timeout", "100", library.launcher, "-n", "2", "env", preload, library.program + program, scenario, ":",
-                "-n", "1", "env", preload, odd_setting, library.program + odd_program, scenario},
-               settings);
+    return run(
+        {"timeout", "100", library.launcher, "-n", "2", "env", preload, library.program + program, scenario,
+         ":", "-n", "1", "env", preload, odd_setting, library.program + odd_program, scenario},
+        settings);
   }
 
   // Returns the standard error, with the ranks' reports.
@@ -96,7 +97,8 @@ TEST_P(MpiFrontEnd, MovesUnevenPartsWhateverTheirSizes) {
 TEST_P(MpiFrontEnd, UnevenCountsThatDifferAreAnError) {
   const Outcome outcome = launch("uneven-mismatch");
   EXPECT_NE(outcome.status, 0);
-  EXPECT_THAT(outcome.err, HasSubstr("rank 2 of the communicator sends 8 bytes to its rank 0, which expects 4"));
+  EXPECT_THAT(outcome.err,
+              HasSubstr("rank 2 of the communicator sends 8 bytes to its rank 0, which expects 4"));
 }
 
 TEST_P(MpiFrontEnd, TakesLogicalOperatorsAndLocations) {
@@ -109,9 +111,10 @@ TEST_P(MpiFrontEnd, ANonBlockingAllReduceReturnsAtOnceAndEndsInEveryWait) {
 
 TEST_P(MpiFrontEnd, StartsOnACommunicatorOnceThatPays) {
   const std::string young = " (too few calls on the communicator yet)";
-  EXPECT_THAT(pass("young"), AllOf(every_rank_says("   MPI_Allreduce: took 1, passed on 1" + young),
-                                   every_rank_says("   MPI_Bcast: took 2, passed on 2" + young),
-                                   every_rank_says("   MPI_Iallreduce: took 1, passed on 1 (Weft has not started)")));
+  EXPECT_THAT(pass("young"),
+              AllOf(every_rank_says("   MPI_Allreduce: took 1, passed on 1" + young),
+                    every_rank_says("   MPI_Bcast: took 2, passed on 2" + young),
+                    every_rank_says("   MPI_Iallreduce: took 1, passed on 1 (Weft has not started)")));
 }
 
 TEST_P(MpiFrontEnd, StartsAtOnceIfReproducibleOrIfAnyRankHasATimeout) {
@@ -121,7 +124,8 @@ TEST_P(MpiFrontEnd, StartsAtOnceIfReproducibleOrIfAnyRankHasATimeout) {
 }
 
 TEST_P(MpiFrontEnd, ServesFortransThreeBindingsInOneJob) {
-  if (!std::filesystem::exists(GetParam().program + std::string("_F08"))) GTEST_SKIP() << "there is no gfortran";
+  if (!std::filesystem::exists(GetParam().program + std::string("_F08")))
+    GTEST_SKIP() << "there is no gfortran";
   for (const auto& [most, odd] : {std::pair("_HEADER", "_F08"), std::pair("_MODULE", "_HEADER")}) {
     const Outcome outcome = launch("", {"WEFT_REPRODUCIBLE=1"}, "_=", most, odd);
     EXPECT_EQ(outcome.status, 0);
@@ -175,15 +179,18 @@ TEST_P(MpiFrontEnd, ABadSettingOnOneRankIsAnError) {
 }
 
 TEST_P(MpiFrontEnd, ReproducibleModeGivesTheTreeForEveryOperator) {
-  EXPECT_THAT(pass("tree-order", {"WEFT_REPRODUCIBLE= True\r"}), every_rank_says(" took 2 and passed on 0 MPI calls"));
-  EXPECT_THAT(pass("operators-in-order", {"WEFT_REPRODUCIBLE=1"}), every_rank_says(" took 3 and passed on 0 MPI calls"));
+  EXPECT_THAT(pass("tree-order", {"WEFT_REPRODUCIBLE= True\r"}),
+              every_rank_says(" took 2 and passed on 0 MPI calls"));
+  EXPECT_THAT(pass("operators-in-order", {"WEFT_REPRODUCIBLE=1"}),
+              every_rank_says(" took 3 and passed on 0 MPI calls"));
 }
 
 TEST_P(MpiFrontEnd, CountsWhatItLacksAndWarnsWhereTheOrderMatters) {
   const std::string said = pass("left-to-mpi", {"WEFT_REPRODUCIBLE=1"});
-  EXPECT_THAT(said, AllOf(every_rank_says("   MPI_Scan: took 0, passed on 2 (a function that Weft lacks)"),
-                          every_rank_says(" took 0 and passed on 5 MPI calls"),
-                          HasSubstr("does not hold for an MPI_Ireduce"), Not(HasSubstr("for an MPI_Exscan"))));
+  EXPECT_THAT(said,
+              AllOf(every_rank_says("   MPI_Scan: took 0, passed on 2 (a function that Weft lacks)"),
+                    every_rank_says(" took 0 and passed on 5 MPI calls"),
+                    HasSubstr("does not hold for an MPI_Ireduce"), Not(HasSubstr("for an MPI_Exscan"))));
   EXPECT_THAT(said, HasSubstr("does not hold for an MPI_Scan"));
   EXPECT_EQ(said.find("for an MPI_Scan"), said.rfind("for an MPI_Scan"));
 }

@@ -28,9 +28,7 @@ std::vector<std::function<void(Requests&)>> ways_to_make_progress() {
           }};
 }
 
-bool has_sums(const std::vector<int>& values) {
-  return std::ranges::count(values, 3) == std::ssize(values);
-}
+bool has_sums(const std::vector<int>& values) { return std::ranges::count(values, 3) == std::ssize(values); }
 
 }  // namespace
 

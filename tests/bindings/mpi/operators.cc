@@ -10,7 +10,8 @@ namespace {
 template <class Value>
 struct Located {
   Located() = default;
-  explicit Located(int number) : value(static_cast<Value>(number % 3)), place(10 - world_rank()) {}  // with ties
+  explicit Located(int number)
+      : value(static_cast<Value>(number % 3)), place(10 - world_rank()) {}  // with ties
   bool operator==(const Located&) const = default;
 
   Value value;
@@ -78,7 +79,9 @@ void check_operators_in_order() {
   for (const int count : {2, 100'001}) {
     std::vector<Spaced> values(count, {-1, world_rank() + 1});
     MPI_Allreduce(MPI_IN_PLACE, values.data(), count, spaced, op, MPI_COMM_WORLD);
-    const auto is_right = [](Spaced value) { return value.gap == -1 && value.term == 10 * (10 + 3 * 2) + 3 * 3; };
+    const auto is_right = [](Spaced value) {
+      return value.gap == -1 && value.term == 10 * (10 + 3 * 2) + 3 * 3;
+    };
     require(std::ranges::all_of(values, is_right), "a user's operator in the tree's order");
   }
   // Of the three orders, only (a + b) + c gives 1.

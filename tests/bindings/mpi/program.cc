@@ -187,7 +187,8 @@ void young_communicators() {
   };
   start_and_wait();
   std::vector<char> data(24 << 20);
-  for (int call = 0; call < 4; ++call) MPI_Bcast(data.data(), static_cast<int>(data.size()), MPI_CHAR, 0, comm);
+  for (int call = 0; call < 4; ++call)
+    MPI_Bcast(data.data(), static_cast<int>(data.size()), MPI_CHAR, 0, comm);
   require(sum_of(1, comm) == 3, "a sum once Weft has started");
   start_and_wait();
 }
@@ -196,8 +197,8 @@ void uneven_mismatch() {
   std::array<int, 8> values{};
   const std::array counts{1, 1, 1};
   const std::array places{2, 4, 6};
-  MPI_Gatherv(values.data(), world_rank() == 2 ? 2 : 1, MPI_INT, values.data(), counts.data(), places.data(), MPI_INT,
-              0, MPI_COMM_WORLD);
+  MPI_Gatherv(values.data(), world_rank() == 2 ? 2 : 1, MPI_INT, values.data(), counts.data(), places.data(),
+              MPI_INT, 0, MPI_COMM_WORLD);
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
@@ -227,8 +228,13 @@ int main(int argc, char** argv) {
   using namespace weft::testing;
   const std::map<std::string, void (*)()> scenarios{{"reductions", check_reductions},
                                                     {"datatypes", check_datatypes},
-{"uneven", check_uneven_parts}, {"uneven-mismatch", uneven_mismatch}, {"operators", check_other_operators},
-{"operators-in-order", check_operators_in_order}, {"non-blocking", check_non_blocking}, {"left-to-mpi", left_to_mpi}, {"young", young_communicators},
+                                                    {"uneven", check_uneven_parts},
+                                                    {"uneven-mismatch", uneven_mismatch},
+                                                    {"operators", check_other_operators},
+                                                    {"operators-in-order", check_operators_in_order},
+                                                    {"non-blocking", check_non_blocking},
+                                                    {"left-to-mpi", left_to_mpi},
+                                                    {"young", young_communicators},
                                                     {"device-memory", check_device_memory},
                                                     {"pass-on", pass_on},
                                                     {"progress", progress},

@@ -80,10 +80,12 @@ void check_moves(const Spelling& sent, const Spelling& received, size_t room) {
     });
     const bool stays = in_place && world_rank() == 1;
     compare<int>("gather", room, [&](bool own, const int* in, int* out) {
-      EITHER(Gather)(stays ? MPI_IN_PLACE : in, sent.count, sent.type, out, received.count, received.type, 1, MPI_COMM_WORLD);
+      EITHER(Gather)(stays ? MPI_IN_PLACE : in, sent.count, sent.type, out, received.count, received.type, 1,
+                     MPI_COMM_WORLD);
     });
     compare<int>("scatter", room, [&](bool own, const int* in, int* out) {
-      EITHER(Scatter)(in, sent.count, sent.type, stays ? MPI_IN_PLACE : out, received.count, received.type, 1, MPI_COMM_WORLD);
+      EITHER(Scatter)(in, sent.count, sent.type, stays ? MPI_IN_PLACE : out, received.count, received.type, 1,
+                      MPI_COMM_WORLD);
     });
     compare<int>("all-to-all", room, [&](bool own, const int* in, int* out) {
       EITHER(Alltoall)(in_place ? MPI_IN_PLACE : in, sent.count, sent.type, out, received.count,
@@ -109,20 +111,21 @@ void check_uneven(int scale, MPI_Datatype type, bool in_place) {
   const bool stays = in_place && rank == 1;
   MPI_Comm world = MPI_COMM_WORLD;
   compare<int>("uneven all-gather", room, [&](bool own, const int* in, int* out) {
-    EITHER(Allgatherv)(in_place ? MPI_IN_PLACE : in, of_each[rank], type, out + middle, of_each.data(), places.data(), type, world);
+    EITHER(Allgatherv)(in_place ? MPI_IN_PLACE : in, of_each[rank], type, out + middle, of_each.data(),
+                       places.data(), type, world);
   });
   compare<int>("uneven all-to-all", room, [&](bool own, const int* in, int* out) {
     // In place, the libraries' own have had faults with negative displacements. `out` starts as `in`.
-    EITHER(Alltoallv)(in_place && !own ? MPI_IN_PLACE : in + middle, with_each.data(), places.data(), type, out + middle,
-                      with_each.data(), places.data(), type, world);
+    EITHER(Alltoallv)(in_place && !own ? MPI_IN_PLACE : in + middle, with_each.data(), places.data(), type,
+                      out + middle, with_each.data(), places.data(), type, world);
   });
   compare<int>("uneven gather", room, [&](bool own, const int* in, int* out) {
-    EITHER(Gatherv)(stays ? MPI_IN_PLACE : in, of_each[rank], type, out + middle, rank == 1 ? of_each.data() : nullptr,
-                    places.data(), type, 1, world);
+    EITHER(Gatherv)(stays ? MPI_IN_PLACE : in, of_each[rank], type, out + middle,
+                    rank == 1 ? of_each.data() : nullptr, places.data(), type, 1, world);
   });
   compare<int>("uneven scatter", room, [&](bool own, const int* in, int* out) {
-    EITHER(Scatterv)(in + middle, rank == 1 ? of_each.data() : nullptr, places.data(), type, stays ? MPI_IN_PLACE : out,
-                     of_each[rank], type, 1, world);
+    EITHER(Scatterv)(in + middle, rank == 1 ? of_each.data() : nullptr, places.data(), type,
+                     stays ? MPI_IN_PLACE : out, of_each[rank], type, 1, world);
   });
 }
 

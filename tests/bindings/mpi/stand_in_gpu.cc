@@ -37,8 +37,8 @@ int MPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_O
   return GPU_AWARE(MPI_Allreduce, in, out, count, type, op, comm);
 }
 
-int MPI_Gatherv(const void* in, int count, MPI_Datatype in_type, void* out, const int counts[], const int places[],
-                MPI_Datatype out_type, int root, MPI_Comm comm) {
+int MPI_Gatherv(const void* in, int count, MPI_Datatype in_type, void* out, const int counts[],
+                const int places[], MPI_Datatype out_type, int root, MPI_Comm comm) {
   return GPU_AWARE(MPI_Gatherv, in, count, in_type, out, counts, places, out_type, root, comm);
 }
 

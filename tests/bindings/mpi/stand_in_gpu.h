@@ -1,5 +1,5 @@
-// Stands in for a GPU's memory, which the CPU can touch only inside the functions of a "GPU-aware" MPI library.
-// It is a library of its own, so that it comes between the front end and MPI.
+// Stands in for a GPU's memory, which the CPU can touch only inside the functions of a "GPU-aware" MPI
+// library. It is a library of its own, so that it comes between the front end and MPI.
 #pragma once
 
 #include <cstddef>

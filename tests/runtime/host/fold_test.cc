@@ -197,7 +197,8 @@ TEST(Fold, EmptiesAndFillsACellWithPartsOfAnyLength) {
       Bytes expected_out = out;
       std::copy_n(cell.data(), taken, &expected_out[offset]);
       std::copy_n(&in[offset], put, expected_cell.data());
-      empty_and_fill(cell.data(), {&out[offset], taken}, {&in[offset], put}, round % 2 == 0);
+      const CellTurn turn{cell.data(), {&out[offset], taken}, {&in[offset], put}};
+      empty_and_fill({&turn, 1}, round % 2 == 0);
       finish_streaming();
       ASSERT_EQ(out, expected_out) << round;
       ASSERT_EQ(cell, expected_cell) << round;

@@ -7,9 +7,9 @@
 #include <deque>
 #include <variant>
 
+#include "runtime/host/broadcast.h"
 #include "runtime/host/one_shot.h"
 #include "runtime/host/pairwise.h"
-#include "runtime/host/pipeline.h"
 #include "runtime/host/two_shot.h"
 #include "tests/harness/random_calls.h"
 #include "tools/bench/workload.h"
@@ -65,10 +65,10 @@ class PlayedRank {
     }
     const uint32_t buffer = planned.sharing_ranks >> rank & 1;
     const CallPlacement placement{{buffer, in, buffers_.data()}, {buffer, out, buffers_.data()}};
-    if (kind == CollectiveKind::all_reduce || kind == CollectiveKind::reduce) {
+    if (kind == CollectiveKind::all_reduce) {
       running_.emplace(std::in_place_type<TwoShot>, team_, call, placement, planned.shape);
     } else if (kind == CollectiveKind::broadcast) {
-      running_.emplace(std::in_place_type<Pipeline>, team_, call, placement, planned.shape);
+      running_.emplace(std::in_place_type<Broadcast>, team_, call, placement, planned.shape);
     } else {
       running_.emplace(std::in_place_type<Pairwise>, team_, call, placement, planned.shape);
     }
@@ -77,7 +77,7 @@ class PlayedRank {
   SharedTeam team_;
   std::span<std::byte* const> buffers_;
   std::unique_ptr<bench::Workload> workload_;
-  std::optional<std::variant<OneShot, TwoShot, Pairwise, Pipeline>> running_;
+  std::optional<std::variant<OneShot, TwoShot, Pairwise, Broadcast>> running_;
   std::byte* out_ = nullptr;
   size_t calls_done_ = 0;
 };
@@ -127,8 +127,8 @@ TEST_P(Kernels, AreRightWhenSendersRunAhead) {
   const int ranks = GetParam();
   std::mt19937 random(ranks);
   std::vector<PlannedCall> calls;
-  for (const CollectiveKind kind : {CollectiveKind::broadcast, CollectiveKind::reduce, CollectiveKind::scatter,
-                                    CollectiveKind::gather}) {
+  for (const CollectiveKind kind :
+       {CollectiveKind::broadcast, CollectiveKind::reduce, CollectiveKind::scatter, CollectiveKind::gather}) {
     for (const size_t most_bytes : {size_t{256}, kMostBytes}) {
       for (int index = 0; index < 80; ++index) {
         calls.push_back({testing::random_collective(random, {&kind, 1}, ranks, most_bytes), true});
