@@ -35,8 +35,6 @@ void launch_fold(const Step& step, const StepBuffers& buffers, int ranks, cudaSt
                           .factor = buffers.call.factor,
                           .divisor = collective.op == ReduceOp::average && step.finishes ? ranks : 1,
                           .op = collective.op,
-                          .from_wide = step.sources.front().wide,
-                          .to_wide = step.destinations.front().wide,
                           .aligned = is_aligned(to, 16),
                           .format = step.destinations.front().format(collective.type),
                           .feedback = buffers.feedback_for(step.destinations.front())};

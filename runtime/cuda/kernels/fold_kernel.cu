@@ -26,6 +26,12 @@ __device__ void store_lanes(std::byte* buffer, size_t index, const Lanes<Accumul
   store_plain(reinterpret_cast<Packed<T, Count>*>(buffer + index * sizeof(T)), packed);
 }
 
+// Partial sums of narrow floats may be stored as float32.
+template <class T>
+__device__ bool is_wide(Format format) {
+  return kIsNarrowFloat<T> && format.type == DataType::float32;
+}
+
 template <class T, ReduceOp Op, int Count>
 __device__ void fold_range(const FoldArguments& arguments, size_t begin, size_t end) {
   using A = Accumulator<T>;
@@ -37,16 +43,16 @@ __device__ void fold_range(const FoldArguments& arguments, size_t begin, size_t 
       const SourceRun* run = arguments.runs;
       for (; source >= run->count; ++run) source -= run->count;
       const std::byte* const buffer = run->first + source * run->stride;
-      Wide lanes = kIsNarrowFloat<T> && arguments.from_wide ? load_lanes<A, Count>(buffer, index)
-                                                            : load_lanes<T, Count>(buffer, index);
+      Wide lanes =
+          is_wide<T>(run->format) ? load_lanes<A, Count>(buffer, index) : load_lanes<T, Count>(buffer, index);
       if (Op == ReduceOp::sum && run->raw) scale_lanes(lanes, arguments.factor);
       return lanes;
     };
     const auto join = [](const Wide& left, const Wide& right) { return combine_lanes<Op>(left, right); };
     Wide total = fold_tree<20>(arguments.sources, leaf, join);
     if (Op == ReduceOp::sum && arguments.divisor != 1) divide_lanes(total, arguments.divisor);
-    kIsNarrowFloat<T>&& arguments.to_wide ? store_lanes<A, Count>(arguments.to, index, total)
-                                          : store_lanes<T, Count>(arguments.to, index, total);
+    is_wide<T>(arguments.format) ? store_lanes<A, Count>(arguments.to, index, total)
+                                 : store_lanes<T, Count>(arguments.to, index, total);
   }
 }
 

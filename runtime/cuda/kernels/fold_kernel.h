@@ -21,11 +21,9 @@ struct FoldArguments {
   double factor;
   int divisor;
   ReduceOp op;
-  bool from_wide;
-  bool to_wide;
-  bool aligned;   // all buffers, to 16 bytes
-  Format format;  // of the result; only the kernel for wire formats reads the formats and the feedback
-  float* feedback;
+  bool aligned;     // all buffers, to 16 bytes
+  Format format;    // of the result
+  float* feedback;  // only for the kernel for wire formats
   int sources;
   int run_count;
   SourceRun runs[32];
