@@ -258,15 +258,12 @@ __global__ void __launch_bounds__(kCudaBlockThreads, 2)
   block.leave(NanNorm{arguments});
 }
 
-template <class T, bool IsAligned>
-struct PacketNorm {
-  static const void* address() { return kListed<packet_norm<T, IsAligned>>; }
-};
-
 }  // namespace
 
 EntryPoint<NormArguments> packet_norm_kernel(const NormArguments& arguments) {
-  return entry_point_of<PacketNorm>(arguments);
+  return entry_point_of(arguments, []<class T, class IsAligned>(T, IsAligned) {
+    return kListed<packet_norm<T, IsAligned::value>>;
+  });
 }
 
 }  // namespace weft::cuda

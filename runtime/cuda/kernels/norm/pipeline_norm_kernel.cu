@@ -210,22 +210,17 @@ __global__ void __launch_bounds__(kCudaBlockThreads)
   }
 }
 
-template <class T, bool IsAligned>
-struct PipelineNorm {
-  static const void* address() { return kListed<pipeline_norm<T, IsAligned>>; }
-};
-template <class T, bool IsAligned>
-struct LocalNorm {
-  static const void* address() { return kListed<local_norm<T, IsAligned>>; }
-};
-
 }  // namespace
 
 EntryPoint<NormArguments> pipeline_norm_kernel(const NormArguments& arguments) {
-  return entry_point_of<PipelineNorm>(arguments);
+  return entry_point_of(arguments, []<class T, class IsAligned>(T, IsAligned) {
+    return kListed<pipeline_norm<T, IsAligned::value>>;
+  });
 }
 EntryPoint<NormArguments> local_norm_kernel(const NormArguments& arguments) {
-  return entry_point_of<LocalNorm>(arguments);
+  return entry_point_of(arguments, []<class T, class IsAligned>(T, IsAligned) {
+    return kListed<local_norm<T, IsAligned::value>>;
+  });
 }
 
 }  // namespace weft::cuda

@@ -184,10 +184,10 @@ class RowValues {
 };
 
 // Each kernel comes for the three types, and for arrays that are aligned or not.
-template <template <class, bool> class Kernel>
-EntryPoint<NormArguments> entry_point_of(const NormArguments& arguments) {
-  const auto of_type = [&]<class T>(T) {
-    return arguments.is_aligned ? Kernel<T, true>::address() : Kernel<T, false>::address();
+template <class Address>
+EntryPoint<NormArguments> entry_point_of(const NormArguments& arguments, const Address& address) {
+  const auto of_type = [&](auto value) {
+    return arguments.is_aligned ? address(value, std::true_type{}) : address(value, std::false_type{});
   };
   const DataType type = arguments.signature.type;
   return EntryPoint<NormArguments>{type == DataType::bfloat16  ? of_type(BFloat16{})
