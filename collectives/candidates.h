@@ -45,19 +45,16 @@ void offer_schedules(const JobModel& job, Scope scope, const Collective& collect
 void offer_packed_schedule(const JobModel& job, const Collective& collective, PlanSink& sink);
 // What the planner would choose of offer_schedules(); the forced one if it can serve.
 Phase best_schedule(const JobModel& job, Scope scope, const Collective& collective);
-void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink& sink);
+void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink& all);
 
 // Over PCIe the kernels keep only the calls whose busiest link carries no more than this. Reads are slow
 // there, and between host bridges writes too; NCCL knows each platform's way round.
 inline constexpr size_t kShortOverPcieBytes = 256 * kKiB;
 
 // The NCCL communicators that some plan for a job can use.
-struct NcclNeeds {
-  bool job = false;
-  bool rails = false;
-  bool operator==(const NcclNeeds&) const = default;
-};
 NcclNeeds find_nccl_needs(const JobModel& job);
+// Adds those that Weft needs for this plan, if the caller runs `nccl` itself.
+NcclNeeds with_needs_of(const Plan& plan, NcclNeeds needs);
 // Whether some plan could use PlannerOptions::gpu_direct. Without RDMA, UCX would only stage the data itself.
 bool can_use_gpu_direct(const JobModel& job, bool has_rdma);
 

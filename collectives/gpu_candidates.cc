@@ -251,13 +251,27 @@ class StandbyIfLong final : public PlanSink {
   bool applies_;
 };
 
+class WithinOwnNccl final : public PlanSink {
+ public:
+  WithinOwnNccl(PlanSink& sink, std::optional<NcclNeeds> own) : sink_(sink), own_(own) {}
+  using PlanSink::offer;
+  void offer(const Plan& plan) override {
+    if (!own_ || with_needs_of(plan, *own_) == *own_) sink_.offer(plan);
+  }
+
+ private:
+  PlanSink& sink_;
+  std::optional<NcclNeeds> own_;
+};
+
 bool is_named(const PlannerOptions& options, std::string_view name) {
   return options.algorithm == name || std::ranges::count(options.tuned, name, &TunedChoice::algorithm) > 0;
 }
 
 }  // namespace
 
-void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink& sink) {
+void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink& all) {
+  WithinOwnNccl sink(all, job.options.own_nccl);
   const NcclNeeds needs = find_nccl_needs(job);
   const bool nccl_serves = job.options.nccl && nccl_can_serve(job, collective);
   // Only in rounds do Weft's kernels convert the values between GPUs.
@@ -289,6 +303,14 @@ void offer_gpu_plans(const JobModel& job, const Collective& collective, PlanSink
 bool can_use_gpu_direct(const JobModel& job, bool has_rdma) {
   if (job.is_one_host() || !(has_rails(job) || are_all_alone(job))) return false;
   return (has_rdma && !job.options.nccl) || is_named(job.options, kUcxRailsName);
+}
+
+NcclNeeds with_needs_of(const Plan& plan, NcclNeeds needs) {
+  for (const Phase& phase : plan.phases()) {
+    if (phase.backend == BackendKind::nccl && plan.name != kNcclName)
+      (phase.scope == Scope::rail ? needs.rails : needs.job) = true;
+  }
+  return needs;
 }
 
 NcclNeeds find_nccl_needs(const JobModel& job) {

@@ -8,7 +8,9 @@
 
 namespace weft {
 
-Planner::Planner(const Tiers& tiers, PlannerOptions options) : job_(tiers, std::move(options)) {
+Planner::Planner(const Tiers& tiers, PlannerOptions options) : Planner(JobModel(tiers, std::move(options))) {}
+
+Planner::Planner(JobModel job) : job_(std::move(job)) {
   const std::string& forced = job_.options.algorithm;
   if (forced.empty()) return;
   const std::vector<std::string_view> names = algorithm_names();
@@ -40,6 +42,24 @@ std::vector<Plan> Planner::candidates(const Collective& collective) const {
   offer_all(collective, all);
   std::ranges::stable_sort(all.plans, {}, preference);
   return std::move(all.plans);
+}
+
+NcclNeeds Planner::own_nccl_needs() const {
+  using enum CollectiveKind;
+  constexpr size_t kLongestBytes = 16 * kGiB;
+  NcclNeeds needs;
+  for (const CollectiveKind kind :
+       {all_reduce, all_gather, reduce_scatter, broadcast, reduce, gather, scatter, all_to_all}) {
+    // A count that does not divide among the rails leaves a rest for the whole job.
+    for (const size_t rest : {0, 1}) {
+      for (size_t count = job_.domains.sizes().max;; count *= 2) {
+        const Collective call{.count = count + rest, .kind = kind, .type = DataType::float32};
+        if (call.whole_bytes(job_.ranks()) > kLongestBytes) break;
+        needs = with_needs_of(choose(call), needs);
+      }
+    }
+  }
+  return needs;
 }
 
 void Planner::offer_all(const Collective& collective, PlanSink& sink) const {

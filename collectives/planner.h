@@ -12,6 +12,7 @@ class Planner {
  public:
   // Throws ErrorCode::invalid_argument if no algorithm has the forced name.
   Planner(const Tiers& tiers, PlannerOptions options);
+  explicit Planner(JobModel job);
 
   // The same, with other tuned choices.
   Planner with_choices(std::vector<TunedChoice> choices) const {
@@ -27,6 +28,8 @@ class Planner {
   std::vector<Plan> candidates(const Collective& collective) const;
 
   NcclNeeds nccl_needs() const { return find_nccl_needs(job_); }
+  // For PlannerOptions::own_nccl: what the choices need over a sweep of collectives and sizes.
+  NcclNeeds own_nccl_needs() const;
 
   const JobModel& job() const { return job_; }
 

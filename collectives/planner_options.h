@@ -18,6 +18,13 @@ struct TunedChoice {
   bool operator==(const TunedChoice&) const = default;
 };
 
+// NCCL communicators: one of the whole job, and one for each rail.
+struct NcclNeeds {
+  bool job = false;
+  bool rails = false;
+  bool operator==(const NcclNeeds&) const = default;
+};
+
 struct PlannerOptions {
   std::string algorithm;  // forced on the calls, and the phases, that it can serve
   int max_blocks = 0;     // 0: as many as the GPUs' links need
@@ -34,6 +41,8 @@ struct PlannerOptions {
   bool gpu_direct = false;  // every rank's UCX can move GPU memory
   bool peer_access = true;  // between all the ranks of each host, or of each NVLink domain that spans hosts
   size_t gpu_scratch_bytes = 16 * kMiB;
+  // Set if the caller runs the plan `nccl` itself: the communicators that there are for the other plans.
+  std::optional<NcclNeeds> own_nccl;
 };
 
 // What Weft's links offer to a job whose fullest host has this many ranks.

@@ -7,6 +7,7 @@
 
 #include "bindings/nccl/errors.h"
 #include "bindings/preload/environment.h"
+#include "runtime/api/beside_nccl.h"
 
 namespace weft::nccl_front {
 namespace {
@@ -76,7 +77,7 @@ void Communicator::start() {
       weft_ = made;
       if (stopped_) weft_abort(weft());
     }
-    if (start_up.agree(weft_prepare(weft(), device_))) {
+    if (start_up.agree(weft_private_prepare_beside_nccl(weft(), device_))) {
       id_ = start_up.id();
       state_ = State::running;
       return;

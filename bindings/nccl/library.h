@@ -2,10 +2,17 @@
 #pragma once
 
 #include "transport/nccl/abi.h"
+#include "transport/nccl/loading.h"
 
 namespace weft::nccl_front {
 
 using namespace nccl;
+
+// The dlsym that a program would have without the front end's.
+using Dlsym = void*(void* handle, const char* name) noexcept;
+Dlsym* next_dlsym();
+// A handle for the library that has this address, which then stays loaded. Null if there is none.
+void* library_at(const void* address);
 
 void* find_in_nccl(const char* name);
 // Whether NCCL's own code is at this address.

@@ -3,6 +3,7 @@
 
 #include "control/wording.h"
 #include "runtime/api/arguments.h"
+#include "runtime/api/beside_nccl.h"
 #include "runtime/api/boundary.h"
 #include "runtime/api/private.h"
 #include "runtime/bootstrap/find_agent.h"
@@ -139,6 +140,10 @@ weft_status weft_plan(weft_comm* comm, weft_collective collective, size_t count,
     plan.name.copy(current.algorithm, sizeof current.algorithm - 1);
     write_info(std::as_bytes(std::span(&current, 1)), kFirstPlanInfoSize, "weft_plan_info", info);
   });
+}
+
+weft_status weft_private_prepare_beside_nccl(weft_comm* comm, int cuda_device) {
+  return guarded("weft_prepare", [&] { usable(comm).prepare(cuda_device, true); });
 }
 
 weft_status weft_private_planner(weft_comm* comm, weft_memory memory, const Planner** planner) {

@@ -109,7 +109,7 @@ void Communicator::pin(MemoryKind memory, const TunedChoice& choice) {
                              : on_prepared_device().set_planner(std::move(pinned));
 }
 
-void Communicator::prepare(int device) {
+void Communicator::prepare(int device, bool caller_runs_nccl) {
   if (const DeviceExecutor* const existing = device_) {
     if (existing->device() == device) return health_.throw_if_failed();
     fail(ErrorCode::invalid_argument,
@@ -119,9 +119,9 @@ void Communicator::prepare(int device) {
   run_set_up(CollectiveKind::prepare, [&](const SetUp& set_up) {
     const FailureHandler handler =
         options_.settings.hold_streams ? options_.failure_handler : FailureHandler{};
-    owned_device_ = make_cuda_executor(
-        {health_, recorder_, links_, detector_, engine_, buffers_, options_.settings, handler}, set_up,
-        *planning_, device);
+    owned_device_ = make_cuda_executor({health_, recorder_, links_, detector_, engine_, buffers_,
+                                        options_.settings, handler, caller_runs_nccl},
+                                       set_up, *planning_, device);
     device_ = owned_device_.get();
     if (options_.settings.check_nan) start_watching();
   });

@@ -55,7 +55,7 @@ class Communicator {
   // Between calls, and alike on every rank.
   void pin(MemoryKind memory, const TunedChoice& choice);
 
-  void prepare(int device);
+  void prepare(int device, bool caller_runs_nccl = false);
   std::byte* allocate(size_t bytes, MemoryKind memory);
   void register_buffer(std::byte* buffer, size_t bytes);
   void deregister_buffer(std::byte* buffer);

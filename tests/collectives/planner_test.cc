@@ -211,6 +211,41 @@ TEST(Planner, AsksOnlyForTheNcclCommunicatorsThatItCanUse) {
   EXPECT_EQ(Planner(preset_tiers("dgx-h100", 16), {}).nccl_needs(), NcclNeeds{});
 }
 
+TEST(Planner, NeedsFewerNcclCommunicatorsIfTheCallerHasOne) {
+  const auto needs = [](const char* preset, int ranks, PlannerOptions options = {}) {
+    options.nccl = true;
+    return Planner(preset_tiers(preset, ranks), options).own_nccl_needs();
+  };
+  EXPECT_EQ(needs("dgx-h100", 8), (NcclNeeds{false, false}));
+  EXPECT_EQ(needs("gb200-nvl72", 72), (NcclNeeds{false, false}));
+  EXPECT_EQ(needs("l40s-pcie", 8), (NcclNeeds{false, false}));
+  EXPECT_EQ(needs("dgx-h100", 13), (NcclNeeds{false, false}));
+  EXPECT_EQ(needs("dgx-h100", 32), (NcclNeeds{false, false}));
+  EXPECT_EQ(needs("dgx-h100", 16, {.algorithm = "nccl"}), (NcclNeeds{false, false}));
+  EXPECT_EQ(needs("dgx-h100", 16), (NcclNeeds{false, true}));
+  EXPECT_EQ(needs("dgx-h100", 32, {.tuned = {{all_gather, kMiB, 2 * kMiB, "rail-nccl"}}}),
+            (NcclNeeds{false, true}));
+  EXPECT_EQ(needs("dgx-h100", 16, {.algorithm = "rail-nccl"}), (NcclNeeds{true, true}));
+  EXPECT_EQ(needs("dgx-h100", 16, {.reproducible = true}), (NcclNeeds{true, false}));
+  EXPECT_EQ(needs("l40s-pcie", 8, {.reproducible = true}), (NcclNeeds{true, false}));
+}
+
+TEST(Planner, ChoosesNoPlanWhoseNcclCommunicatorIsMissing) {
+  const auto choice = [](NcclNeeds own, const Collective& call) {
+    const PlannerOptions options{.algorithm = "rail-nccl", .nccl = true, .own_nccl = own};
+    return Planner(preset_tiers("dgx-a100", 16), options).choose(call).name;
+  };
+  const Collective even{800, 0, all_reduce, DataType::float32};
+  const Collective odd{801, 0, all_reduce, DataType::float32};
+  const Collective lacking{7, 0, all_reduce, DataType::float8_e4m3};
+  EXPECT_EQ(choice({false, false}, even), "nccl");
+  EXPECT_EQ(choice({false, true}, even), "rail-nccl");
+  EXPECT_EQ(choice({false, true}, odd), "nccl");
+  EXPECT_EQ(choice({true, true}, odd), "rail-nccl");
+  EXPECT_EQ(choice({true, false}, lacking), "nccl-fold");
+  EXPECT_EQ(choice({false, false}, lacking), "staged");
+}
+
 TEST(Planner, TwoNvl72RacksKeepTheBulkOnNvlink) {
   for (const bool reproducible : {false, true}) {
     const Planner planner(preset_tiers("gb200-nvl72", 144), {.reproducible = reproducible, .nccl = true});

@@ -25,6 +25,16 @@ add_library(simulated_nccl SHARED nccl.cc)
 weft_expose_folder(simulated_nccl transport/nccl)
 target_link_libraries(simulated_nccl PRIVATE simulated_cuda weft_collectives)
 set_target_properties(simulated_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
+# As in NCCL's profiling interface, each function has a second name.
+file(READ nccl.cc source)
+string(REGEX MATCHALL "\n(Result|const char\\*) nccl[A-Za-z]+" functions "${source}")
+list(TRANSFORM functions REPLACE ".* (.*)" "LINKER:--defsym=p\\1=\\1")
+target_link_options(simulated_nccl PRIVATE ${functions})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS nccl.cc)
+
+weft_front_end(simulated_front_end ${PROJECT_SOURCE_DIR}/bindings/nccl/gpu.cc)
+target_link_libraries(simulated_front_end PRIVATE weft_nccl_front weft_nccl_dlsym simulated_cuda)
+set_target_properties(simulated_front_end PROPERTIES OUTPUT_NAME weft-nccl)
 
 # weft_for_simulator(<target>) compiles its sources as the host's, with the twin of memory_ops.cuh.
 function(weft_for_simulator target)
@@ -65,15 +75,16 @@ target_link_libraries(simulated_command PRIVATE weft_subcommands)
 set_target_properties(simulated_command PROPERTIES OUTPUT_NAME weft WEFT_CUDART simulated_cuda)
 
 add_custom_target(simulated_machine)
-add_dependencies(simulated_machine simulated_command simulated_nccl simulated_weft stand_in_nvml)
+add_dependencies(simulated_machine simulated_command simulated_front_end simulated_nccl simulated_weft stand_in_nvml)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_executable(simulated_test links_test.cc machines_test.cc racks_test.cc simulator_test.cu
+add_executable(simulated_test front_end_test.cc links_test.cc machines_test.cc racks_test.cc simulator_test.cu
                               ../runtime/cuda/device_api_test.cc ../runtime/cuda/ring_kernel.cu)
 weft_for_simulator(simulated_test)
 target_compile_options(simulated_test PRIVATE -O0)
 set_source_files_properties(simulator_test.cu PROPERTIES COMPILE_OPTIONS -w)
 target_link_libraries(simulated_test PRIVATE weft_test_main weft_test_job)
+add_dependencies(simulated_test front_ends)
 weft_on_simulated_gpus(simulated_test *-LargestDomain.*:Racks.*)
 # A hundred ranks would starve whatever ran beside them.
 weft_on_simulated_gpus(simulated_test Racks.* RUN_SERIAL ON)

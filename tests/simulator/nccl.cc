@@ -73,6 +73,7 @@ struct OpaqueComm {
   Pipe* pipes;
   std::shared_ptr<std::atomic<bool>> aborted;
   bool is_blocking;
+  int device;
   std::vector<std::array<std::byte, 8>> factors;
 };
 
@@ -85,6 +86,8 @@ struct Group {
   std::vector<Move> moves;
 };
 thread_local Group group;
+
+std::atomic<int> communicators_started = 0;
 
 // In a kernel.
 std::byte* bytes_at(const void* buffer, size_t bytes) {
@@ -191,6 +194,8 @@ Result transfer(const Move& move, Comm comm, Stream stream) {
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
+int simulated_nccl_communicators_started() { return communicators_started; }
+
 Result ncclGetVersion(int* version) { return *version = 22809, Result::success; }
 const char* ncclGetErrorString(Result) { return "an error in the stand-in for NCCL"; }
 const char* ncclGetLastError(Comm) { return ""; }
@@ -205,6 +210,7 @@ Result ncclGetUniqueId(UniqueId* id) {
 
 Result ncclCommInitRankConfig(Comm* comm, int size, UniqueId id, int rank, Config* config) {
   if (std::getenv("SIMULATED_NCCL_FAILS") != nullptr) return Result::system_error;
+  ++communicators_started;
   const FileDescriptor file(::open(id.bytes.data(), O_RDWR | O_CLOEXEC), "open NCCL's pipes");
   const size_t bytes = sizeof(Pipe) * 2 * size * size;
   if (::ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) return Result::system_error;
@@ -213,6 +219,7 @@ Result ncclCommInitRankConfig(Comm* comm, int size, UniqueId id, int rank, Confi
       rank, size,
       static_cast<Pipe*>(::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0)),
       std::make_shared<std::atomic<bool>>(), blocking != nullptr ? *blocking == '1' : config->blocking != 0};
+  cudaGetDevice(&(*comm)->device);
   (*comm)->pipe(false, rank, rank).is_connected = true;
   for (int peer = 0; peer < size; ++peer) {
     while (!(*comm)->pipe(false, peer, peer).is_connected)
@@ -226,6 +233,9 @@ Result ncclCommSplit(Comm comm, int, int, Comm* part, Config*) {
   return *part = new OpaqueComm{0, 1, nullptr, comm->aborted, true}, Result::success;
 }
 
+Result ncclCommCount(Comm comm, int* size) { return *size = comm->size, Result::success; }
+Result ncclCommUserRank(Comm comm, int* rank) { return *rank = comm->rank, Result::success; }
+Result ncclCommCuDevice(Comm comm, int* device) { return *device = comm->device, Result::success; }
 Result ncclCommAbort(Comm comm) { return *comm->aborted = true, Result::success; }
 Result ncclCommDestroy(Comm) { return Result::success; }
 Result ncclCommGetAsyncError(Comm, Result* state) { return *state = Result::success; }

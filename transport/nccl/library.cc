@@ -2,14 +2,31 @@
 
 #include "support/error.h"
 #include "support/shared_library.h"
+#include "transport/nccl/loading.h"
 
 namespace weft::nccl {
+namespace {
+
+// The plain name may lead to Weft's own front end. NCCL's profiling interface has a second name for each
+// function, unless it was built with PROFAPI=0.
+void* find_real(const char* name) {
+  static const auto* const library = new SharedLibrary({kLibraryName});
+  if (void* const profiled = library->find(fmt::format("p{}", name).c_str())) return profiled;
+  if (library->find(fmt::format("p{}", kNeverReplaced).c_str()) != nullptr) return nullptr;
+  void* const plain = library->find(name);
+  if (plain != nullptr && base_of(plain) != base_of(library->require(kNeverReplaced))) {
+    fail(ErrorCode::unsupported, "another library has replaced {0}, and this NCCL has no p{0} to go round it",
+         name);
+  }
+  return plain;
+}
+
+}  // namespace
 
 const Library& Library::get() {
   static const Library* const loaded = [] {
     constexpr int kOldestVersion = 22400;  // the first with 8-bit floats
-    static const auto* const library = new SharedLibrary({"libnccl.so.2"});
-    const Library found{{[](const char* name) { return library->find(name); }}};
+    const Library found{{find_real}};
     int version = 0;
     found.check(found.get_version(&version), "ncclGetVersion");
     if (version < kOldestVersion) {

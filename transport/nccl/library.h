@@ -6,8 +6,8 @@
 namespace weft::nccl {
 
 struct Library : Functions {
-  // The one that the process has loaded already, if any. Throws ErrorCode::unsupported if there is none, or
-  // if it is too old.
+  // The one that the process has loaded already, if any, and never a library in front of it. Throws
+  // ErrorCode::unsupported if there is none, or if it is too old.
   static const Library& get();
   // Throws with NCCL's own account.
   void check(Result result, const char* what) const;

@@ -1,5 +1,6 @@
 // The back end for the phases and transfers that NCCL carries.
 #include "collectives/fold.h"
+#include "collectives/planner.h"
 #include "runtime/cuda/backends/backend.h"
 #include "runtime/cuda/backends/nccl_watchdog.h"
 #include "runtime/cuda/backends/rounds.h"
@@ -131,14 +132,20 @@ void NcclBackend::group(std::span<const Transfer> transfers, cudaStream_t stream
 
 std::unique_ptr<Backend> start_nccl(const BackendStart& start) {
   const JobModel job = start.job();
-  const NcclNeeds needs = find_nccl_needs(job);
-  if (!needs.job) return nullptr;
+  if (start.context.caller_runs_nccl) start.options.own_nccl = Planner(job).own_nccl_needs();
+  const NcclNeeds needs = start.options.own_nccl.value_or(find_nccl_needs(job));
+  if (!needs.job && !needs.rails) return nullptr;
   std::shared_ptr<NcclComms> comms;
   try {
     comms =
         NcclComms::start(start.set_up, {start.device, needs, job.domains, start.context.settings.max_blocks,
                                         start.context.health.timeout()});
   } catch (const AgreedFailure& failure) {
+    if (start.context.caller_runs_nccl) {
+      start.fall_back("without NCCL communicators of Weft's own, some calls take slower ways", failure);
+      start.options.own_nccl = NcclNeeds{};
+      return nullptr;
+    }
     start.fall_back(job.is_one_domain() ? "without NCCL, Weft's own kernels take every call"
                                         : "without NCCL, GPU data takes slower ways",
                     failure);

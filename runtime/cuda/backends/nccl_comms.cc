@@ -45,15 +45,16 @@ std::shared_ptr<NcclComms> NcclComms::start(const SetUp& set_up, const Request& 
     const auto make = [&](nccl::UniqueId& id) {
       comms->nccl_.check(comms->nccl_.make_id(&id), "ncclGetUniqueId");
     };
-    if (roster.rank == 0) make(ids[0]);
+    if (request.needs.job && roster.rank == 0) make(ids[0]);
     if (request.needs.rails && domain == 0) make(ids[1]);
   });
-  ids[0] = decoded<nccl::UniqueId>(set_up.broadcast(encoded(ids[0]), 0));
+  if (request.needs.job) ids[0] = decoded<nccl::UniqueId>(set_up.broadcast(encoded(ids[0]), 0));
   if (request.needs.rails) ids[1] = set_up.all_gather(ids[1])[first_on_rail];
 
   const std::shared_future<void> outcome =
       on_a_thread_to_leave_behind(request.device, [comms, ids, request, rank = roster.rank, domain] {
-        comms->connect(Scope::job, ids[0], rank, request.domains.ranks(), request.max_blocks);
+        if (request.needs.job)
+          comms->connect(Scope::job, ids[0], rank, request.domains.ranks(), request.max_blocks);
         // Not by a split, which would share the job's connections and so its choice of NICs.
         if (request.needs.rails)
           comms->connect(Scope::rail, ids[1], domain, request.domains.groups(), request.max_blocks);

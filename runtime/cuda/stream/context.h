@@ -22,6 +22,7 @@ struct DeviceContext {
   const SharedBuffers& buffers;
   const Settings& settings;
   FailureHandler failure_handler;
+  bool caller_runs_nccl;  // as in weft_private_prepare_beside_nccl
 };
 
 }  // namespace weft

@@ -76,7 +76,7 @@ TEST_F(NcclFrontEnd, OneThreadStartsAndDrivesSeveralRanksInNestedGroups) {
 
 TEST_F(NcclFrontEnd, AGroupOfNcclsCallsStaysWholeAndStartsNothing) {
   Rank& rank = ranks[0];
-  EXPECT_EQ(in_group([&] { stand_in_signal(rank.comm, &rank.stream), rank.send(); }), kSuccess);
+  EXPECT_EQ(in_group([&] { ncclFutureSignal(rank.comm, &rank.stream), rank.send(); }), kSuccess);
   EXPECT_THAT(rank.synchronize(), ElementsAre("nccl signal send"));
   ncclGroupStart();
   rank.sum();
@@ -179,7 +179,7 @@ TEST_F(NcclFrontEnd, AllRanksFallBackIfOneCannotStart) {
 TEST_F(NcclFrontEnd, NonBlockingCommunicators) {
   on_each_rank([](Rank& rank) {
     rank.comm->blocking = false;
-    EXPECT_EQ(in_group([&] { stand_in_signal(rank.comm, &rank.stream), rank.sum(), rank.send(); }),
+    EXPECT_EQ(in_group([&] { ncclFutureSignal(rank.comm, &rank.stream), rank.sum(), rank.send(); }),
               Result::in_progress);
     EXPECT_EQ(rank.async_error(), Result::in_progress);
     EXPECT_THAT(rank.synchronize(), ElementsAre("nccl signal", "weft all_reduce 1", "nccl send"));

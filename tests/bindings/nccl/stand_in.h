@@ -55,10 +55,10 @@ extern "C" {
 
 WEFT_API void stand_in_connect(OpaqueComm* comms, int size);
 WEFT_API int stand_in_group_depth();
-// A call that the front end does not know.
-WEFT_API Result stand_in_signal(Comm comm, Stream stream);
 
 // NOLINTBEGIN(readability-identifier-naming)
+// A call that the front end does not know.
+WEFT_API Result ncclFutureSignal(Comm comm, Stream stream);
 WEFT_API Result ncclAllReduce(const void* in, void* out, size_t count, Type type, Op op, Comm comm,
                               Stream stream);
 WEFT_API Result ncclAllReduceConfig(const void* in, void* out, size_t count, Type type, Op op, Comm comm,

@@ -64,7 +64,7 @@ decltype(weft_gather) __real_weft_gather, __real_weft_scatter;
 decltype(weft_reduce) __real_weft_reduce;
 decltype(weft_broadcast) __real_weft_broadcast;
 
-weft_status __wrap_weft_prepare(weft_comm* comm, int /*device*/) {
+weft_status __wrap_weft_private_prepare_beside_nccl(weft_comm* comm, int /*device*/) {
   return weft_rank(comm) == rank_without_gpu ? WEFT_ERROR_CUDA : WEFT_OK;
 }
 

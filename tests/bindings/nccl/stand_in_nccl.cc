@@ -115,7 +115,7 @@ void stand_in_connect(OpaqueComm* comms, int size) {
 }
 
 int stand_in_group_depth() { return depth; }
-Result stand_in_signal(Comm comm, Stream stream) { return enqueue("signal", comm, stream); }
+Result ncclFutureSignal(Comm comm, Stream stream) { return enqueue("signal", comm, stream); }
 
 WEFT_API Result ncclGetVersion(int* version) { return answer(version, 22809); }
 WEFT_API Result ncclCommCount(Comm comm, int* size) { return answer(size, comm->size); }
