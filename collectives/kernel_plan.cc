@@ -26,7 +26,8 @@ HostTraffic one_shot_traffic(const Collective& collective, double ranks) {
   const double written = bytes * (input_has_parts(collective.kind) ? ranks : 1);
   if (root_sends(collective.kind)) return {written, bytes};
   // A root that is the only one to read does so several times as fast.
-  return {written, bytes * (ranks - 1) / (collective.kind == CollectiveKind::reduce ? 4 : 1)};
+  return {written,
+          bytes * (collective.kind == CollectiveKind::reduce ? std::max((ranks - 1) / 4, 1.0) : ranks - 1)};
 }
 
 HostTraffic sliced_traffic(const Collective& collective, double ranks) {
@@ -50,8 +51,8 @@ size_t host_share(const Collective& collective, int ranks) {
   size_t share =
       (collective.whole_bytes(ranks) >= kLongCall ? kHostSliceBytes : kHostUsualSliceBytes) / ranks;
   // A root and the others overlap only from slice to slice.
-  if (collective.kind == CollectiveKind::reduce && collective.bytes() < kLongCall)
-    share = std::min(share, 32 * kKiB);
+  if (collective.kind == CollectiveKind::reduce)
+    share = std::min(share, std::max(32 * kKiB, collective.bytes() / 4));
   if (collective.kind == CollectiveKind::broadcast)
     share = collective.bytes() <= kBroadcastSlice ? collective.bytes() / 4 : kBroadcastSlice;
   return std::clamp(share / kHostShareGranule * kHostShareGranule, kHostShareGranule, kHostShareBytes);

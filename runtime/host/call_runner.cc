@@ -13,6 +13,7 @@
 namespace weft::host {
 namespace {
 
+constexpr double kLongestAttemptUs = 50;     // beyond it, the Engine's own time does not show
 constexpr Seconds kPatienceWithClaims{0.5};  // only a stopped peer holds one for long
 
 void run_alone(const Call& call) {
@@ -133,12 +134,23 @@ void CallRunner::begin(const Call& call, std::span<const Transfer> parts) {
   }
 }
 
-// The announcement leaves first, and the records are written while it travels.
-[[gnu::flatten]] CallRunner::Attempt CallRunner::attempt(const Call& call, int polls) {
+CallRunner::Attempt CallRunner::attempt(const Call& call, int polls) {
   if (is_inspected_ || !is_planned(call.collective.kind)) return Attempt::declined;
   const Plan& plan = plans_->choose(call.collective);
   const std::optional<KernelPlan>& kernel = plan.front().kernel;
-  if (!kernel || kernel->kernel != Kernel::one_shot) return Attempt::declined;
+  if (kernel && kernel->kernel == Kernel::one_shot) return attempt_one_shot(call, plan, polls);
+  if (!kernel || plan.predicted_us > kLongestAttemptUs) return Attempt::declined;
+  begin(call, {});
+  for (Progress progress = Progress::moved;; progress = advance()) {
+    progress == Progress::stalled ? relax() : health_.page().wake_sleepers();
+    if (progress == Progress::done) return Attempt::done;
+    if (progress == Progress::stalled && --polls == 0) return Attempt::begun;
+  }
+}
+
+// The announcement leaves first, and the records are written while it travels.
+[[gnu::flatten]] CallRunner::Attempt CallRunner::attempt_one_shot(const Call& call, const Plan& plan,
+                                                                  int polls) {
   OneShot one_shot(team_, call);
   if (one_shot.announce() != Progress::done) return Attempt::declined;
   health_.page().wake_sleepers();

@@ -34,7 +34,7 @@ class CallRunner {
   // For the next begin(). The text must last until that returns.
   void set_label(std::string_view label) { label_ = label; }
   void begin(const Call& call, std::span<const Transfer> parts);
-  // In place of begin(), for a call of one shot, most of which end within a few `polls`.
+  // In place of begin(), for a short call, which usually ends within a few `polls`.
   enum class Attempt { declined, begun, done };
   Attempt attempt(const Call& call, int polls);
   // These calls must last until they have ended.
@@ -77,6 +77,7 @@ class CallRunner {
   Progress advance_stage();
   Progress advance_kernel();
   Progress advance_uneven(UnevenPairwise& kernel);
+  Attempt attempt_one_shot(const Call& call, const Plan& plan, int polls);
   void begin_kernel(const Call& call);
   void begin_body();
   Progress advance_parts();

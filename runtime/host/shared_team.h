@@ -35,6 +35,7 @@ class SharedTeam {
   // core that has its lines.
   size_t rotate(size_t share, size_t room) {
     constexpr size_t kMostPlaces = 15;
+    if (share < 4096) return 0;  // a reader's prefetcher would take the next place from its holder
     return rotations_++ % (std::min(room / share - 1, kMostPlaces) | 1) * share;
   }
   size_t cell_bytes() const { return cell_bytes_; }
