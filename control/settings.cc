@@ -126,6 +126,12 @@ constexpr std::array kVariables{
                const char* const given = std::getenv(kReportVariable);
                return std::string(given ? given : "0");
              }},
+    Variable{kTorchReplaceVariable, "PyTorch's backends that Weft stands in for: gloo, nccl or gloo,nccl",
+             [](std::string_view text, Settings& settings) {
+               if (!names_torch_backends(text)) fail(ErrorCode::invalid_argument, "gloo, nccl or gloo,nccl");
+               settings.torch_replace = text;
+             },
+             [](const Settings& settings) { return settings.torch_replace; }},
     text_variable<&Settings::tuning>("WEFT_TUNING",
                                      "A table to follow in place of those that weft tune saved, or off"),
     text_variable<&Settings::catalogue>("WEFT_CATALOGUE", "Your additions to the hardware catalogue"),
@@ -180,6 +186,13 @@ std::string warning_of_unknown(std::string_view name, std::string_view nearest) 
 }  // namespace
 
 std::span<const Variable> variables() { return kVariables; }
+
+bool names_torch_backends(std::string_view list) {
+  const std::string words = to_lower(list);
+  const std::vector<std::string_view> names = split(words, ", \t");
+  return !names.empty() &&
+         std::ranges::all_of(names, [](std::string_view name) { return name == "gloo" || name == "nccl"; });
+}
 
 Settings parse_settings(const char* const* environment) {
   Settings settings;

@@ -30,6 +30,7 @@ struct Settings {
   bool hold_streams = true;  // where there is a failure handler
   bool check_nan = false;
   LogLevel log = LogLevel::warn;
+  std::string torch_replace;  // the Python package reads it itself, before it loads the library
 
   std::string agent;  // the `weft` executable, or kNoAgent
   std::string jobs_dir;
@@ -60,9 +61,13 @@ inline constexpr const char* kSizeVariable = "WEFT_SIZE";
 inline constexpr const char* kReplacementVariable = "WEFT_REPLACEMENT";
 inline constexpr const char* kCoordinatorVariable = "WEFT_COORDINATOR";
 inline constexpr const char* kTokenVariable = "WEFT_TOKEN";
+inline constexpr const char* kTorchReplaceVariable = "WEFT_TORCH_REPLACE";
 inline constexpr std::string_view kNoAgent = "off";
 
 std::span<const Variable> variables();
+
+// Whether it is a value for kTorchReplaceVariable.
+bool names_torch_backends(std::string_view list);
 
 // Reads NAME=VALUE entries up to a null. Throws on a bad value; an unknown WEFT_* name adds a warning.
 Settings parse_settings(const char* const* environment);

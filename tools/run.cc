@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "control/settings.h"
 #include "launcher/agent/free_agent.h"
 #include "launcher/run/job.h"
 #include "launcher/supervisor/binding.h"
@@ -23,6 +24,7 @@ struct RunOptions {
   std::optional<std::string> hosts;
   std::vector<std::string> topology;
   std::vector<std::string> exports;
+  std::optional<std::string> replace;
   std::string output_folder;
   bool dry_run = false;
   bool respawn = false;
@@ -89,6 +91,13 @@ int run(RunOptions options) {
   job.keep_going |= options.respawn;
   job.console.folder = options.output_folder;
   for (const std::string& given : options.exports) job.environment.push_back(exported(given));
+  if (options.replace) {
+    if (!names_torch_backends(*options.replace)) {
+      fail(ErrorCode::invalid_argument, "--replace takes gloo, nccl or gloo,nccl, not '{}'",
+           printable(*options.replace));
+    }
+    job.environment.push_back(fmt::format("{}={}", kTorchReplaceVariable, *options.replace));
+  }
   job.starter = launcher::choose_starter(job.hosts, job.via);
   if (!options.dry_run) return launcher::run_job(std::move(job));
   print_dry_run(job);
@@ -110,6 +119,7 @@ Action define_run(CLI::App& command, const std::vector<std::string>& from_dashes
   command.add_option("--topology", options->topology, "Order the hosts by this file, as weft topo reads it")
       ->allow_extra_args(false);
   command.add_option("-x", options->exports, "NAME or NAME=VALUE, for every rank")->allow_extra_args(false);
+  command.add_option("--replace", options->replace, "PyTorch's backends that Weft stands in for: gloo,nccl");
   command
       .add_option("--bind", options->job.binding,
                   "Of the cores near its GPU, a rank gets a share, one core, or all that are near")

@@ -37,6 +37,11 @@ TEST(Settings, EitherVariableTurnsPeerAccessOffInAnyOrder) {
   EXPECT_FALSE(parse({"NCCL_P2P_DISABLE=1", "WEFT_P2P=1"}).p2p);
 }
 
+TEST(Settings, KnowsTheBackendsOfPyTorchThatCanBeReplaced) {
+  for (const std::string list : {"gloo", "nccl", "gloo,nccl", "NCCL, Gloo"})
+    EXPECT_EQ(parse({("WEFT_TORCH_REPLACE=" + list).c_str()}).torch_replace, list);
+}
+
 TEST(Settings, AnEndlessTimeoutStillFitsTheClock) {
   for (const char* entry : {"WEFT_TIMEOUT=inf", "WEFT_TIMEOUT=9999999999"})
     EXPECT_EQ(parse({entry}).timeout, Seconds(1e9)) << entry;
@@ -54,7 +59,8 @@ TEST(Settings, SuggestsOnlyANearName) {
 TEST(Settings, RefusesBadValues) {
   for (const char* entry :
        {"WEFT_TIMEOUT=10m", "WEFT_TIMEOUT=0", "WEFT_TIMEOUT=nan", "WEFT_REPRODUCIBLE=2",
-        "WEFT_ON_FAILURE=ignore", "WEFT_LOG=loud", "WEFT_MAX_BLOCKS=-1", "WEFT_MAX_BLOCKS=99999999999"}) {
+        "WEFT_ON_FAILURE=ignore", "WEFT_LOG=loud", "WEFT_MAX_BLOCKS=-1", "WEFT_MAX_BLOCKS=99999999999",
+        "WEFT_TORCH_REPLACE=1", "WEFT_TORCH_REPLACE=gloo,mpi", "WEFT_TORCH_REPLACE=,"}) {
     const std::string name(entry, std::strchr(entry, '='));
     EXPECT_THAT([&] { parse({entry}); }, ThrowsMessage<Failure>(HasSubstr(name))) << entry;
   }

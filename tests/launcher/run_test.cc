@@ -31,6 +31,12 @@ TEST_F(WeftRun, PassesArgumentsUntouched) {
   EXPECT_EQ(outcome.out, "[-n][--][$(id) *][][\xff]");
 }
 
+TEST_F(WeftRun, ReplaceWinsOverTheEnvironment) {
+  const Outcome outcome = run(Command{"env", "WEFT_TORCH_REPLACE=nccl"} +
+                              ranks_of("echo $WEFT_TORCH_REPLACE", {"--replace", "gloo,nccl"}));
+  EXPECT_EQ(outcome.out, "gloo,nccl\ngloo,nccl\ngloo,nccl\n");
+}
+
 TEST_F(WeftRun, GivesItsInputToRankZero) {
   const Outcome outcome =
       run(Command{"sh", "-c", "echo hello | \"$@\"", "sh"} + ranks_of("cat", {"--tag-output"}));
@@ -94,6 +100,7 @@ TEST_F(WeftRun, BadUsageExitsWithTwo) {
       {{"--", "true"}, "with -n"},
       {{"-n", "2", "--", "no-such-program"}, "cannot run 'no-such-program'"},
       {{"-n", "2", "-x", "NOT_SET_HERE", "--", "true"}, "not set"},
+      {{"-n", "2", "--replace", "gloo,mpi", "--", "true"}, "--replace takes gloo, nccl or gloo,nccl"},
       {{"-n", "2", "--hosts=-oProxyCommand=x", "--", "true"}, "not a host name"},
       {{"-n", "3", "--hosts", "localhost:2", "--", "true"}, "do not fit"},
       {{"--hostfile", folder / "none", "--", "true"}, "none"}};
