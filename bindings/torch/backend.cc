@@ -31,8 +31,9 @@ Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, cons
 
 Backend::~Backend() {
   if (::getpid() != owner_) {
-    new (std::nothrow) auto(std::move(host_queue_));  // a forked child has neither its thread nor its calls
-    std::ignore = pools_.release();                   // nor CUDA
+    new (std::nothrow) auto(std::move(host_queue_));  // a forked child has neither its threads nor its calls
+    new (std::nothrow) auto(std::move(mailbox_));
+    std::ignore = pools_.release();  // nor CUDA
     return;
   }
   try {
@@ -46,7 +47,13 @@ Backend::~Backend() {
 
 void Backend::end_calls() {
   host_queue_->complete_all_but_receives();
+  close_group();
+}
+
+void Backend::close_group() {
+  mailbox_->flush();
   group_->close();
+  mailbox_->close();
   host_queue_->drain();
 }
 
@@ -60,8 +67,7 @@ void Backend::shutdown() {
     c10::impl::VirtualGuardImpl(c10::kCUDA).synchronizeDevice(cuda_device_);
     unreported = group_->failure();
   }
-  group_->close();
-  host_queue_->drain();
+  close_group();
   pools_->close();
   if (unreported) std::rethrow_exception(unreported);
 }
@@ -71,7 +77,12 @@ void Backend::setTimeout(std::chrono::milliseconds timeout) {
   options_.timeout = timeout;
 }
 
+// A subgroup inherits the default group's device_id, though one of Gloo's is seldom meant for the GPU.
 void Backend::eagerConnectSingleDevice(at::Device device) {
+  if (options_.role != Role::gloo) prepare(device);
+}
+
+void Backend::prepare(c10::Device device) {
   if (!device.is_cuda() || !group_->has_ranks()) return;
   group_->check(weft_prepare(group_->comm().get(), device.index()));
   cuda_device_ = device.index();
@@ -127,7 +138,7 @@ Backend::Result Backend::launch(Call call, bool async) {
   }
   const auto work = c10::make_intrusive<HostWork>(rank_, group_, std::move(call));
   // A blocking call would keep its timeout in force, for other threads too, until it returns.
-  async || has_timeout ? work->start(host_queue_) : work->run();
+  async || has_timeout ? work->start(host_queue_, mailbox_) : work->run();
   if (!async && has_timeout) work->wait(kNoTimeout);
   host_queue_->sweep();
   return work;
@@ -142,7 +153,7 @@ Backend::Result Backend::launch_on_cuda(Call call, bool async) {
   // A first collective prepares the device itself, and refuses clearly if a graph is being captured.
   if (prepared == kUnprepared && !call.has_collectives()) {
     try {
-      eagerConnectSingleDevice(device);
+      prepare(device);
     } catch (c10::Error& error) {
       TORCH_RETHROW(
           error, "A group's first CUDA call needs all its ranks, unless init_process_group has a device_id");

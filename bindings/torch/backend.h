@@ -8,8 +8,8 @@
 
 namespace weft::pytorch {
 
-// One communicator serves a process group's CPU and CUDA tensors. The operations are in operations.cc, and
-// regroup.cc makes groups from groups.
+// One communicator serves a process group's CPU and CUDA tensors. The operations are in operations.cc and
+// monitored_barrier.cc, and regroup.cc makes groups from groups.
 class Backend final : public c10d::Backend {
  public:
   using Result = c10::intrusive_ptr<c10d::Work>;
@@ -26,6 +26,7 @@ class Backend final : public c10d::Backend {
   uint64_t getSequenceNumberForGroup() override { return collectives_; }
   c10d::ErrorType getError() override { return group_->error_type(); }
   void eagerConnectSingleDevice(at::Device device) override;
+  void prepare(c10::Device device);
   void abort() override { group_->abort(); }
   void shutdown() override;
   void setTimeout(std::chrono::milliseconds timeout) override;
@@ -55,12 +56,12 @@ class Backend final : public c10d::Backend {
   size_t count_shared_segments() { return pools_->count_shared(); }
   const std::shared_ptr<Group>& group() { return group_; }
 
-  bool supportsCoalescing() const override { return true; }
+  // Gloo's programs may count on a work for each part of a batch_isend_irecv.
+  bool supportsCoalescing() const override { return options_.role != Role::gloo; }
   void startCoalescing() override;
   Result endCoalescing() override;
 
   Result allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
-  // Refuses them in the same words as the other operations do.
   Result allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) override {
     return allreduce(tensors, options);
   }
@@ -89,6 +90,7 @@ class Backend final : public c10d::Backend {
   Result recv(Tensors& tensors, int peer, int tag) override;
   Result recvAnysource(Tensors& tensors, int tag) override;
   Result barrier(const c10d::BarrierOptions& options) override;
+  void monitoredBarrier(const c10d::BarrierOptions& options, bool names_all) override;
 
   // A call of Weft's own, which PyTorch has no name for.
   Result run_own(const char* title, bool async, c10::function_ref<void(Call&)> describe) {
@@ -108,7 +110,9 @@ class Backend final : public c10d::Backend {
   Result run(c10d::OpType type, const char* title, Manner manner, c10::function_ref<void(Call&)> describe);
   c10::intrusive_ptr<c10d::Backend> part_of(const std::vector<int>& ranks, const pytorch::Options& options,
                                             const std::string& name);
+  c10::DeviceIndex device_for_barrier(const c10d::BarrierOptions& options) const;
   void end_calls();
+  void close_group();
   Result launch(Call call, bool async);
   Result launch_on_cuda(Call call, bool async);
 
@@ -119,6 +123,7 @@ class Backend final : public c10d::Backend {
   std::shared_ptr<Group> group_;
   std::unique_ptr<SharedPools> pools_ = std::make_unique<SharedPools>(group_, store_, size_);
   std::shared_ptr<HostQueue> host_queue_ = std::make_shared<HostQueue>();
+  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>(group_, rank_, size_);
   SideStreams side_streams_;
   std::atomic<c10::DeviceIndex> cuda_device_ = kUnprepared;
   std::atomic<uint64_t> collectives_ = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "elements.h"
 #include "python_line.h"
 
 namespace weft::pytorch {
@@ -17,7 +18,28 @@ void expect_one_type(at::TensorList parts) {
   }
 }
 
+// `staged` is contiguous. An expanded tensor has one place for many elements, which must then be equal.
+void copy_out(at::Tensor target, const at::Tensor& staged) {
+  at::Tensor kept = staged;
+  for (int64_t axis = 0; axis < target.dim(); ++axis) {
+    if (target.stride(axis) != 0 || target.size(axis) <= 1 || target.numel() == 0) continue;
+    target = target.narrow(axis, 0, 1);
+    kept = kept.narrow(axis, 0, 1);
+  }
+  if (!kept.is_same(staged)) {
+    const auto bytes_of = [](const at::Tensor& tensor) { return tensor.unsqueeze(-1).view(at::kByte); };
+    at::_assert_async(bytes_of(staged).eq(bytes_of(kept)).all(),
+                      "the output is an expanded tensor, but its result differs along an expanded dimension; "
+                      "give the call a contiguous one");
+  }
+  target.copy_(kept);
+}
+
 }  // namespace
+
+bool is_packed(const at::Tensor& tensor) {
+  return tensor.is_contiguous() && reinterpret_cast<uintptr_t>(tensor.data_ptr()) % tensor.itemsize() == 0;
+}
 
 void Call::use_device(c10::Device device) {
   TORCH_CHECK_VALUE(device.is_cpu() || device.is_cuda(), "Weft takes CPU and CUDA tensors, not ", device);
@@ -28,8 +50,8 @@ void Call::use_device(c10::Device device) {
 }
 
 void Call::admit(const at::Tensor& tensor) {
-  TORCH_CHECK_VALUE(tensor.layout() == at::kStrided, "Weft takes dense tensors, not ", tensor.layout(),
-                    " ones");
+  TORCH_CHECK_VALUE(tensor.layout() == at::kStrided, "this operation takes dense tensors, not ",
+                    tensor.layout(), " ones");
   use_device(tensor.device());
   keep(tensor);
 }
@@ -37,7 +59,7 @@ void Call::admit(const at::Tensor& tensor) {
 at::Tensor Call::input(const at::Tensor& tensor, at::ScalarType type) {
   admit(tensor);
   inputs_.push_back(tensor);
-  if (tensor.is_contiguous() && tensor.scalar_type() == type) return tensor;
+  if (is_packed(tensor) && tensor.scalar_type() == type) return tensor;
   return keep(at::empty(tensor.sizes(), tensor.options().dtype(type)).copy_(tensor));
 }
 
@@ -51,9 +73,9 @@ at::Tensor Call::input(at::TensorList parts) {
 at::Tensor Call::output(const at::Tensor& tensor, at::ScalarType type) {
   admit(tensor);
   add_result(tensor);
-  if (tensor.is_contiguous() && tensor.scalar_type() == type) return tensor;
+  if (is_packed(tensor) && tensor.scalar_type() == type) return tensor;
   const at::Tensor staged = at::empty(tensor.sizes(), tensor.options().dtype(type));
-  on_finish([=] { tensor.copy_(staged); });
+  on_finish([=] { copy_out(tensor, staged); });
   return keep(staged);
 }
 
@@ -69,7 +91,7 @@ at::Tensor Call::output(at::TensorList parts) {
   on_finish([staged, targets = parts.vec()] {
     int64_t offset = 0;
     for (const at::Tensor& target : targets) {
-      target.copy_(staged.narrow(0, offset, target.numel()).view(target.sizes()));
+      copy_out(target, staged.narrow(0, offset, target.numel()).view(target.sizes()));
       offset += target.numel();
     }
   });
@@ -101,6 +123,13 @@ at::Tensor Call::claim(const at::Tensor& tensor, weft_direction direction) {
   const at::Tensor stand_in = tensor.clone();
   if (direction == WEFT_RECV) on_finish([=] { tensor.copy_(stand_in); });
   return keep(stand_in);
+}
+
+void Call::send(const Message& message) {
+  const at::Tensor& tensor = keep(message.tensor);
+  headers_.push_front({message.tag, tensor.numel(), static_cast<int64_t>(tensor.scalar_type())});
+  add(headers_.front().transfer(WEFT_SEND, message.peer));
+  add(Span(tensor).transfer(WEFT_SEND, message.peer));
 }
 
 void Call::note_origin() {

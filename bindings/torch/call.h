@@ -4,17 +4,22 @@
 #include <torch/csrc/distributed/c10d/Work.hpp>
 #include <weft/weft.h>
 
+#include <forward_list>
 #include <functional>
 #include <map>
 #include <optional>
 #include <vector>
 
 #include "call_label.h"
+#include "message.h"
 
 namespace weft::pytorch {
 
 using Tensors = std::vector<at::Tensor>;
 using MaybeTensor = std::optional<at::Tensor>;
+
+// Whether Weft can use its memory as it is.
+bool is_packed(const at::Tensor& tensor);
 
 // What one PyTorch operation, or a coalesced batch of them, asks of Weft: calls of the C API, which host and
 // CUDA works then issue each in their own way, and the copies around them.
@@ -25,8 +30,8 @@ class Call {
   // The title is for the profiler.
   Call(c10d::OpType type, const char* title) : type_(type), title_(title) {}
 
-  // These give contiguous tensors: the caller's own where that will do, or else temporary ones. An input is
-  // copied now, and an output by `finish`. A list is laid end to end.
+  // These give contiguous, aligned tensors: the caller's own where that will do, or else temporary ones. An
+  // input is copied now, and an output by `finish`. A list is laid end to end.
   at::Tensor input(const at::Tensor& tensor) { return input(tensor, tensor.scalar_type()); }
   at::Tensor input(const at::Tensor& tensor, at::ScalarType type);
   at::Tensor input(at::TensorList parts);
@@ -46,6 +51,9 @@ class Call {
   void add(Step step) { steps_.push_back(std::move(step)); }
   // All of a call's transfers are under way at once.
   void add(const weft_transfer& transfer) { transfers_.push_back(transfer); }
+  // The same for CPU tensors. The group's Mailbox takes the receives.
+  void send(const Message& message);
+  void receive(Message message) { receives_.push_back(std::move(message)); }
   void on_finish(std::function<void()> action) { epilogue_.push_back(std::move(action)); }
   at::Tensor keep(at::Tensor tensor) { return buffers_.emplace_back(std::move(tensor)); }
 
@@ -68,6 +76,7 @@ class Call {
   bool has_timeout() const { return timeout_.count() > 0; }
   bool has_collectives() const { return !steps_.empty(); }
   const std::vector<weft_transfer>& transfers() const { return transfers_; }
+  const std::vector<Message>& receives() const { return receives_; }
   const Tensors& results() const { return results_; }
   // What the profiler shows the shapes of.
   const Tensors& operands() const { return inputs_.empty() ? results_ : inputs_; }
@@ -92,6 +101,8 @@ class Call {
   std::chrono::milliseconds timeout_{};
   std::vector<Step> steps_;
   std::vector<weft_transfer> transfers_;
+  std::forward_list<Header> headers_;  // of the sends
+  std::vector<Message> receives_;
   std::vector<std::function<void()>> epilogue_;
   CallLabel label_;
   Ranges sent_;

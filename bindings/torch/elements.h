@@ -12,6 +12,10 @@ namespace weft::pytorch {
 struct Span {
   explicit Span(const at::Tensor& tensor);
 
+  weft_transfer transfer(weft_direction direction, int peer) const {
+    return {direction, peer, data, count, dtype};
+  }
+
   void* data;
   weft_dtype dtype;
   size_t width;  // Weft's elements in one of the tensor's

@@ -15,7 +15,7 @@ void add_reduction(Call& call, int parts, const at::Tensor& output, const at::Te
                    " cannot go to a tensor of ", output.scalar_type());
   TORCH_CHECK_VALUE(input.numel() == output.numel() * parts, "a tensor of ", input.numel(),
                     " elements is not ", parts, " times one of ", output.numel());
-  TORCH_CHECK_VALUE(!feedback || (feedback->scalar_type() == at::kFloat && feedback->is_contiguous() &&
+  TORCH_CHECK_VALUE(!feedback || (feedback->scalar_type() == at::kFloat && is_packed(*feedback) &&
                                   feedback->numel() == input.numel()),
                     "the feedback must be a contiguous float32 tensor with as many elements as the input");
   const Reduction reduction(op, input.scalar_type());

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "exit_on_failure.h"
+#include "polling.h"
 #include "store_bootstrap.h"
 
 namespace weft::pytorch {
@@ -16,6 +17,15 @@ namespace {
 double timeout_seconds(std::chrono::milliseconds timeout) {
   const bool leave_to_weft = timeout == kBackendDefaultTimeout && std::getenv("WEFT_TIMEOUT") != nullptr;
   return leave_to_weft ? 0 : std::chrono::duration<double>(timeout).count();
+}
+
+// Of what timeout_seconds or set_timeout gives to Weft, which has checked the variable.
+std::chrono::milliseconds limit_of(double seconds) {
+  constexpr double kUsual = 600;
+  constexpr double kLongest = 1e9;
+  if (const char* const given = std::getenv("WEFT_TIMEOUT"); seconds == 0 && given != nullptr)
+    seconds = std::strtod(given, nullptr);
+  return std::chrono::milliseconds(std::llround(1000 * std::min(seconds > 0 ? seconds : kUsual, kLongest)));
 }
 
 }  // namespace
@@ -44,6 +54,7 @@ Group::Group(c10d::Store* store, int rank, int size, const Options& options, con
   if (bootstrap) bootstrap->rethrow();
   check(status);
   adopt(comm);
+  timeout_ = limit_of(given.timeout_seconds);
   if (bootstrap) key_prefix_ = bootstrap->prefix();
 }
 
@@ -54,6 +65,7 @@ std::shared_ptr<Group> Group::restore() {
   check(weft_restore(comm().get(), &made));
   whole->adopt(made);
   whole->timeout_name_ = timeout_name_;
+  whole->timeout_ = timeout();
   return whole;
 }
 
@@ -77,11 +89,8 @@ std::shared_ptr<weft_comm> Group::comm() const {
 }
 
 // DistBackendError.culprit is read from it: PyTorch passes only an error's text on to Python.
-std::string Group::sentence_on_culprit() const {
-  const int culprit = weft_last_culprit();
-  if (culprit < 0) return "";
-  return c10::str(". The culprit is global rank ",
-                  culprit < std::ssize(global_ranks_) ? global_ranks_[culprit] : culprit);
+std::string Group::sentence_on_culprit(int culprit) const {
+  return culprit < 0 ? "" : c10::str(". The culprit is global rank ", global_rank(culprit));
 }
 
 std::exception_ptr Group::last_error(weft_status status, const Call* started) const {
@@ -93,7 +102,7 @@ std::exception_ptr Group::last_error(weft_status status, const Call* started) co
     if (message.find(started->label()) == std::string::npos)
       message += c10::str(". This is the ", started->title(), " ", started->label());
   }
-  if (status != WEFT_ERROR_INVALID_ARGUMENT) message += sentence_on_culprit();
+  if (status != WEFT_ERROR_INVALID_ARGUMENT) message += sentence_on_culprit(weft_last_culprit());
   const c10::SourceLocation here{__func__, __FILE__, __LINE__};
   if (status == WEFT_ERROR_INVALID_ARGUMENT) return std::make_exception_ptr(c10::ValueError(here, message));
   return std::make_exception_ptr(c10::DistBackendError(here, message));
@@ -105,18 +114,26 @@ void Group::check(weft_status status, const Call* started) {
   std::rethrow_exception(last_error(status, started));
 }
 
+void Group::wait(weft_request* request, const Call& started) {
+  const std::shared_ptr<weft_comm> held = hold();
+  while (!held && !weft_test_for(request, 0)) std::this_thread::sleep_for(kPollingPeriod);
+  check(weft_wait(request), &started);
+}
+
 void Group::give_up_waiting(const char* title, const char* label, std::chrono::milliseconds timeout) const {
-  std::string message =
-      c10::str(title, " has reached its timeout of ", timeout.count(), " ms, and is still pending");
+  explain_wait(c10::str(title, " has reached its timeout of ", timeout.count(), " ms, and is still pending"),
+               label);
+}
+
+void Group::explain_wait(std::string message, const char* label, int suspect) const {
   const std::shared_ptr<weft_comm> comm = comm_if_open();
-  std::string culprit;
   if (comm && weft_explain_wait(comm.get()) == WEFT_ERROR_TIMEOUT) {
     const std::string_view found = weft_last_error();
     message += found.substr(found.find(':'));  // after the function's name
-    culprit = sentence_on_culprit();
+    if (weft_last_culprit() >= 0) suspect = weft_last_culprit();
   }
   if (message.find(label) == std::string::npos) message += c10::str(". It is the one ", label);
-  C10_THROW_ERROR(DistBackendError, message + culprit);
+  C10_THROW_ERROR(DistBackendError, message + sentence_on_culprit(suspect));
 }
 
 std::exception_ptr Group::failure() const {
@@ -144,6 +161,7 @@ void Group::set_timeout(std::chrono::milliseconds timeout) {
   const double seconds = timeout.count() == 0 ? HUGE_VAL : std::chrono::duration<double>(timeout).count();
   if (const std::shared_ptr<weft_comm> comm = comm_if_open()) check(weft_set_timeout(comm.get(), seconds));
   timeout_seconds_ = seconds;
+  timeout_ = limit_of(seconds);
 }
 
 void Group::with_timeout(std::chrono::milliseconds timeout, c10::function_ref<void()> issue) {

@@ -14,6 +14,9 @@ namespace weft::pytorch {
 
 inline constexpr const char* kBackendName = "weft";
 
+// Whose name the program has given for the group.
+enum class Role { weft, gloo, nccl };
+
 // A field left at zero is as its WEFT_* variable says.
 struct Options : c10d::Backend::Options {
   Options() : c10d::Backend::Options(kBackendName) {}
@@ -28,6 +31,7 @@ struct Options : c10d::Backend::Options {
   int check_nan = 0;     // likewise
   int max_blocks = 0;
   std::string algorithm;
+  Role role = Role::weft;
 };
 
 // A process group's communicator, which its backend and its works share. Turns failures into PyTorch's
@@ -49,9 +53,16 @@ class Group {
   const std::string& key_prefix() const { return key_prefix_; }
   // The error says where `started` was made, since the traceback of a wait does not.
   void check(weft_status status, const Call* started = nullptr);
+  // As weft_wait, and then `check`.
+  void wait(weft_request* request, const Call& started);
   // For a wait with a timeout of its own. It throws, and says whom the call waits for. The call goes on.
   [[noreturn]] void give_up_waiting(const char* title, const char* label,
                                     std::chrono::milliseconds timeout) const;
+  // The same with another beginning. `suspect` is the culprit if Weft finds none.
+  [[noreturn]] void explain_wait(std::string message, const char* label, int suspect = -1) const;
+  int global_rank(int rank) const { return rank < std::ssize(global_ranks_) ? global_ranks_[rank] : rank; }
+  // It must end an error's text. Empty for a negative rank.
+  std::string sentence_on_culprit(int culprit) const;
   // The first failure, that of a CUDA call included, or null. Does not block.
   std::exception_ptr failure() const;
   void throw_if_failed();
@@ -59,6 +70,8 @@ class Group {
   // Whether the application has been told of a failure, or has aborted.
   bool has_reported() const { return has_reported_; }
 
+  // That of a call made now.
+  std::chrono::milliseconds timeout() const { return timeout_; }
   // For later calls. Zero means no limit.
   void set_timeout(std::chrono::milliseconds timeout);
   // Gives the calls that `issue` makes this timeout instead, if it is positive. All asynchronous host calls
@@ -72,7 +85,6 @@ class Group {
  private:
   std::shared_ptr<weft_comm> comm_if_open() const;
   std::exception_ptr last_error(weft_status status, const Call* started = nullptr) const;
-  std::string sentence_on_culprit() const;
   void adopt(weft_comm* comm);
 
   bool has_ranks_ = false;
@@ -84,6 +96,7 @@ class Group {
   std::weak_ptr<weft_comm> held_;
   std::mutex timeout_mutex_;
   double timeout_seconds_ = 0;  // as weft_set_timeout takes it
+  std::atomic<std::chrono::milliseconds> timeout_{};
   std::atomic<bool> has_reported_ = false;
 };
 

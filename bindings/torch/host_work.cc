@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <set>
 
 #include "polling.h"
 
@@ -15,8 +14,6 @@ std::atomic<uint64_t> works_started = 0;
 
 // What each call pays towards a sweep, so that many outstanding works cost linear time.
 constexpr size_t kLooksPerCall = 16;
-
-int is_over(const weft_request* request) { return weft_test_for(request, 0); }
 
 }  // namespace
 
@@ -34,8 +31,9 @@ void HostWork::run() {
   finish();
 }
 
-void HostWork::start(const std::shared_ptr<HostQueue>& queue) {
+void HostWork::start(const std::shared_ptr<HostQueue>& queue, const std::shared_ptr<Mailbox>& mailbox) {
   queue_ = queue;
+  if (has_receives()) (mailbox_ = mailbox)->open();
   try {
     group_->with_timeout(call_.timeout(), [&] {
       number_ = ++works_started;
@@ -49,6 +47,7 @@ void HostWork::start(const std::shared_ptr<HostQueue>& queue) {
     for (weft_request* const request : requests_) weft_wait(request);  // they use the tensors
     throw;
   }
+  for (const Message& message : call_.receives()) mailbox->post(receives_.emplace_back(message, call_));
   queue->keep(c10::intrusive_ptr<HostWork>::reclaim_copy(this));
 }
 
@@ -61,11 +60,12 @@ void HostWork::settle(std::unique_lock<std::mutex> turn) {
       if (!failure) failure = std::current_exception();
     }
   };
-  for (weft_request* const request : std::exchange(requests_, {})) {
-    const std::shared_ptr<weft_comm> held = group_->hold();
-    while (!held && !is_over(request)) std::this_thread::sleep_for(kPollingPeriod);
-    attempt([&] { group_->check(weft_wait(request), &call_); });
+  for (Mailbox::Receive& receive : receives_) {
+    mailbox_->wait(receive);
+    if (!failure) failure = receive.failure;
   }
+  for (weft_request* const request : std::exchange(requests_, {}))
+    attempt([&] { group_->wait(request, call_); });
   if (!failure) attempt([&] { call_.finish(); });
   finish(failure);
 
@@ -87,50 +87,59 @@ void HostWork::complete() {
 }
 
 bool HostWork::complete_if(c10::function_ref<int(const weft_request*)> is_done,
+                           c10::function_ref<bool(Mailbox::Receive&)> has_come,
                            std::unique_lock<std::mutex> turn) {
-  if (turn && !is_settled_ && std::ranges::all_of(requests_, is_done)) settle(std::move(turn));
+  if (turn && !is_settled_ && std::ranges::all_of(receives_, has_come) &&
+      std::ranges::all_of(requests_, is_done))
+    settle(std::move(turn));
   return is_settled_;
 }
 
 bool HostWork::isCompleted() {
   return complete_if([](const weft_request* request) { return weft_test(request); },
+                     [&](Mailbox::Receive& receive) { return mailbox_->test(receive); },
                      {turn_, std::try_to_lock});
 }
 
 bool HostWork::complete_if_done() {
-  return complete_if([](const weft_request* request) { return is_over(request); }, {turn_, std::try_to_lock});
+  return complete_if([](const weft_request* request) { return weft_test_for(request, 0); },
+                     [](Mailbox::Receive& receive) { return receive.is_done.load(); },
+                     {turn_, std::try_to_lock});
 }
 
-bool HostWork::has_receives() const {
-  return std::ranges::count(call_.transfers(), WEFT_RECV, &weft_transfer::direction) > 0;
+// As on Gloo, a transfer may then wait longer than the group's timeout.
+bool HostWork::completes_within(std::chrono::milliseconds timeout) {
+  std::unique_lock turn(turn_, std::defer_lock);
+  const double seconds = std::chrono::duration<double>(timeout).count();
+  return comes_true([&] { return turn.try_lock(); }, timeout) &&
+         complete_if([&](const weft_request* request) { return weft_test_for(request, seconds); },
+                     [&](Mailbox::Receive& receive) { return mailbox_->test_for(receive, timeout); },
+                     std::move(turn));
 }
 
 bool HostWork::is_idle_receive() {
   const std::unique_lock turn(turn_, std::try_to_lock);
-  return turn && !call_.has_collectives() &&
-         std::ranges::count(call_.transfers(), WEFT_SEND, &weft_transfer::direction) == 0;
+  return turn && !call_.has_collectives() && call_.transfers().empty();
 }
 
-std::vector<int> HostWork::line() const {
+HostWork::Line HostWork::line() const {
   constexpr int kCollectives = -1;
-  std::set<int> links;
-  if (call_.has_collectives()) links.insert(kCollectives);
-  for (const weft_transfer& transfer : call_.transfers())
-    links.insert(2 * transfer.peer + (transfer.direction == WEFT_SEND));
-  return {links.begin(), links.end()};
+  Line links;
+  if (call_.has_collectives()) links.emplace(WEFT_SEND, kCollectives, 0);
+  for (const weft_transfer& transfer : call_.transfers()) links.emplace(WEFT_SEND, transfer.peer, 0);
+  for (const Message& message : call_.receives()) links.emplace(WEFT_RECV, message.peer, message.tag);
+  return links;
+}
+
+int HostWork::sourceRank() const {
+  TORCH_CHECK_VALUE(receives_.size() == 1 && receives_.front().is_done,
+                    "only a single receive has a source, and only once it is complete");
+  return receives_.front().source;
 }
 
 bool HostWork::wait(std::chrono::milliseconds timeout) {
-  if (timeout != kNoTimeout) {
-    std::unique_lock turn(turn_, std::defer_lock);
-
-    // As on Gloo, a transfer may then wait longer than the group's timeout.
-    const auto ends_in_time = [&](const weft_request* request) {
-      return weft_test_for(request, std::chrono::duration<double>(timeout).count());
-    };
-    if (!comes_true([&] { return turn.try_lock(); }, timeout) || !complete_if(ends_in_time, std::move(turn)))
-      group_->give_up_waiting(call_.title(), call_.label(), timeout);
-  }
+  if (timeout != kNoTimeout && !completes_within(timeout))
+    group_->give_up_waiting(call_.title(), call_.label(), timeout);
   complete();
   if (const auto promised = future()) promised->wait();  // another thread may be about to fulfil it
   if (const std::shared_ptr<HostQueue> queue = queue_.lock()) queue->sweep();
@@ -157,13 +166,7 @@ c10::intrusive_ptr<c10::ivalue::Future> HostWork::getFuture() {
   if (is_late) {
     fulfil(*future);
   } else if (const std::shared_ptr<HostQueue> queue = queue_.lock()) {
-    try {
-      queue->complete_in_background(c10::intrusive_ptr<HostWork>::reclaim_copy(this));
-    } catch (const std::system_error&) {
-      C10_THROW_ERROR(DistBackendError,
-                      "cannot start the thread that completes futures; raise `ulimit -u`, `ulimit -v` or the "
-                      "cgroup's pids.max");
-    }
+    start_thread([&] { queue->complete_in_background(c10::intrusive_ptr<HostWork>::reclaim_copy(this)); });
   }
   return future;
 }

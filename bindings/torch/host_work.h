@@ -1,11 +1,15 @@
 #pragma once
 
 #include <condition_variable>
+#include <list>
 #include <map>
+#include <set>
 #include <thread>
+#include <tuple>
 
 #include "call.h"
 #include "group.h"
+#include "mailbox.h"
 
 namespace weft::pytorch {
 
@@ -18,30 +22,34 @@ class HostWork final : public c10d::Work {
 
   // One of these two, once. The first blocks.
   void run();
-  void start(const std::shared_ptr<HostQueue>& queue);
+  void start(const std::shared_ptr<HostQueue>& queue, const std::shared_ptr<Mailbox>& mailbox);
 
   bool isCompleted() override;
   bool wait(std::chrono::milliseconds timeout) override;
   void abort() override { group_->abort(); }
+  int sourceRank() const override;
   Tensors result() override { return call_.results(); }
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
 
   // Blocks, but keeps a failure to itself.
   void complete();
+  bool completes_within(std::chrono::milliseconds timeout);
   // As isCompleted, for housekeeping: it does not count as waiting, and so starts no deadline.
   bool complete_if_done();
   // Whether it only receives, and no thread is waiting for it.
   bool is_idle_receive();
-  // Works that use the same links, and so have the same line, end in the order of their numbers.
-  std::vector<int> line() const;
+  // Works that use the same links and tags, and so have the same line, end in the order of their numbers.
+  using Line = std::set<std::tuple<weft_direction, int, int64_t>>;
+  Line line() const;
   uint64_t number() const { return number_; }
-  bool has_receives() const;
-  bool has_transfers() const { return !call_.transfers().empty(); }
+  bool has_receives() const { return !call_.receives().empty(); }
+  bool has_transfers() const { return has_receives() || !call_.transfers().empty(); }
   bool is_settled() const { return is_settled_; }
   bool has_future() const { return future() != nullptr; }
 
  private:
-  bool complete_if(c10::function_ref<int(const weft_request*)> is_done, std::unique_lock<std::mutex> turn);
+  bool complete_if(c10::function_ref<int(const weft_request*)> is_done,
+                   c10::function_ref<bool(Mailbox::Receive&)> has_come, std::unique_lock<std::mutex> turn);
   void settle(std::unique_lock<std::mutex> turn);
   void fulfil(c10::ivalue::Future& future) const;
   c10::intrusive_ptr<c10::ivalue::Future> future() const;
@@ -52,6 +60,8 @@ class HostWork final : public c10d::Work {
   uint64_t number_ = 0;
   std::mutex turn_;  // held while waiting for the requests
   std::vector<weft_request*> requests_;
+  std::shared_ptr<Mailbox> mailbox_;  // if it has receives
+  std::list<Mailbox::Receive> receives_;
   // mutex_ orders the changes of these two.
   std::atomic<bool> is_settled_ = false;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
@@ -82,8 +92,7 @@ class HostQueue : public std::enable_shared_from_this<HostQueue> {
   std::condition_variable stirred_;
   Works kept_;
   size_t sweep_credit_ = 0;
-  std::map<std::vector<int>, std::map<uint64_t, c10::intrusive_ptr<HostWork>>>
-      awaited_;  // by line and number
+  std::map<HostWork::Line, std::map<uint64_t, c10::intrusive_ptr<HostWork>>> awaited_;  // by line and number
   bool is_draining_ = false;
   std::thread thread_;
 };

@@ -36,8 +36,9 @@ Options options_from(const py::object& given, std::chrono::duration<double> time
 // Without `ranks`, this is collective.
 c10::intrusive_ptr<Backend> make_backend(const c10d::DistributedBackendOptions& group,
                                          const py::object& given, const std::string& name,
-                                         std::shared_ptr<Group> ranks) {
+                                         std::shared_ptr<Group> ranks, const std::string& role) {
   Options options = options_from(given, group.timeout);
+  options.role = role == "gloo" ? Role::gloo : role == "nccl" ? Role::nccl : Role::weft;
   options.group_name = group.group_id;
   options.global_ranks_in_group.assign(group.global_ranks_in_group.begin(),
                                        group.global_ranks_in_group.end());
@@ -122,7 +123,7 @@ void bind(py::module_& module) {
       .def("_allocate_with_peers",
            [](Backend& backend, int64_t bytes, c10::Device device) {
              const WithoutGil unlocked;
-             backend.eagerConnectSingleDevice(device);
+             backend.prepare(device);
              return allocate_with_peers(*backend.group(), bytes, device);
            })
       .def("_moe_route", moe_method("weft:moe_route", &add_route))

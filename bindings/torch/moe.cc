@@ -9,7 +9,7 @@ weft_moe_routing read_routing(Call& call, const Routing& routing) {
   const auto& [top_k, experts, layout, alignment, capacity, expert_capacity, max_tokens] = routing.options;
   const auto& [places, counts, offsets, source_counts, sizes] = routing.tensors;
   for (const at::Tensor& tensor : routing.tensors)
-    TORCH_CHECK_VALUE(tensor.is_contiguous(), "a routing's tensors must be contiguous");
+    TORCH_CHECK_VALUE(is_packed(tensor), "a routing's tensors must be contiguous");
   return {.struct_size = sizeof(weft_moe_routing),
           .tokens = static_cast<size_t>(places.size(0)),
           .top_k = top_k,

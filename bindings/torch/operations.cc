@@ -1,8 +1,12 @@
 // Each of PyTorch's operations, as calls of the C API.
+#include <c10/core/impl/VirtualGuardImpl.h>
+
 #include <algorithm>
+#include <cstdlib>
 
 #include "backend.h"
 #include "elements.h"
+#include "sparse.h"
 
 namespace weft::pytorch {
 namespace {
@@ -143,27 +147,21 @@ void add_all_to_all_v(Call& call, const Span& out, const Counts& out_counts, con
   });
 }
 
-// Weft matches transfers by their order. Gloo's users may count on tags, so on the CPU the tag travels too,
-// and another order is an error instead of wrong data. It goes second, so that verdicts speak of the tensor.
+// On CUDA, tags are ignored, as NCCL ignores them.
 void add_transfer(Call& call, weft_direction direction, const at::Tensor& staged, int peer, int tag) {
-  const Span span(call.claim(staged, direction));
-  call.add(weft_transfer{direction, peer, span.data, span.count, span.dtype});
-  if (staged.is_cpu()) {
-    const auto sent = std::make_shared<int32_t>(tag);
-    call.add(weft_transfer{direction, peer, sent.get(), 1, WEFT_INT32});
-    call.on_finish([=] {
-      TORCH_CHECK_WITH(DistBackendError, *sent == tag, "a receive with tag ", tag,
-                       " has met the send of rank ", peer, " with tag ", *sent,
-                       ". Weft matches sends and receives in the order in which they are made");
-    });
-  }
+  const at::Tensor claimed = call.claim(staged, direction);
+  if (!claimed.is_cpu()) return call.add(Span(claimed).transfer(direction, peer));
+  direction == WEFT_SEND ? call.send({peer, tag, claimed}) : call.receive({peer, tag, claimed});
 }
 
 }  // namespace
 
 Backend::Result Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) {
-  return run(OpType::ALLREDUCE, "weft:all_reduce", manner_of(options),
-             [&](Call& call) { add_all_reduce(call, only(tensors), options.reduceOp); });
+  return run(OpType::ALLREDUCE, "weft:all_reduce", manner_of(options), [&](Call& call) {
+    if (only(tensors).is_sparse())
+      return add_sparse_all_reduce(call, *group_, size_, only(tensors), options.reduceOp);
+    add_all_reduce(call, only(tensors), options.reduceOp);
+  });
 }
 
 Backend::Result Backend::allreduce_coalesced(Tensors& tensors,
@@ -324,19 +322,40 @@ Backend::Result Backend::send(Tensors& tensors, int peer, int tag) {
 }
 
 Backend::Result Backend::recv(Tensors& tensors, int peer, int tag) {
-  return run(OpType::RECV, "weft:recv", {.async = true},
-             [&](Call& call) { add_transfer(call, WEFT_RECV, call.output(only(tensors)), peer, tag); });
+  return run(OpType::RECV, "weft:recv", {.async = true}, [&](Call& call) {
+    TORCH_CHECK_VALUE(peer >= 0 && peer < size_, "a group of ", size_, " has no rank ", peer);
+    add_transfer(call, WEFT_RECV, call.output(only(tensors)), peer, tag);
+  });
 }
 
-Backend::Result Backend::recvAnysource(Tensors& /*tensors*/, int /*tag*/) {
-  C10_THROW_ERROR(NotImplementedError, "Weft cannot receive from any rank: name the source");
+Backend::Result Backend::recvAnysource(Tensors& tensors, int tag) {
+  return run(OpType::RECVANYSOURCE, "weft:recvAnySource", {.async = true}, [&](Call& call) {
+    TORCH_CHECK_NOT_IMPLEMENTED(only(tensors).is_cpu(),
+                                "only a CPU tensor can be received from any rank: name the source");
+    TORCH_CHECK_VALUE(size_ > 1, "a group of 1 has no other rank to receive from");
+    add_transfer(call, WEFT_RECV, call.output(only(tensors)), kAnySource, tag);
+  });
+}
+
+c10::DeviceIndex Backend::device_for_barrier(const c10d::BarrierOptions& options) const {
+  if (options_.role == Role::gloo) return kUnprepared;
+  if (cuda_device_ != kUnprepared) return cuda_device_;
+  // Merely to ask for a GPU would keep forked children from using one.
+  if ((options.device_ids.empty() && options_.role != Role::nccl) || !at::hasCUDA()) return kUnprepared;
+  if (!options.device_ids.empty()) return static_cast<c10::DeviceIndex>(options.device_ids.front());
+  // NCCL's programs wait in a barrier while two other ranks make the group's first send, which needs all of
+  // them. NCCL too guesses the GPU from the rank, unless the program has chosen one.
+  const c10::impl::VirtualGuardImpl cuda(c10::kCUDA);
+  const c10::DeviceIndex current = cuda.getDevice().index();
+  const char* const local_rank = std::getenv("LOCAL_RANK");
+  const long place =
+      local_rank != nullptr ? std::strtol(local_rank, nullptr, 10) : group_->global_rank(rank_);
+  return current != 0 ? current : static_cast<c10::DeviceIndex>(std::max(place, 0L) % cuda.deviceCount());
 }
 
 // As NCCL's, once the group has a GPU: it comes behind the current stream's work and the group's collectives.
 Backend::Result Backend::barrier(const c10d::BarrierOptions& options) {
-  c10::DeviceIndex device = cuda_device_;
-  if (device == kUnprepared && !options.device_ids.empty() && at::hasCUDA())
-    device = static_cast<c10::DeviceIndex>(options.device_ids.front());
+  const c10::DeviceIndex device = device_for_barrier(options);
   Result work = run(OpType::BARRIER, "weft:barrier",
                     {options.asyncOp || device != kUnprepared, options.timeout}, [&](Call& call) {
                       if (device != kUnprepared) call.use_device({c10::kCUDA, device});

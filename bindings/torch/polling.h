@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -32,6 +33,15 @@ bool comes_true(const Condition& condition, std::chrono::milliseconds timeout) {
     if (time.elapsed() >= timeout) return false;
   }
   return true;
+}
+
+void start_thread(const auto& start) {
+  try {
+    start();
+  } catch (const std::system_error&) {
+    C10_THROW_ERROR(DistBackendError,
+                    "cannot start a thread; raise `ulimit -u`, `ulimit -v` or the cgroup's pids.max");
+  }
 }
 
 }  // namespace weft::pytorch

@@ -15,6 +15,7 @@ namespace {
 Options own_or(const c10::intrusive_ptr<c10d::Backend::Options>& given, const Options& inherited) {
   const auto* const own = dynamic_cast<const Options*>(given.get());
   Options options = own != nullptr ? *own : inherited;
+  options.role = inherited.role;
   options.timeout = given ? given->timeout : inherited.timeout;
   return options;
 }
@@ -108,6 +109,7 @@ Backend::Result Backend::reconfigure(const c10d::ReconfigureOptions& given) {
   collectives_ = 0;
   pools_ = std::make_unique<SharedPools>(group_, store, size);
   host_queue_ = std::make_shared<HostQueue>();
+  mailbox_ = std::make_shared<Mailbox>(group_, rank, size);
   cuda_device_ = kUnprepared;
   if (bound_device_id_) eagerConnectSingleDevice(*bound_device_id_);
 

@@ -8,10 +8,13 @@
 #include "fused.cc"
 #include "group.cc"
 #include "host_work.cc"
+#include "mailbox.cc"
 #include "module.cc"
 #include "moe.cc"
+#include "monitored_barrier.cc"
 #include "operations.cc"
 #include "regroup.cc"
 #include "shared_pools.cc"
+#include "sparse.cc"
 #include "store_bootstrap.cc"
 // NOLINTEND(bugprone-suspicious-include)

@@ -10,12 +10,14 @@ import tempfile
 import traceback
 import unittest
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 import torch
 import torch.distributed as dist
 from launch import has_gpu
 
+import _weft_autoload
 import weft.torch
 
 SECONDS_FOR_A_TEST = 90
@@ -53,6 +55,23 @@ class Place:
         yield
         if dist.is_initialized():
             dist.destroy_process_group()
+
+
+_hook_once = functools.cache(_weft_autoload._stand_in_for_other_backends)
+
+
+def replacing(names):
+    """As WEFT_TORCH_REPLACE, in a rank that has imported PyTorch without it."""
+    _hook_once()
+    return mock.patch.dict(os.environ, WEFT_TORCH_REPLACE=names)
+
+
+def gradient_by_ddp(device="cpu", group=None):
+    """The mean of the global ranks."""
+    model = torch.nn.Linear(1, 1, device=device)
+    wrapped = torch.nn.parallel.DistributedDataParallel(model, process_group=group)
+    wrapped(torch.tensor([float(dist.get_rank())], device=device)).backward()
+    return model.weight.grad.item()
 
 
 def _serve(pipe, environment):

@@ -12,13 +12,11 @@ from unittest import mock
 import pytest
 import torch
 from launch import has_gpu
+from ranks import Ranks, replacing
 
 RANKS = 4
 
 EXCLUDED = {
-    "any_source": "Weft, like NCCL, has no receive from any source",
-    "sparse_all_reduce": "Weft, like NCCL, takes only dense tensors",
-    "monitored_barrier": "it is Gloo's own; at its timeout, any call of Weft names the missing rank",
     "barrier_timeout": "it expects Gloo's wording of a timeout",
     "ddp_logging_data": "PyTorch logs every plug-in's name as 'custom'",
     "nccl_high_priority_stream|mixed_backend_err": "it makes NCCL groups",
@@ -29,7 +27,7 @@ CUDA_COLLECTIVES = "_cuda|_nccl$|send_recv_nccl|coalescing_manager|irecv_op_err"
 SAMPLE = (
     "test_(all_gather_coalesced_complex|all_gather_object_subgroup|all_reduce_coalesced_sum|all_to_all|all_reduce_group_max"
     "|batch_isend_irecv_gloo_tags|broadcast|gather|get_future|reduce_sum|scatter|send_recv_torch_profiler"
-    "|DistributedDataParallelCPU)"
+    "|DistributedDataParallelCPU|send_recv_any_source|sparse_all_reduce_sum|monitored_barrier_wait_all_ranks)"
 )
 
 
@@ -94,7 +92,14 @@ def run_on_rank(place, name):
     shared_gpus = mock.patch("torch.cuda.set_device", lambda gpu: set_device(wrapped(gpu)))
     # These count on NCCL's barrier to guess each rank's GPU and connect it, before only some ranks send.
     device = place.device("cuda") if re.search("(no_rank_zero|self)_nccl", name) else None
-    with mock.patch.dict(os.environ, variables), shared_gpus, place.group(device_id=device):
+    # PyTorch 2.11 allows a monitored barrier only under Gloo's name.
+    backend = "gloo" if "monitored_barrier" in name else "weft"
+    with (
+        mock.patch.dict(os.environ, variables),
+        shared_gpus,
+        replacing("gloo"),
+        place.group(backend, device_id=device),
+    ):
         torch.manual_seed(0)
         try:
             getattr(case, name)()
@@ -128,8 +133,6 @@ def cases():
 @pytest.fixture(scope="module")
 def own_ranks():
     """The suite changes global settings when it is imported."""
-    from ranks import Ranks
-
     pool = Ranks()
     yield pool
     pool.close()

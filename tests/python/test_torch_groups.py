@@ -275,16 +275,6 @@ def test_a_dropped_work_still_delivers(place):
         assert [part.unique().tolist() for part in parts] == [[1], [2]]
 
 
-@on_ranks(2)
-def test_tags_in_another_order_are_an_error(place):
-    with place.group():
-        if place.rank == 0:
-            dist.send(torch.ones(1), 1, tag=7)
-        else:
-            with pytest.raises(DistBackendError, match="tag 8 has met the send of rank 0 with tag 7"):
-                dist.recv(torch.ones(1), 0, tag=8)
-
-
 @on_each_device
 @on_ranks(4)
 def test_a_mismatch_names_the_global_rank(place, kind):

@@ -11,7 +11,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from launch import ROOT, as_job, weft_run
-from ranks import on_each_device, on_ranks
+from ranks import gradient_by_ddp, on_each_device, on_ranks
 from torch.distributed import DistBackendError
 from torch.distributed.distributed_c10d import SHRINK_ABORT
 
@@ -44,7 +44,8 @@ def test_shrink_group_leaves_out_a_healthy_rank(place):
     with place.group():
         group = dist.new_group()
         if place.rank != 2:
-            assert total(dist.shrink_group([2], group=group), place.rank + 1) == 3
+            pair = dist.shrink_group([2], group=group)
+            assert (total(pair, place.rank + 1), gradient_by_ddp(group=pair)) == (3, 0.5)
         dist.barrier()
 
 

@@ -24,6 +24,13 @@ def strided(tensor):
     return torch.stack([tensor, tensor], dim=-1)[..., 0]
 
 
+def unaligned(tensor):
+    if tensor.is_cuda or tensor.numel() == 0:  # PyTorch makes no such tensor
+        return tensor.clone()
+    shifted = torch.frombuffer(bytearray(tensor.nbytes + 1), dtype=tensor.dtype, offset=1)
+    return shifted.view(tensor.shape).copy_(tensor)
+
+
 def finished(collective, async_op, *arguments, **options):
     work = collective(*arguments, async_op=async_op, **options)
     if async_op:
@@ -74,7 +81,7 @@ def test_reductions(place, kind):
 
 
 @pytest.mark.parametrize("async_op", [False, True])
-@pytest.mark.parametrize("layout", [torch.clone, strided])
+@pytest.mark.parametrize("layout", [torch.clone, strided, unaligned])
 @on_ranks(3)
 def test_collectives(place, kind, async_op, layout):
     rank = place.rank
@@ -116,6 +123,68 @@ def test_collectives(place, kind, async_op, layout):
             finished(dist.all_to_all_single, async_op, out := blank(mine), mine)
             same(out, rows.tensor_split(3, dim=1)[rank].flatten())
             finished(dist.barrier, async_op)
+
+
+@on_ranks(3)
+def test_expanded_and_unaligned_tensors(place, kind):
+    def expanded(row):
+        return row.clone().view(2, 1, 3).expand(4, 2, 5, 3)
+
+    rank, after, before = place.rank, (place.rank + 1) % 3, (place.rank - 1) % 3
+    with place.group():
+        rows = rows_for(place, kind)
+        rows[1, 0] = torch.nan
+        for layout in (expanded, unaligned):
+            dist.all_reduce(total := layout(rows[rank]))
+            dist.broadcast(second := layout(rows[rank]), 1, async_op=True).wait()
+            dist.all_gather(parts := [layout(rows[0]) for _ in rows], layout(rows[rank]))
+            send = dist.P2POp(dist.isend, layout(rows[rank]), after)
+            dist.batch_isend_irecv([send, dist.P2POp(dist.irecv, got := layout(rows[rank]), before)])[
+                0
+            ].wait()
+            expected = [layout(row) for row in (rows.sum(0), rows[1], rows[before], *rows)]
+            torch.testing.assert_close([total, second, got, *parts], expected, rtol=0, atol=0, equal_nan=True)
+        if kind == "cpu":  # on CUDA it is an assertion on the device, which ends the process
+            with pytest.raises(RuntimeError, match="differs along an expanded dimension"):
+                dist.all_gather_into_tensor(torch.zeros(1).expand(3), torch.tensor([float(rank)]))
+
+
+@pytest.mark.parametrize("async_op", [False, True])
+@on_ranks(3)
+def test_sparse_sums(place, kind, async_op):
+    device = place.device(kind)
+    with place.group():
+        for dtype, sparse_dims, busy in [
+            (torch.float32, 1, 3),
+            (torch.int16, 3, 3),
+            (torch.float16, 2, 2),
+            (torch.float64, 1, 0),
+        ]:
+            tables = rows_for(place, kind, 60, dtype).view(3, 5, 4, 3)
+            tables[0, 1:] = tables[1, 2] = tables[busy:] = 0
+            mine = tables[place.rank].to_sparse(sparse_dims)
+            twice = torch.sparse_coo_tensor(
+                mine.indices().repeat(1, 2), torch.cat([mine.values()] * 2), mine.shape, check_invariants=True
+            )
+            finished(dist.all_reduce, async_op, twice)
+            assert twice.is_coalesced() and twice.dtype == dtype
+            same(twice.to_dense(), 2 * tables.sum(0, dtype=dtype))
+        # Added in bfloat16, each 1 would be lost.
+        narrow = torch.tensor([1 if place.rank else 256], dtype=torch.bfloat16, device=device).to_sparse()
+        finished(dist.all_reduce, async_op, narrow)
+        assert (narrow.to_dense().item(), narrow.dtype) == (258, torch.bfloat16)
+
+
+@on_ranks(3)
+def test_ddp_averages_sparse_gradients(place, kind):
+    device = place.device(kind)
+    with place.group():
+        table = torch.nn.Embedding(5, 2, sparse=True, device=device)
+        model = torch.nn.parallel.DistributedDataParallel(table)
+        for step in (1, 2):
+            (3 * model(torch.tensor([place.rank, 4], device=device))).sum().backward()
+            assert table.weight.grad.is_sparse
+            assert table.weight.grad.to_dense()[:, 0].tolist() == [step, step, step, 0, 3 * step]
 
 
 @on_ranks(3)
@@ -230,13 +299,16 @@ def test_bad_arguments_leave_the_group_usable(place, kind):
             (ValueError, "do not divide 3 rows", lambda: dist.all_to_all_single(four[:3] + 1, four[:3])),
             (ValueError, "needs an integer type", lambda: dist.all_reduce(four, ReduceOp.BOR, async_op=True)),
             (ValueError, "bools cannot be averaged", lambda: dist.all_reduce(four.bool(), ReduceOp.AVG)),
-            (ValueError, "dense tensors", lambda: dist.all_reduce(four.to_sparse())),
-            (NotImplementedError, "name the source", lambda: dist.recv(four)),
+            (ValueError, "only be summed", lambda: dist.all_reduce(four.to_sparse(), ReduceOp.MAX)),
+            (ValueError, "differs", lambda: dist.all_reduce(four[place.rank :].to_sparse())),
+            (ValueError, "rank 2|peer is 2", lambda: dist.group.WORLD.recv([four], 2, 0)),
         ]:
             with pytest.raises(error, match=message):
                 call()
         if kind == "cuda":
             with pytest.raises(ValueError, match="tensors on"):
                 dist.all_gather_into_tensor(four, torch.ones(2))
+            with pytest.raises(NotImplementedError, match="name the source"):
+                dist.recv(four)
         dist.all_reduce(four)
         assert four.tolist() == [2] * 4

@@ -1,8 +1,11 @@
 """What `import torch` runs of Weft. It stands outside the package, so that it loads no library and cannot fail."""
 
+import functools
 import os
 import sys
 from typing import Any
+
+REPLACE_VARIABLE = "WEFT_TORCH_REPLACE"
 
 _NAME = "weft"
 _LAUNCHER_VARIABLES = ("PMIX_RANK", "PMI_RANK", "SLURM_STEP_NUM_TASKS")
@@ -25,6 +28,8 @@ def register() -> None:
         dist.Backend._plugins = _Plugins(dist.Backend._plugins)
     if any(name in os.environ for name in _LAUNCHER_VARIABLES):
         _let_launcher_stand_in_for_torchrun()
+    if os.environ.get(REPLACE_VARIABLE):
+        _stand_in_for_other_backends()
     if "WEFT_REPLACEMENT" in os.environ:
         _let_replacement_join_survivors()
 
@@ -35,6 +40,21 @@ def _make_backend(group: object, options: object) -> Any:
     return make_backend(group, options)
 
 
+def _stand_in_for_other_backends() -> None:
+    """Every group but a split one is made by this function of PyTorch's."""
+    from torch.distributed import distributed_c10d as c10d
+
+    make = c10d._new_process_group_helper
+
+    @functools.wraps(make)
+    def make_or_stand_in(*arguments: Any, **options: Any) -> Any:
+        from weft.torch._replace import new_group
+
+        return new_group(make, *arguments, **options)
+
+    c10d._new_process_group_helper = make_or_stand_in
+
+
 def _let_replacement_join_survivors() -> None:
     """They have met long ago, so its first rendezvous for a group of Weft's is with their restore."""
     from torch.distributed import distributed_c10d as c10d
@@ -43,9 +63,11 @@ def _let_replacement_join_survivors() -> None:
 
     def meet(*arguments: Any, **options: Any) -> Any:
         from weft.torch._backend import arguments_of
+        from weft.torch._replace import served_devices
         from weft.torch._restore import join_survivors
 
-        if _NAME not in arguments_of("init_process_group").get("backend", ""):
+        backend = arguments_of("init_process_group").get("backend")
+        if backend is None or not served_devices(backend):
             return rendezvous(*arguments, **options)
         c10d.rendezvous = rendezvous
         return iter([join_survivors(options["timeout"])])
