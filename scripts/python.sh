@@ -33,6 +33,16 @@ test_python() {
   "$python" -m pytest -q "$@"
 }
 
+# Programs of other frameworks, on Gloo and with Weft in its place.
+test_frameworks() {
+  local packages=('accelerate==1.16.*' 'deepspeed==0.20.*' 'lightning==2.6.*' 'transformers==5.27.*')
+  need_pytorch
+  say "installing into .deps/torch: ${packages[*]}"
+  PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q --disable-pip-version-check --no-build-isolation \
+    -r scripts/python-requirements.txt "${packages[@]}"
+  test_python -m '' -rs tests/python/test_frameworks.py
+}
+
 # These sources have no entry in build/lint/compile_commands.json.
 tidy_python_bindings() {
   local units flags
