@@ -48,6 +48,8 @@ def main() -> None:
     for name in ("all-to-all", "zero-copy", "overlap"):
         if name in options.benchmark and options.device != "cuda":
             parser.error(f"{name} needs --device cuda")
+    if os.environ.get("WEFT_TORCH_REPLACE"):
+        parser.error("with WEFT_TORCH_REPLACE set, Weft would be its own peer")
 
     # Otherwise NCCL records an event after each call in a graph, which on a shared GPU outlasts the call.
     os.environ.setdefault("NCCL_GRAPH_MIXING_SUPPORT", "0")

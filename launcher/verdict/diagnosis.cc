@@ -31,11 +31,11 @@ Wait first_missed(const Group& group, const Member& absent, const Wait& wait) {
   if (wait.side != Side::host || absent.host.started + 1 >= wait.sequence) return wait;
   Wait missed = wait;
   missed.sequence = absent.host.started + 1;
-  missed.what.clear();
+  missed.what = missed.label = "";  // unless some record goes back so far
   for (const auto& [rank, member] : group.members) {
     if (missed.what.empty()) take_words_from(member, missed);
   }
-  return missed.what.empty() ? wait : missed;
+  return missed;
 }
 
 // A call that all ranks run in stands still only for as long as it has moved on none of them.

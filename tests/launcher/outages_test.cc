@@ -209,7 +209,7 @@ TEST_F(Suspension, OfTheHostsOrOfTheLauncherCountsAgainstNothing) {
     signal_all(suspended, SIGCONT);
     let_pass(Seconds(0.2));
   }
-  EXPECT_EQ(finish().err, "");
+  EXPECT_THAT(finish().err, ::testing::Not(::testing::HasSubstr("weft")));  // mpirun has warnings of its own
 }
 
 }  // namespace

@@ -130,9 +130,14 @@ TEST_P(Failures, EachNamesItselfRoot) {
   JobShape shape = on_bed({.ranks = 2});
   if (shape.algorithm == "rail-ucx") shape.algorithm.clear();  // it has no broadcast
   run_job(shape, [](Rank& rank) {
+    Caller caller(rank, memory());
+    const Collective broadcast{.count = 4, .root = rank.index(), .kind = CollectiveKind::broadcast};
+    const auto then_a_barrier = [&] {
+      caller.call(broadcast);  // on the host a root runs ahead
+      caller.comm.barrier();
+    };
     const Error error =
-        Caller(rank, memory())
-            .failure_of({.count = 4, .root = rank.index(), .kind = CollectiveKind::broadcast}, uses_nccl());
+        memory() == WEFT_MEMORY_HOST ? error_of(then_a_barrier) : caller.failure_of(broadcast, uses_nccl());
     EXPECT_EQ(error.status(), WEFT_ERROR_MISMATCH);
     EXPECT_EQ(error.culprit(), -1) << "either may be the wrong one";
     EXPECT_THAT(error.what(),

@@ -84,7 +84,7 @@ TEST_P(RunAhead, IsBoundedAndThenNamesTheRankThatIsBehind) {
       });
       EXPECT_EQ(error.status(), WEFT_ERROR_TIMEOUT) << error.what();
       EXPECT_EQ(error.culprit(), 2) << error.what();
-      EXPECT_THAT(error.what(), HasSubstr("call 1,"));
+      EXPECT_THAT(error.what(), ::testing::ContainsRegex("call 1[, ]"));
     }
     rank.meet("failed");
   });
