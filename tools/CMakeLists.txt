@@ -50,6 +50,7 @@ set_source_files_properties(info.cc PROPERTIES
   COMPILE_DEFINITIONS "WEFT_CUDA_BUILD=\"${cuda_build}\";WEFT_PMIX_BUILD=\"${pmix_VERSION}\"")
 # Parsing options and printing need no speed, and these libraries are slow to optimise.
 target_compile_options(weft_subcommands PRIVATE -O1)
+add_subdirectory(completion)
 add_executable(weft_command)
 target_link_libraries(weft_command PRIVATE weft_subcommands)
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)

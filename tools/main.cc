@@ -15,6 +15,7 @@
 #include "support/running_time.h"
 #include "support/text.h"
 #include "tools/command.h"
+#include "tools/completion/completion.h"
 
 namespace weft::tools {
 namespace {
@@ -40,9 +41,12 @@ int run_command_line(int argc, char** argv) {
   add("plan", "Show how a collective would run, and why", define_plan);
   add("tune", "Time the algorithms on this job, and save the fastest for later jobs", define_tune);
   add("info", "Show this build's features and the settings", define_info);
+  add("completion", "Print the script that lets a shell complete this command", define_completion);
   add("agent", "Watch over the ranks on this host", define_agent);
   add("supervisor", "Start the ranks on this host for weft run", define_supervisor);
 
+  if (argc > 1 && std::string_view(argv[1]) == kCompleteRequest)
+    return print_completions(app, {argv + 2, argv + argc});
   if (argc > 1 && argv[1][0] != '-' &&
       app.get_subcommands([&](CLI::App* command) { return command->check_name(argv[1]); }).empty()) {
     fail(ErrorCode::invalid_argument, "there is no command '{}'; weft --help lists them", printable(argv[1]));

@@ -9,6 +9,9 @@ prefix=$work/moved
 cmake --install "$1" --prefix "$work/installed"
 mv installed moved
 ldd "$prefix/bin/weft" | grep "libweft.* => $prefix/"
+"$prefix/bin/weft" completion bash | cmp - "$prefix/share/bash-completion/completions/weft"
+"$prefix/bin/weft" completion fish | cmp - "$prefix/share/fish/vendor_completions.d/weft.fish"
+"$prefix/bin/weft" completion zsh | cmp - "$prefix/share/zsh/site-functions/_weft"
 
 exported=$(nm -D --defined-only --format=just-symbols "$prefix/lib/libweft.so" |
   grep -vE '^WEFT_|@WEFT_PRIVATE$' | cut -d@ -f1 | sort)
