@@ -25,6 +25,10 @@ set(weft_cxx_flags -ffp-contract=off -Wall -Wextra -Wshadow -Wconversion -Wno-si
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND weft_cxx_flags -Wno-restrict) # GCC bug 105651: false alarms inside std::string
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
+  # GCC then collects its garbage from 512 MiB on, and not from 128 MiB. The code is the same.
+  list(APPEND weft_cxx_flags --param=ggc-min-heapsize=524288)
+endif()
 if(WEFT_WARNINGS_AS_ERRORS)
   list(APPEND weft_cxx_flags -Werror)
 endif()

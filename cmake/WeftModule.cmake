@@ -16,3 +16,12 @@ function(weft_module folder)
   weft_expose_folder(weft_${folder} ${folder})
   target_link_libraries(weft_${folder} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE_USES})
 endfunction()
+
+# weft_cold(<target>...) is for code that is not on the path of a call. It is compiled for a short build: with -O1,
+# and in a unity build as one file, so that each header is read and each template instantiated once.
+function(weft_cold)
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE -O1)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  endforeach()
+endfunction()

@@ -13,5 +13,4 @@ weft_module(launcher
     wire/grpc.cc wire/hub.cc wire/job_key.cc wire/line.cc wire/protobuf.cc wire/session.cc
   USES weft_control weft_topology_tools
   PRIVATE_USES weft_proto PkgConfig::crypto)
-# Nothing here is on the path of a call, but a coordinator may have 100,000 ranks. More would build slowly.
-target_compile_options(weft_launcher PRIVATE -O1)
+weft_cold(weft_launcher)

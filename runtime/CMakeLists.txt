@@ -10,7 +10,6 @@ weft_module(runtime
   SOURCES
     api/arguments.cc call/call_label.cc call/shared_buffers.cc
     comm/directory_tree.cc comm/introductions.cc comm/join.cc comm/network_start.cc
-    ${weft_bootstrap_sources}
     monitor/call_log.cc monitor/hang_detector.cc monitor/health.cc monitor/liveness_check.cc monitor/mismatch_vote.cc
     monitor/recorder.cc monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc
     monitor/watchdog.cc
@@ -20,7 +19,8 @@ weft_module(runtime
     host/moe/combine.cc host/moe/dispatch.cc host/moe/moe_runner.cc host/moe/record_stream.cc host/moe/route.cc
     host/simd/norm.cc host/simd/rows.cc host/simd/wire.cc
     ${weft_host_kernel_sources}
-  USES weft_headers weft_collectives weft_control weft_transport PkgConfig::highway)
+  USES weft_headers weft_collectives weft_control weft_transport PkgConfig::highway
+  PRIVATE_USES weft_bootstrap)
 target_compile_definitions(weft_runtime PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(host/simd/copy.cc host/simd/fold.cc host/simd/rows.cc host/simd/wire.cc
                             PROPERTIES COMPILE_DEFINITIONS "${weft_highway_targets}")

@@ -9,4 +9,4 @@ weft_module(support
 
 add_library(weft_json STATIC json/json_codec.cc json/json_writer.cc)
 target_link_libraries(weft_json PUBLIC weft_support nlohmann_json::nlohmann_json)
-target_compile_options(weft_json PRIVATE -O1) # it is slow to optimise
+weft_cold(weft_json)

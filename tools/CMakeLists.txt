@@ -24,20 +24,17 @@ add_library(weft_status STATIC status/command.cc status/json.cc status/overview.
                                status/screen.cc status/terminal.cc status/text.cc)
 weft_expose_folder(weft_status tools)
 target_link_libraries(weft_status PUBLIC weft_launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_compile_options(weft_status PRIVATE -O1)
+weft_cold(weft_status)
 
 add_library(weft_subcommands OBJECT
   bench/algorithms.cc bench/command.cc bench/layer.cc bench/moe.cc bench/norm.cc bench/options.cc
   bench/page.cc bench/pairs.cc
   bench/rank_threads.cc bench/report.cc
   check/command.cc check/job.cc
-  plan/command.cc plan/job.cc plan/report.cc plan/text.cc
   topo/live.cc topo/topo.cc
+  plan/command.cc plan/job.cc plan/report.cc plan/text.cc
   tune/command.cc tune/report.cc tune/table_file.cc
   main.cc info.cc moe_options.cc output_file.cc run.cc)
-# Their short names would meet those of the other subcommands.
-set_source_files_properties(bench/algorithms.cc bench/page.cc bench/pairs.cc check/command.cc check/job.cc output_file.cc
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 weft_expose_folder(weft_subcommands tools)
 target_link_libraries(weft_subcommands PUBLIC
   weft_bench weft_check weft_launcher weft_plan_tools weft_runtime weft_status weft_topology_tools weft_tune
@@ -46,10 +43,8 @@ if(WEFT_HAS_CUDA)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
   set(cuda_build "${CMAKE_CUDA_COMPILER_VERSION} for ${architectures}")
 endif()
-set_source_files_properties(info.cc PROPERTIES
-  COMPILE_DEFINITIONS "WEFT_CUDA_BUILD=\"${cuda_build}\";WEFT_PMIX_BUILD=\"${pmix_VERSION}\"")
-# Parsing options and printing need no speed, and these libraries are slow to optimise.
-target_compile_options(weft_subcommands PRIVATE -O1)
+target_compile_definitions(weft_subcommands PRIVATE WEFT_CUDA_BUILD="${cuda_build}" WEFT_PMIX_BUILD="${pmix_VERSION}")
+weft_cold(weft_subcommands)
 add_subdirectory(completion)
 add_executable(weft_command)
 target_link_libraries(weft_command PRIVATE weft_subcommands)

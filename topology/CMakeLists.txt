@@ -31,6 +31,4 @@ add_library(weft_topology_tools STATIC
   write/slurm.cc)
 target_link_libraries(weft_topology_tools PUBLIC weft_topology PRIVATE weft_json PkgConfig::formats)
 
-# Nothing here is on the path of a call.
-target_compile_options(weft_topology PRIVATE -O1)
-target_compile_options(weft_topology_tools PRIVATE -O1)
+weft_cold(weft_topology weft_topology_tools)

@@ -4,8 +4,13 @@ set(weft_bootstrap_sources
   rendezvous/caller.cc rendezvous/guest.cc rendezvous/pmi.cc rendezvous/rendezvous.cc rendezvous/root.cc
   rendezvous/torch_store.cc)
 list(TRANSFORM weft_bootstrap_sources PREPEND bootstrap/)
-# Start-up waits for other processes, not for this code.
-set_source_files_properties(${weft_bootstrap_sources} PROPERTIES COMPILE_OPTIONS -O1)
+
+# A part of weft_runtime, apart because start-up waits for other processes, not for this code.
+add_library(weft_bootstrap STATIC ${weft_bootstrap_sources})
+target_link_libraries(weft_bootstrap PRIVATE weft_runtime)
+weft_cold(weft_bootstrap)
+# Its Place is not the schedules'.
+set_source_files_properties(bootstrap/launchers.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(RELATIVE_PATH lib_to_bin ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
-set_source_files_properties(bootstrap/find_agent.cc PROPERTIES COMPILE_DEFINITIONS WEFT_LIB_TO_BIN="${lib_to_bin}")
+target_compile_definitions(weft_bootstrap PRIVATE WEFT_LIB_TO_BIN="${lib_to_bin}")

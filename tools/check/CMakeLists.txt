@@ -13,5 +13,5 @@ else()
   target_sources(weft_check PRIVATE probe/without_cuda.cc)
 endif()
 # Only the probes need speed.
-target_compile_options(weft_check PRIVATE -O1)
+weft_cold(weft_check)
 set_source_files_properties(probe/host.cc probe/wire.cc PROPERTIES COMPILE_OPTIONS -O2)

@@ -1,4 +1,4 @@
 add_library(weft_html STATIC charts.cc page.cc)
 weft_expose_folder(weft_html tools)
 target_link_libraries(weft_html PUBLIC weft_topology_tools)
-target_compile_options(weft_html PRIVATE -O1)
+weft_cold(weft_html)
