@@ -1,9 +1,13 @@
 # Built by pip, through pyproject.toml. The package's folder is also the prefix of the library and the command.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS core/array.cc core/fused.cc core/handle.cc core/module.cc core/moe.cc)
-target_compile_options(nanobind-static PRIVATE -w)
+# nanobind ignores STABLE_ABI before Python 3.12, and names its library after the outcome.
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
+                    core/array.cc core/fused.cc core/handle.cc core/module.cc core/moe.cc)
+get_directory_property(nanobind_library BUILDSYSTEM_TARGETS)
+list(FILTER nanobind_library INCLUDE REGEX ^nanobind)
+target_compile_options(${nanobind_library} PRIVATE -w)
 target_link_libraries(_core PRIVATE weft)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 # An RPATH, since a RUNPATH would hide the interpreter's own. In a conda environment that would load the system's

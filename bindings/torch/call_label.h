@@ -38,15 +38,18 @@ class CallLabel {
 
   // Needs the GIL.
   void add_line() {
-    for (Reference<PyFrameObject> frame(reinterpret_cast<PyFrameObject*>(Py_XNewRef(PyEval_GetFrame())));
-         frame; frame.reset(PyFrame_GetBack(frame.get()))) {
+    for (Reference<PyFrameObject> frame(
+             reinterpret_cast<PyFrameObject*>(Py_XNewRef(reinterpret_cast<PyObject*>(PyEval_GetFrame()))));
+         frame; frame.reset(caller_of(frame.get()))) {
       const Reference<PyCodeObject> code(PyFrame_GetCode(frame.get()));
+      const Reference<PyObject> file(file_of(code.get()));
       Py_ssize_t length = 0;
-      const char* const bytes = PyUnicode_AsUTF8AndSize(code->co_filename, &length);
-      if (bytes == nullptr) return PyErr_Clear();
+      const char* const bytes = file ? PyUnicode_AsUTF8AndSize(file.get(), &length) : nullptr;
+      if (bytes == nullptr) break;
       const std::string_view path(bytes, length);
       if (!is_library(path)) return add_line(path, PyFrame_GetLineNumber(frame.get()));
     }
+    PyErr_Clear();
   }
 
   void add_line(std::string_view path, int line) {
@@ -66,6 +69,22 @@ class CallLabel {
   };
   template <class T>
   using Reference = std::unique_ptr<T, Release>;
+
+  // Each gives a new reference, or null. The stable ABI has these only as attributes.
+#ifdef Py_LIMITED_API
+  static PyFrameObject* caller_of(PyFrameObject* frame) {
+    static PyObject* const name = PyUnicode_InternFromString("f_back");
+    Reference<PyObject> caller(PyObject_GetAttr(reinterpret_cast<PyObject*>(frame), name));
+    return caller.get() == Py_None ? nullptr : reinterpret_cast<PyFrameObject*>(caller.release());
+  }
+  static PyObject* file_of(PyCodeObject* code) {
+    static PyObject* const name = PyUnicode_InternFromString("co_filename");
+    return PyObject_GetAttr(reinterpret_cast<PyObject*>(code), name);
+  }
+#else
+  static PyFrameObject* caller_of(PyFrameObject* frame) { return PyFrame_GetBack(frame); }
+  static PyObject* file_of(PyCodeObject* code) { return Py_NewRef(code->co_filename); }
+#endif
 
   void add(std::string_view part) {
     length_ += part.copy(text_.data() + length_, text_.size() - 1 - length_);
