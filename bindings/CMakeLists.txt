@@ -1,3 +1,6 @@
 add_subdirectory(preload)
-add_subdirectory(mpi)
+block()
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME mpi)
+  add_subdirectory(mpi)
+endblock()
 add_subdirectory(nccl)

@@ -98,15 +98,20 @@ need_apart() {
 current_ucx=$PWD/.deps/ucx
 need_current_ucx() { need_apart "$current_ucx" ucx=1.22; }
 
-# The linters are pinned, because each version formats and warns differently.
-need_linters() {
-  local venv=.deps/lint
-  need lint
-  if ! cmp -s scripts/lint-requirements.txt $venv/requirements.txt; then
-    say "installing into $venv: $(xargs <scripts/lint-requirements.txt)"
-    python3 -m venv $venv
-    $venv/bin/pip install -q --disable-pip-version-check -r scripts/lint-requirements.txt
-    cp scripts/lint-requirements.txt $venv/requirements.txt
+# need_pinned NAME puts the tools of scripts/NAME-requirements.txt on the PATH.
+need_pinned() {
+  local venv=.deps/$1 requirements=scripts/$1-requirements.txt
+  if ! cmp -s "$requirements" "$venv/requirements.txt"; then
+    say "installing into $venv: $(xargs <"$requirements")"
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install -q --disable-pip-version-check -r "$requirements"
+    cp "$requirements" "$venv/requirements.txt"
   fi
   PATH=$PWD/$venv/bin:$PATH
+}
+
+# The linters are pinned, because each version formats and warns differently.
+need_linters() {
+  need lint
+  need_pinned lint
 }
