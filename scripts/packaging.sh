@@ -25,7 +25,7 @@ rename_hwloc_symbols() {
 
 # build_wheel PYTHON
 build_wheel() {
-  local work=build/wheel-repair
+  local work=build/wheel-repair unpacked
   say "building a wheel with $("$1" --version)"
   rm -rf $work
   CC=${CC:-cc} CXX=${CXX:-c++} pip --python "$1" wheel -q . --disable-pip-version-check \
@@ -34,10 +34,11 @@ build_wheel() {
   auditwheel repair --exclude 'libmpi*' --exclude 'libnccl*' --zip-compression-level 1 --wheel-dir $work/repaired \
     $work/built/*.whl 2>$work/log || die "auditwheel has failed: $(<$work/log)"
   wheel unpack --dest $work $work/repaired/*.whl >/dev/null
-  rename_hwloc_symbols $work/weft-*/ $work/names
+  unpacked=$(echo $work/weft-*)
+  rename_hwloc_symbols "$unpacked" $work/names
   # What this machine lacks, the wheel lacks too.
-  $work/weft-*/weft/bin/weft info | sed -n '/^cuda \|^pmix /p'
-  wheel pack --dest-dir dist $work/weft-*/
+  "$unpacked/weft/bin/weft" info | sed -n '/^cuda \|^pmix /p'
+  wheel pack --dest-dir dist "$unpacked"
 }
 
 # build_wheels [PYTHON...]
@@ -47,8 +48,8 @@ build_wheels() {
   need build python
   use_ccache
   (($#)) || wheel_pythons
+  # Before the tools' own Python comes first on the PATH.
   for each in "${!pythons[@]}"; do pythons[each]=$(command -v "${pythons[each]}"); done
-  local PATH=$PATH
   need_pinned wheel
   mkdir -p dist
   for each in "${pythons[@]}"; do build_wheel "$each"; done
@@ -58,7 +59,7 @@ build_debs() {
   [[ $(dependency_source build deb) != conda ]] || die "a .deb is built against the system's packages, which takes apt"
   need build deb
   configure release
-  cmake --build build/release -j "$jobs"
+  cmake --build build/release -j "${jobs:?}"
   cpack --config build/release/CPackConfig.cmake -B build/release/packages
   mkdir -p dist
   mv -v build/release/packages/*.deb dist/
@@ -69,8 +70,8 @@ test_packages() {
   need clean-root
   need_apart "$pytorch" "$(sed -n 's/^torch==/pytorch-cpu=/p' scripts/python-requirements.txt)"
   rm -f dist/weft-*.whl dist/weft*.deb
-  build_wheels
-  build_debs
+  ./dev wheel
+  ./dev deb
   PATH=$PWD/.deps/wheel/bin:$PATH tests/install/audit_wheels.sh dist/weft-*.whl
   tests/install/clean_root.sh wheel dist/weft-*-abi3-*.whl "$pytorch"
   tests/install/clean_root.sh deb dist/weft_*.deb dist/weft-mpi_*.deb
