@@ -29,7 +29,7 @@ build_wheel() {
   say "building a wheel with $("$1" --version)"
   rm -rf $work
   CC=${CC:-cc} CXX=${CXX:-c++} pip --python "$1" wheel -q . --disable-pip-version-check \
-    --wheel-dir $work/built '--config-settings=build-dir=build/wheel-{cache_tag}'
+    --wheel-dir $work/built '--config-settings=build-dir=build/wheel-{cache_tag}' --config-settings=wheel.py-api=cp312
   # The driver, PMIx, UCX and verbs are loaded at run time, so auditwheel does not see them.
   auditwheel repair --exclude 'libmpi*' --exclude 'libnccl*' --zip-compression-level 1 --wheel-dir $work/repaired \
     $work/built/*.whl 2>$work/log || die "auditwheel has failed: $(<$work/log)"

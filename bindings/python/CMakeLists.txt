@@ -2,7 +2,8 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-# nanobind ignores STABLE_ABI before Python 3.12, and names its library after the outcome.
+# STABLE_ABI slows each call, so it takes effect only with wheel.py-api, which ./dev wheel sets, and from Python 3.12 on.
+# nanobind names its library after the outcome.
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
                     core/array.cc core/fused.cc core/handle.cc core/module.cc core/moe.cc)
 get_directory_property(nanobind_library BUILDSYSTEM_TARGETS)
