@@ -26,7 +26,7 @@ test_python() {
   need_pytorch
   use_ccache
   # With the options of build/, and at its depth, all but the extension comes from the cache.
-  local settings=(build-dir=build-wheel cmake.define.CMAKE_UNITY_BUILD=ON cmake.define.WEFT_CUDA_QUICK=ON
+  local settings=(build-dir=build-wheel wheel.py-api=cp312 cmake.define.WEFT_CUDA_QUICK=ON
     "cmake.define.WEFT_WARNINGS_AS_ERRORS=${CI:-OFF}")
   CC=${CC:-cc} CXX=${CXX:-c++} PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q . \
     --disable-pip-version-check --no-build-isolation "${settings[@]/#/--config-settings=}"

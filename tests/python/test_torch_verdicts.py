@@ -84,7 +84,7 @@ def test_a_wait_with_a_timeout_names_whom_it_waits_for(place, kind):
 @on_each_device
 @on_ranks(3)
 def test_a_nan_is_traced_to_its_rank_on_request(place, kind):
-    tensor = torch.tensor([1, torch.inf if place.rank == 2 else 1], device=place.device(kind))
+    tensor = torch.tensor([1.0, torch.inf if place.rank == 2 else 1], device=place.device(kind))
     with place.group(pg_options=weft.torch.options(check_nan=True, on_failure="raise")):
         with pytest.raises(DistBackendError, match="NaN or an infinity at element 1") as raised:
             dist.all_reduce(tensor, async_op=True).wait(timedelta(seconds=30))
