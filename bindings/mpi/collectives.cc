@@ -69,7 +69,8 @@ Route run_in_parts(Communicator& comm, weft_collective collective, const Data& s
   Call call{collective, part.bytes, part.buffer(comm.size()), part.buffer(comm.size()), {}, root};
   if (send.address != MPI_IN_PLACE) {
     const Array sent(send);
-    if (sent.route != Route::weft || sent.bytes != part.bytes) return Route::invalid;
+    if (sent.route == Route::invalid) return Route::invalid;
+    if (sent.bytes != part.bytes) return comm.refuse_own_counts(sent.bytes, part.bytes);
     call.in = sent.buffer(gathers ? 1 : comm.size());
   } else if (gathers) {
     call.in = call.out.part(receive.count * comm.rank(), receive.count);
@@ -127,7 +128,8 @@ Route scatter(Communicator& comm, const Data& send, const Data& receive, int roo
   Call call{.collective = WEFT_SCATTER, .bytes = part.bytes, .in = part.buffer(comm.size()), .root = root};
   if (receive.address != MPI_IN_PLACE) {
     const Array kept(receive);
-    if (kept.route != Route::weft || kept.bytes != part.bytes) return Route::invalid;
+    if (kept.route == Route::invalid) return Route::invalid;
+    if (kept.bytes != part.bytes) return comm.refuse_own_counts(part.bytes, kept.bytes);
     call.out = kept.buffer();
   }
   return run(comm, call);

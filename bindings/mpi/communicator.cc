@@ -8,12 +8,12 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdlib>
 #include <mutex>
 #include <string_view>
 #include <utility>
 
-#include "bindings/mpi/handle_cache.h"
 #include "bindings/preload/environment.h"
 #include "bindings/preload/say.h"
 
@@ -38,14 +38,16 @@ const char* lack_of_room() {
 }
 
 // To start Weft takes some milliseconds, so a communicator first runs on MPI for a few times as long. That is
-// counted in bytes and not in time: all ranks must agree, and a rerun must repeat the bits. A call counts as
+// counted in bytes and not in time, so that a rerun repeats the bits. A call counts as
 // the bytes that could move during its latency, most of which a stream of rooted calls hides.
 constexpr size_t kBytesBeforeStart = size_t{64} << 20;
 constexpr size_t kBytesOfACall = 8192;
 constexpr size_t kBytesOfARootedCall = 1024;
 bool starts_late = false;  // the ranks of MPI_COMM_WORLD have agreed on that
 
-std::atomic<uint64_t> communicators_freed = 0;  // MPI gives their handles to new ones
+// No other is remembered: an attribute's callback can make calls on a communicator whose handle MPI is about
+// to give to a new one.
+std::atomic<Communicator*> world = nullptr;
 
 bool is_within_world(MPI_Comm comm) {
   std::array<MPI_Group, 2> groups{};
@@ -93,8 +95,8 @@ int Communicator::attribute_key() {
     const auto release = [](MPI_Comm, int, void* attribute, void*) -> int {
       const std::unique_ptr<std::shared_ptr<Communicator>> owner(
           static_cast<std::shared_ptr<Communicator>*>(attribute));
+      if (owner->get() == world) world = nullptr;
       (*owner)->mpi_ = MPI_COMM_WORLD;
-      ++communicators_freed;
       return MPI_SUCCESS;
     };
     int made = MPI_KEYVAL_INVALID;
@@ -105,9 +107,7 @@ int Communicator::attribute_key() {
 }
 
 Communicator& Communicator::of(MPI_Comm mpi) {
-  static thread_local HandleCache<MPI_Comm, std::pair<Communicator*, uint64_t>> recent;
-  const uint64_t freed = communicators_freed;
-  if (const auto* const known = recent.find(mpi); known && known->second == freed) return *known->first;
+  if (Communicator* const known = world; known != nullptr && mpi == MPI_COMM_WORLD) return *known;
   std::shared_ptr<Communicator>* owner = nullptr;
   int found = 0;
   throw_if_raised(PMPI_Comm_get_attr(mpi, attribute_key(), static_cast<void*>(&owner), &found));
@@ -115,7 +115,6 @@ Communicator& Communicator::of(MPI_Comm mpi) {
     owner = new std::shared_ptr(std::make_shared<Communicator>(mpi));
     PMPI_Comm_set_attr(mpi, attribute_key(), owner);
   }
-  recent.put(mpi, {owner->get(), freed});
   return **owner;
 }
 
@@ -123,7 +122,9 @@ Communicator& Communicator::of(MPI_Comm mpi) {
 void Communicator::start_world() {
   int starts_at_once = preload::is_reproducible() || !preload::setting("WEFT_TIMEOUT").empty();
   PMPI_Allreduce(MPI_IN_PLACE, &starts_at_once, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
-  if (Communicator& world = of(MPI_COMM_WORLD); world.route_ == Route::weft) world.start();
+  Communicator& whole = of(MPI_COMM_WORLD);
+  world = &whole;
+  if (whole.route_ == Route::weft) whole.start();
   starts_late = !starts_at_once;
 }
 
@@ -133,20 +134,31 @@ Communicator::Communicator(MPI_Comm mpi) : mpi_(mpi) {
   PMPI_Comm_rank(mpi, &rank_);
   PMPI_Comm_size(mpi, &size_);
   route_ = is_inter ? Route::inter_communicator : size_ == 1 ? Route::one_rank : Route::weft;
-  if (route_ == Route::weft && starts_late && is_within_world(mpi)) bytes_until_start_ = kBytesBeforeStart;
+  is_young_ = route_ == Route::weft && starts_late && is_within_world(mpi);
 }
 
 Communicator::~Communicator() {
   if (weft_) --running;
 }
 
+// The ranks count calls alike, but not always bytes, so they compare those now and then.
+void Communicator::grow_older() {
+  constexpr uint64_t kFirstCheck = 4;
+  constexpr uint64_t kCallsBetweenChecks = 1024;
+  if (++young_calls_ < kFirstCheck ||
+      (!std::has_single_bit(young_calls_) && young_calls_ % kCallsBetweenChecks != 0))
+    return;
+  uint64_t most = young_bytes_ + kBytesOfACall;
+  throw_if_raised(PMPI_Allreduce(MPI_IN_PLACE, &most, 1, MPI_UINT64_T, MPI_MAX, mpi_));
+  is_young_ = most < kBytesBeforeStart;
+  if (!is_young_) start();
+}
+
 Route Communicator::enter_unstarted(size_t bytes, bool has_root) {
-  if (const size_t worth = bytes + (has_root ? kBytesOfARootedCall : kBytesOfACall);
-      worth < bytes_until_start_) {
-    bytes_until_start_ -= worth;
+  if (is_young_) {
+    young_bytes_ += bytes + (has_root ? kBytesOfARootedCall : kBytesOfACall);
     return Route::young;
   }
-  bytes_until_start_ = 0;
   if (!start_failure_) start();
   if (start_failure_) raise(start_failure_->message);
   return route_;
@@ -180,6 +192,17 @@ bool Communicator::ask_about_devices(const Buffer& in, const Buffer& out) const 
   int32_t any = in.is_on_device() || out.is_on_device();
   check(weft_all_reduce(weft(), &any, &any, 1, WEFT_INT32, WEFT_BOR, WEFT_HOST));
   return any != 0;
+}
+
+Route Communicator::refuse_own_counts(size_t sent, size_t expected) {
+  if (const Route route = enter(0, false); route != Route::weft) return route;
+  refuse_counts(rank_, sent, expected);
+}
+
+void Communicator::refuse_counts(int sender, size_t sent, size_t expected) const {
+  raise("rank " + std::to_string(sender) + " of the communicator sends " + std::to_string(sent) +
+        " bytes to its rank " + std::to_string(rank_) + ", which expects " + std::to_string(expected) +
+        ". The counts of the two must match");
 }
 
 void Communicator::raise(const std::string& message) const {

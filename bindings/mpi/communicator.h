@@ -33,8 +33,12 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   // Why no call on this communicator can be Weft's, as far as is known by now.
   Route route() const { return route_; }
-  // For a blocking call that Weft could take, with a size that is the same on every rank. It starts Weft,
-  // which is collective, once the calls so far make that pay.
+  // Collective, before every blocking call that might be Weft's, whatever its arguments. It starts Weft once
+  // the calls so far make that pay.
+  void count_call() {
+    if (is_young_) grow_older();
+  }
+  // Collective, for a blocking call that Weft could take.
   Route enter(size_t bytes, bool has_root) { return weft_ ? Route::weft : enter_unstarted(bytes, has_root); }
   // Null until it has started.
   weft_comm* weft() const { return weft_.get(); }
@@ -49,11 +53,15 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     if (status != WEFT_OK) raise(weft_last_error());
   }
   [[noreturn]] void raise(const std::string& message) const;
+  [[noreturn]] void refuse_counts(int sender, size_t sent, size_t expected) const;
+  // In place of enter(). MPI may accept such a call, but the peers would not follow this rank there.
+  Route refuse_own_counts(size_t sent, size_t expected);
 
   UnevenState uneven;
 
  private:
   static int attribute_key();
+  void grow_older();
   Route enter_unstarted(size_t bytes, bool has_root);
   void start();
 
@@ -61,7 +69,9 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   int rank_ = 0;
   int size_ = 0;
   Route route_ = Route::weft;
-  size_t bytes_until_start_ = 0;
+  bool is_young_ = false;
+  uint64_t young_calls_ = 0;
+  uint64_t young_bytes_ = 0;
   std::optional<preload::Failure> start_failure_;
   std::shared_ptr<weft_comm> weft_;
   bool may_have_devices_ = false;

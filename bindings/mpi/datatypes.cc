@@ -96,6 +96,13 @@ std::optional<weft_op> op_of(MPI_Op op) {
 bool is_integer(Family family) {
   return family == Family::signed_integer || family == Family::unsigned_integer;
 }
+bool is_integer_of_c(MPI_Datatype integer) {
+#ifdef MPI_INTEGER8
+  if (integer == MPI_INTEGER4 || integer == MPI_INTEGER8) return false;
+#endif
+  return integer != MPI_INTEGER && integer != MPI_AINT && integer != MPI_OFFSET && integer != MPI_COUNT &&
+         integer != MPI_CHAR;
+}
 bool is_logical(MPI_Op op) { return op == MPI_LAND || op == MPI_LOR || op == MPI_LXOR; }
 bool is_location(MPI_Op op) { return op == MPI_MINLOC || op == MPI_MAXLOC; }
 
@@ -128,6 +135,8 @@ Layout ask_for_layout(MPI_Datatype type) {
   layout.is_dense = layout.size == layout.extent && keeps_order(type);
   const int combiner = origin_of(type, false).combiner;
   layout.family = family_of(type, combiner);
+  layout.has_logic = combiner == MPI_COMBINER_NAMED && (layout.family == Family::logical ||
+                                                        (is_integer(layout.family) && is_integer_of_c(type)));
   if (combiner == MPI_COMBINER_NAMED) named_layouts.put(type, layout);
   return layout;
 }
@@ -143,7 +152,7 @@ Arithmetic arithmetic_of(const Layout& layout, MPI_Op op) {
 
 bool is_logical_or_location(const Layout& layout, MPI_Op op) {
   if (is_location(op)) return layout.family == Family::pair;
-  return is_logical(op) && (layout.family == Family::logical || is_integer(layout.family));
+  return is_logical(op) && layout.has_logic;
 }
 
 // Even a minimum may, where there is a NaN or a zero of either sign.

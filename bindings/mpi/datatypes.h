@@ -29,7 +29,8 @@ struct Layout {
   MPI_Count extent = 0;
   MPI_Count first_byte = 0;  // from the buffer's address
   MPI_Count true_extent = 0;
-  bool is_dense = false;  // an array of it lies in memory just as it is sent
+  bool is_dense = false;   // an array of it lies in memory just as it is sent
+  bool has_logic = false;  // the logical operators are defined for it
   Family family = Family::derived;
 };
 

@@ -94,9 +94,10 @@ Route take(Is<Reduce_scatter>, Communicator& comm, const void* in, void* out, co
 }
 
 template <class Take>
-Route attempt(MPI_Comm handle, const Take& take) {
+Route attempt(MPI_Comm handle, bool blocks, const Take& take) {
   if (handle == MPI_COMM_NULL) return Route::invalid;
   Communicator& comm = Communicator::of(handle);
+  if (blocks) comm.count_call();
   if (comm.route() != Route::weft) return comm.route();
   // After a failure of this rank's alone, the peers would wait for ever.
   try {
@@ -117,7 +118,7 @@ constexpr auto route = [](auto* next, auto... arguments) {
   Route route = Route::foreign_function;
   if constexpr (requires(Communicator& comm) { take(Is<Which>(), comm, arguments...); }) {
     try {
-      route = attempt(std::get<Comm - 1>(all),
+      route = attempt(std::get<Comm - 1>(all), Which != Iallreduce,
                       [&](Communicator& comm) { return take(Is<Which>(), comm, arguments...); });
     } catch (const Raised& raised) {
       count(Which, Route::weft);

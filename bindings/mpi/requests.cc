@@ -93,9 +93,8 @@ Round complete_those_of_weft(int count, const MPI_Request* requests, bool waits)
 
 int first_of(int error, int later) { return error != MPI_SUCCESS ? error : later; }
 
-template <bool Waits>
-constexpr auto for_several = [](auto* next, int count, auto* requests, auto... rest) {
-  const int error = complete_those_of_weft(count, requests, Waits).error;
+constexpr auto test_several = [](auto* next, int count, auto* requests, auto... rest) {
+  const int error = complete_those_of_weft(count, requests, false).error;
   return first_of(error, next(count, requests, rest...));
 };
 
@@ -110,19 +109,27 @@ constexpr auto get_status = [](auto* next, MPI_Request request, int* flag, MPI_S
   return first_of(error, next(request, flag, status));
 };
 
-// Until `wait` needs nothing more of Weft, `test` says whether some request has completed.
+// Until `wait` needs nothing more of Weft, `test` says whether the wait is over. Some of the
+// library's own requests move only while they are tested.
 template <class Test, class Wait>
-int wait_for_some(int count, MPI_Request* requests, const Test& test, const Wait& wait) {
-  for (;;) {
+int test_then_wait(int count, MPI_Request* requests, const Test& test, const Wait& wait) {
+  for (int error = MPI_SUCCESS;;) {
     const Round round = complete_those_of_weft(count, requests, false);
-    if (!round.has_unfinished || round.error != MPI_SUCCESS) return first_of(round.error, wait());
-    int has_completed = 0;
-    if (const int error = test(has_completed); error != MPI_SUCCESS || has_completed) return error;
+    error = first_of(error, round.error);
+    if (!round.has_unfinished) return first_of(error, wait());
+    int is_over = 0;
+    if (const int later = test(is_over); later != MPI_SUCCESS || is_over) return first_of(error, later);
   }
 }
 
+constexpr auto wait_all = [](auto* next, int count, MPI_Request* requests, MPI_Status* statuses) {
+  return test_then_wait(
+      count, requests, [&](int& flag) { return PMPI_Testall(count, requests, &flag, statuses); },
+      [&] { return next(count, requests, statuses); });
+};
+
 constexpr auto wait_any = [](auto* next, int count, MPI_Request* requests, int* index, MPI_Status* status) {
-  return wait_for_some(
+  return test_then_wait(
       count, requests, [&](int& flag) { return PMPI_Testany(count, requests, index, &flag, status); },
       [&] { return next(count, requests, index, status); });
 };
@@ -134,8 +141,8 @@ constexpr auto wait_some = [](auto* next, int count, MPI_Request* requests, int*
     flag = error == MPI_SUCCESS && *completed != 0;
     return error;
   };
-  return wait_for_some(count, requests, test,
-                       [&] { return next(count, requests, completed, indices, statuses); });
+  return test_then_wait(count, requests, test,
+                        [&] { return next(count, requests, completed, indices, statuses); });
 };
 
 int describe_empty_status(void* /*state*/, MPI_Status* status) {
@@ -167,16 +174,16 @@ MPI_Request start_request(Communicator& comm, const Call& call) {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 WEFT_INTERPOSE_ALL(MPI_Wait, 2, weft::mpi::for_one<true>)
 WEFT_INTERPOSE_ALL(MPI_Test, 3, weft::mpi::for_one<false>)
-WEFT_INTERPOSE_ALL(MPI_Waitall, 3, weft::mpi::for_several<true>)
-WEFT_INTERPOSE_ALL(MPI_Testall, 4, weft::mpi::for_several<false>)
+WEFT_INTERPOSE_ALL(MPI_Waitall, 3, weft::mpi::wait_all)
+WEFT_INTERPOSE_ALL(MPI_Testall, 4, weft::mpi::test_several)
 WEFT_INTERPOSE_ALL(MPI_Waitany, 4, weft::mpi::wait_any)
-WEFT_INTERPOSE_ALL(MPI_Testany, 5, weft::mpi::for_several<false>)
+WEFT_INTERPOSE_ALL(MPI_Testany, 5, weft::mpi::test_several)
 WEFT_INTERPOSE_ALL(MPI_Waitsome, 5, weft::mpi::wait_some)
-WEFT_INTERPOSE_ALL(MPI_Testsome, 5, weft::mpi::for_several<false>)
+WEFT_INTERPOSE_ALL(MPI_Testsome, 5, weft::mpi::test_several)
 WEFT_INTERPOSE_ALL(MPI_Request_get_status, 3, weft::mpi::get_status)
 #if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
-WEFT_INTERPOSE_ALL(MPI_Request_get_status_all, 4, weft::mpi::for_several<false>)
-WEFT_INTERPOSE_ALL(MPI_Request_get_status_any, 5, weft::mpi::for_several<false>)
-WEFT_INTERPOSE_ALL(MPI_Request_get_status_some, 5, weft::mpi::for_several<false>)
+WEFT_INTERPOSE_ALL(MPI_Request_get_status_all, 4, weft::mpi::test_several)
+WEFT_INTERPOSE_ALL(MPI_Request_get_status_any, 5, weft::mpi::test_several)
+WEFT_INTERPOSE_ALL(MPI_Request_get_status_some, 5, weft::mpi::test_several)
 #endif
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

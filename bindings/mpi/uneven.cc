@@ -67,12 +67,13 @@ struct UnevenCall {
   int peer_of(Side side, size_t index) const { return side.size() == 1 ? root : static_cast<int>(index); }
 };
 
-// `bytes` is what all ranks know of the size.
-Route agree_on_uneven_route(Communicator& comm, const UnevenCall& call, size_t bytes = 0) {
+Route agree_on_uneven_route(Communicator& comm, const UnevenCall& call) {
+  size_t bytes = 0;
   Forecast& forecast = call.forecast;
   for (const Side side : {call.send, call.receive}) {
     for (const Buffer& part : side) {
       if (part.is_missing()) return Route::invalid;
+      bytes += part.bytes();
       forecast.longest_part = std::max(forecast.longest_part, part.bytes());
       forecast.has_seen_device |= part.bytes() >= kAskAboutDevicesFrom && part.is_on_device();
     }
@@ -151,11 +152,7 @@ bool move_slots(Communicator& comm, const UnevenCall& call, size_t slot_bytes) {
     const Buffer& part = call.receive[index];
     Length length = 0;
     std::memcpy(&length, out + index * slot_bytes, sizeof length);
-    if (length != part.bytes()) {
-      comm.raise("rank " + std::to_string(call.peer_of(call.receive, index)) + " of the communicator sends " +
-                 std::to_string(length) + " bytes to its rank " + std::to_string(comm.rank()) +
-                 ", which expects " + std::to_string(part.bytes()) + ". The counts of the two must match");
-    }
+    if (length != part.bytes()) comm.refuse_counts(call.peer_of(call.receive, index), length, part.bytes());
     if (fits(part)) part.unpack(out + index * slot_bytes + sizeof length, comm.mpi());
   }
   return has_long;
@@ -195,12 +192,13 @@ Route all_gather_v(Communicator& comm, const Data& send, const Parts& receive) {
   Buffer mine = receive[comm.rank()];
   if (send.address != MPI_IN_PLACE) {
     const Array sent(send);
-    if (sent.route == Route::invalid || sent.bytes != mine.bytes()) return Route::invalid;
+    if (sent.route == Route::invalid) return Route::invalid;
+    if (sent.bytes != mine.bytes()) return comm.refuse_own_counts(sent.bytes, mine.bytes());
     mine = sent.buffer();
   }
   const UnevenCall call{WEFT_ALL_GATHER, comm.uneven.all_gather, {&mine, 1}, receive};
   const size_t slot_bytes = sizeof(Length) + std::ranges::max(receive, {}, &Buffer::bytes).bytes();
-  const Route route = agree_on_uneven_route(comm, call, slot_bytes * comm.size());
+  const Route route = agree_on_uneven_route(comm, call);
   if (route != Route::weft) return route;
   if (slot_bytes * comm.size() <= kMostBytesInSlots) {
     move_slots(comm, call, slot_bytes);

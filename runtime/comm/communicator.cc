@@ -57,6 +57,7 @@ Communicator::Communicator(Bootstrap& bootstrap, Options options)
 Communicator::~Communicator() {
   if (owned_device_) owned_device_->drain();
   engine_.drain();
+  if (job_.roster.is_one_host()) host_.mailbox_check().warn_of_mismatch();
 }
 
 Communicator::Options Communicator::options() const {
@@ -259,7 +260,7 @@ void Communicator::start_watching() {
 void Communicator::watch() {
   if (is_starting_ && start_aborted_ && *start_aborted_) abort();
   health_.watch();
-  if (job_.roster.is_one_host()) host_.watch();
+  if (job_.roster.is_one_host()) host_.mailbox_check().watch();
   engine_.tend();
   if (recorder_.agent() != nullptr && links_.network() != nullptr) {
     if (NetworkTraffic traffic = links_.network()->take_traffic(); !traffic.flows.empty())

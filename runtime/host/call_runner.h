@@ -48,8 +48,7 @@ class CallRunner {
   bool is_short(const Collective& collective) const;
   // If the peers need nothing more of this rank, so that the call may wait until somebody asks for it.
   bool rest();
-  // The watchdog's round.
-  void watch() { mailbox_check_.watch(); }
+  MailboxCheck& mailbox_check() { return mailbox_check_; }
   // After a failure: returns once no peer can write to the call's output.
   void abandon();
 

@@ -21,8 +21,8 @@ class Executor {
   void set_planner(Planner planner) { runner_.set_planner(std::move(planner)); }
   const Planner& planner() const { return runner_.planner(); }
 
-  // The watchdog's round.
-  void watch() { runner_.watch(); }
+  // In a job on one host.
+  MailboxCheck& mailbox_check() { return runner_.mailbox_check(); }
 
   // Blocks.
   void run(const Call& call);

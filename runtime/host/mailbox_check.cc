@@ -1,5 +1,7 @@
 #include "runtime/host/mailbox_check.h"
 
+#include "support/log.h"
+
 namespace weft::host {
 namespace {
 
@@ -34,7 +36,15 @@ void MailboxCheck::watch() {
       health_.failed() ? std::nullopt : first_difference();
   if (!difference) return;
   if (!patience_) patience_.emplace(kPatienceWithWitnesses);
-  if (all_have_called(*difference) || patience_->expired()) health_.record(verdict_on(*difference));
+  if (!all_have_called(*difference) && !patience_->expired()) return;
+  has_recorded_ = true;
+  health_.record(verdict_on(*difference));
+}
+
+void MailboxCheck::warn_of_mismatch() const {
+  const RankStatus& status = health_.page()[health_.host().local_rank()];
+  if (status.calls_completed < status.calls_entered || (health_.failed() && !has_recorded_)) return;
+  if (const auto difference = first_difference()) warn("{}", verdict_on(*difference).what());
 }
 
 CallId MailboxCheck::recorded(uint64_t sequence, const CallId& otherwise) const {

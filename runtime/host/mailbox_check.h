@@ -14,6 +14,8 @@ class MailboxCheck {
   void throw_mismatch() const;
   // The watchdog's round. It finds a difference that no call looks at, and ends the wait for more ranks.
   void watch();
+  // As the communicator ends, when no call is left to fail.
+  void warn_of_mismatch() const;
 
   // Throws a verdict if the wait cannot end well.
   void examine(const CallId& call, Deadline& stall) const;
@@ -27,6 +29,7 @@ class MailboxCheck {
   Health& health_;
   const Mailboxes& mailboxes_;
   std::optional<Deadline> patience_;  // the watchdog's
+  std::atomic<bool> has_recorded_ = false;
 };
 
 }  // namespace weft::host

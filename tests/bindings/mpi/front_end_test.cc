@@ -101,24 +101,38 @@ TEST_P(MpiFrontEnd, UnevenCountsThatDifferAreAnError) {
               HasSubstr("rank 2 of the communicator sends 8 bytes to its rank 0, which expects 4"));
 }
 
+TEST_P(MpiFrontEnd, ARanksOwnCountsThatDifferAreAnErrorAndNoHang) {
+  const Outcome outcome = launch("own-counts");
+  EXPECT_NE(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("sends 4 bytes to its rank 0, which expects 8"));
+}
+
+TEST_P(MpiFrontEnd, TellsOfAMismatchInTheLastCall) {
+  EXPECT_THAT(launch("own-roots").err, HasSubstr("mismatch in host call 1"));
+}
+
+TEST_P(MpiFrontEnd, CallsFromACallbackDoNotOutliveTheirCommunicator) {
+  EXPECT_THAT(pass("freeing"), every_rank_says("   MPI_Barrier: took 5"));
+}
+
 TEST_P(MpiFrontEnd, TakesLogicalOperatorsAndLocations) {
   EXPECT_THAT(pass("operators"), every_rank_says(" took 57 and passed on 0 MPI calls"));
 }
 
 TEST_P(MpiFrontEnd, ANonBlockingAllReduceReturnsAtOnceAndEndsInEveryWait) {
-  EXPECT_THAT(pass("non-blocking"), every_rank_says("   MPI_Iallreduce: took 22"));
+  EXPECT_THAT(pass("non-blocking"), every_rank_says("   MPI_Iallreduce: took 23"));
 }
 
 TEST_P(MpiFrontEnd, StartsOnACommunicatorOnceThatPays) {
   const std::string young = " (too few calls on the communicator yet)";
   EXPECT_THAT(pass("young"),
               AllOf(every_rank_says("   MPI_Allreduce: took 1, passed on 1" + young),
-                    every_rank_says("   MPI_Bcast: took 2, passed on 2" + young),
+                    every_rank_says("   MPI_Bcast: took 2, passed on 6" + young),
                     every_rank_says("   MPI_Iallreduce: took 1, passed on 1 (Weft has not started)")));
 }
 
 TEST_P(MpiFrontEnd, StartsAtOnceIfReproducibleOrIfAnyRankHasATimeout) {
-  const auto takes_all = every_rank_says(" took 8 and passed on 0 MPI calls");
+  const auto takes_all = every_rank_says(" took 12 and passed on 0 MPI calls");
   EXPECT_THAT(pass("young", {"WEFT_REPRODUCIBLE=1"}), takes_all);
   EXPECT_THAT(launch("young", {}, "WEFT_TIMEOUT=30").err, takes_all);
 }

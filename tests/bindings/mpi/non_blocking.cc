@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -30,9 +32,29 @@ std::vector<std::function<void(Requests&)>> ways_to_make_progress() {
 
 bool has_sums(const std::vector<int>& values) { return std::ranges::count(values, 3) == std::ssize(values); }
 
+// MPICH's collective write goes on only while its own request is tested, and the others need rank 0's part.
+void wait_beside_a_write() {
+  std::string path = "/tmp/weft-mpi-XXXXXX";
+  if (world_rank() == 0) ::close(::mkstemp(path.data()));
+  MPI_Bcast(path.data(), static_cast<int>(path.size()), MPI_CHAR, 0, MPI_COMM_WORLD);
+  MPI_File file = MPI_FILE_NULL;
+  MPI_File_open(MPI_COMM_WORLD, path.c_str(), MPI_MODE_WRONLY | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
+                &file);
+  std::vector<int> values(1, world_rank());
+  const int written = 1;
+  Requests requests{};
+  MPI_File_iwrite_at_all(file, MPI_Offset{4} * world_rank(), &written, 1, MPI_INT, requests.data());
+  if (world_rank() != 0) MPI_Wait(requests.data(), MPI_STATUS_IGNORE);
+  MPI_Iallreduce(MPI_IN_PLACE, values.data(), 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[1]);
+  MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+  MPI_File_close(&file);
+  require(has_sums(values), "a non-blocking all-reduce beside a write");
+}
+
 }  // namespace
 
 void check_non_blocking() {
+  wait_beside_a_write();
   MPI_Comm world = MPI_COMM_WORLD;
   const int rank = world_rank();
   for (const int count : {1, 100'000}) {

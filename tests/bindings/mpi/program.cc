@@ -186,11 +186,41 @@ void young_communicators() {
     require(value == 3, "a non-blocking sum");
   };
   start_and_wait();
-  std::vector<char> data(24 << 20);
-  for (int call = 0; call < 4; ++call)
+  std::vector<char> data(12 << 20);
+  for (int call = 0; call < 8; ++call)
     MPI_Bcast(data.data(), static_cast<int>(data.size()), MPI_CHAR, 0, comm);
   require(sum_of(1, comm) == 3, "a sum once Weft has started");
   start_and_wait();
+}
+
+// MPI gives a freed communicator's handle to the next.
+void calls_while_freeing() {
+  const auto last_call = [](MPI_Comm comm, int, void*, void*) -> int {
+    return MPI_Barrier(comm) | MPI_Barrier(comm);
+  };
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, last_call, &key, nullptr);
+  for (const bool is_used_first : {true, false}) {
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_attr(comm, key, nullptr);
+    if (is_used_first) MPI_Barrier(comm);
+    MPI_Comm_free(&comm);
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank() == 0, 0, &comm);
+    require(sum_of(1, comm) == (world_rank() == 0 ? 1 : 2), "a sum on the next communicator");
+    MPI_Comm_free(&comm);
+  }
+}
+
+void own_counts_differ() {
+  std::array<int, 6> values{};
+  MPI_Gather(values.data(), 1, MPI_INT, values.data(), 2, MPI_INT, 0, MPI_COMM_WORLD);
+  MPI_Barrier(MPI_COMM_WORLD);  // Open MPI 4's mpirun can hang if one rank aborts while others finalise
+}
+
+void each_its_own_root() {
+  int value = 0;
+  MPI_Bcast(&value, 1, MPI_INT, world_rank(), MPI_COMM_WORLD);
 }
 
 void uneven_mismatch() {
@@ -230,6 +260,9 @@ int main(int argc, char** argv) {
                                                     {"datatypes", check_datatypes},
                                                     {"uneven", check_uneven_parts},
                                                     {"uneven-mismatch", uneven_mismatch},
+                                                    {"own-counts", own_counts_differ},
+                                                    {"freeing", calls_while_freeing},
+                                                    {"own-roots", each_its_own_root},
                                                     {"operators", check_other_operators},
                                                     {"operators-in-order", check_operators_in_order},
                                                     {"non-blocking", check_non_blocking},
