@@ -36,8 +36,11 @@ namespace {
 }  // namespace weft::nccl_front
 
 // This must end in a tail call, as the C library takes the return address to decide what RTLD_NEXT means.
+// So no counter, hook or check of the stack may follow the call, whatever flags the builder adds.
+extern "C" [[gnu::no_instrument_function, gnu::no_profile_instrument_function]]
+__attribute__((no_stack_protector)) WEFT_API void*
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-extern "C" WEFT_API void* dlsym(void* handle, const char* name) noexcept {
+dlsym(void* handle, const char* name) noexcept {
   using namespace weft::nccl_front;
   void* const library = library_to_ask(handle, name);
   return next_dlsym()(library, name);

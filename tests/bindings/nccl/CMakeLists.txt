@@ -25,10 +25,18 @@ foreach(target stand_in_as_nccl nccl_profiler nccl_loader)
   weft_expose_folder(${target} tests)
   target_link_libraries(${target} PRIVATE weft_preload ${CMAKE_DL_LIBS})
 endforeach()
+# The front end's dlsym under flags that put code after a function's last call.
+add_library(instrumented_dlsym MODULE ${PROJECT_SOURCE_DIR}/bindings/nccl/dlsym.cc
+                                      ${PROJECT_SOURCE_DIR}/bindings/nccl/library.cc)
+set_target_properties(instrumented_dlsym PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(instrumented_dlsym PRIVATE weft_preload ${CMAKE_DL_LIBS})
+target_compile_options(instrumented_dlsym PRIVATE -finstrument-functions -fstack-protector-all
+                       $<TARGET_PROPERTY:weft_nccl_dlsym,COMPILE_OPTIONS>)
 weft_test(nccl_loading_test SOURCES loading_test.cc)
 target_compile_definitions(nccl_loading_test PRIVATE FRONT_END="$<TARGET_FILE:weft-nccl>"
-                           STAND_IN="$<TARGET_FILE:stand_in_as_nccl>" PROFILER="$<TARGET_FILE:nccl_profiler>")
-add_dependencies(nccl_loading_test front_ends stand_in_as_nccl nccl_profiler nccl_loader)
+                           STAND_IN="$<TARGET_FILE:stand_in_as_nccl>" PROFILER="$<TARGET_FILE:nccl_profiler>"
+                           INSTRUMENTED="$<TARGET_FILE:instrumented_dlsym>")
+add_dependencies(nccl_loading_test front_ends stand_in_as_nccl nccl_profiler nccl_loader instrumented_dlsym)
 
 # The real NCCL, on a GPU.
 find_program(PYTHON3 python3)

@@ -115,6 +115,7 @@ TEST(NcclLookUp, TheGlobalScopeHasTheFrontEndFirst) {
 // It fails if the front end's dlsym does not end in a tail call.
 TEST(NcclLookUp, NextStillMeansAfterTheCaller) {
   EXPECT_EQ(load(kPreloaded, {"next", "find=ncclAllReduce"}).out, kFrontEnd + "\n");
+  EXPECT_EQ(load({INSTRUMENTED}, {"next", "find=dlsym"}).out, fs::canonical(INSTRUMENTED).string() + "\n");
 }
 
 TEST(NcclLookUp, ThePreloadAddsNoFunctionToALibrary) {
