@@ -56,6 +56,15 @@ at::Tensor add_gather_of_rows(Call& call, const at::Tensor& rows, const std::vec
   return all;
 }
 
+// dist.all_reduce gives a complex tensor's view_as_real, and a sparse view keeps its new entries to itself.
+void pass_on_to_complex_base(const at::Tensor& view) {
+  if (!view.is_view()) return;
+  const at::Tensor base(view._base());
+  if (!base.is_sparse() || !base.is_complex() || view.is_complex()) return;
+  base.copy_(at::_sparse_coo_tensor_unsafe(view._indices(), at::view_as_complex(view._values()), base.sizes(),
+                                           base.options(), /*is_coalesced=*/true));
+}
+
 }  // namespace
 
 void add_sparse_all_reduce(Call& call, Group& group, int ranks, const at::Tensor& tensor,
@@ -74,6 +83,7 @@ void add_sparse_all_reduce(Call& call, Group& group, int ranks, const at::Tensor
     const at::Tensor all = at::_sparse_coo_tensor_unsafe(indices.t(), values.to(wide), tensor.sizes(),
                                                          tensor.options().dtype(wide));
     tensor.copy_(all.coalesce());
+    pass_on_to_complex_base(tensor);
   });
 }
 

@@ -175,6 +175,15 @@ def test_sparse_sums(place, kind, async_op):
         assert (narrow.to_dense().item(), narrow.dtype) == (258, torch.bfloat16)
 
 
+@pytest.mark.skipif(torch.__version__ < (2, 14), reason="needs view_as_real of a sparse tensor")
+@on_ranks(2)
+def test_a_complex_sparse_sum_reaches_the_tensor(place, kind):
+    with place.group():
+        mine = torch.tensor([[1 + 2j, 0, 0], [3j, 0, 4]][place.rank], device=place.device(kind)).to_sparse()
+        dist.all_reduce(mine)
+        assert mine.to_dense().tolist() == [1 + 5j, 0, 4]
+
+
 @on_ranks(3)
 def test_ddp_averages_sparse_gradients(place, kind):
     device = place.device(kind)
