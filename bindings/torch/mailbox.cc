@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -28,6 +29,19 @@ constexpr auto kDormantAfter = 100ms;
 void pause_after(std::chrono::nanoseconds quiet) {
   std::this_thread::sleep_for(
       std::clamp<std::chrono::nanoseconds>(quiet / 16, kPollingPeriod, kLongestPause));
+}
+
+// As weft_test_for, which sleeps between its looks even when a message is about to come.
+bool ends_within(const weft_request* request, std::chrono::milliseconds limit) {
+  for (PollingTime time; time.elapsed() < kBusyPollingFor; std::this_thread::yield()) {
+    if (weft_test_for(request, 0)) return true;
+  }
+  return weft_test_for(request, std::chrono::duration<double>(limit).count());
+}
+
+bool is_main_thread() {
+  thread_local const bool is_main = ::gettid() == ::getpid();
+  return is_main;
 }
 
 std::string describe_elements(const at::Tensor& tensor) {
@@ -223,7 +237,7 @@ bool Mailbox::attend(Line& line, Limit limit, Lock& lock) {
   if (line.request == nullptr) return true;
   line.is_attended = true;
   lock.unlock();
-  const bool ends = !limit || weft_test_for(line.request, std::chrono::duration<double>(*limit).count());
+  const bool ends = !limit || ends_within(line.request, *limit);
   const weft_status status = ends ? weft_wait(line.request) : WEFT_OK;
   lock.lock();
   line.is_attended = false;
@@ -274,12 +288,13 @@ bool Mailbox::test(Receive& receive) {
 
 bool Mailbox::wait_for(Receive& receive, Limit limit) {
   if (receive.is_done) return true;
-  const std::shared_ptr<weft_comm> comm = group_->hold();
+  // Only a wait without a limit must keep weft_destroy away. That cancels any other.
+  const std::shared_ptr<weft_comm> comm = limit ? nullptr : group_->hold();
   const Clock::time_point start = Clock::now();
   Lock lock(mutex_);
   for (PollingTime polled; !receive.is_done;) {
     Line* const line = receive.source == kAnySource ? nullptr : &line_of(receive.source);
-    if (comm && line != nullptr && !line->is_attended) {
+    if ((comm || limit) && line != nullptr && !line->is_attended) {
       Limit left = limit;
       if (left && !line->has_header)
         *left -= std::chrono::floor<std::chrono::milliseconds>(Clock::now() - start);
@@ -302,9 +317,10 @@ bool Mailbox::wait_for(Receive& receive, Limit limit) {
 void Mailbox::wait(Receive& receive) {
   if (receive.is_done) return;
   Lock lock(mutex_);
-  // A line's transfers have the timeout of the moment at which each was started.
+  // A line's transfers have the timeout of the moment at which each was started. And a program may
+  // destroy the group while a thread of its own still listens, so that thread must not block inside Weft.
   const Line* const line = receive.source == kAnySource ? nullptr : &line_of(receive.source);
-  const bool weft_keeps_time = line != nullptr && receive.timeout == group_->timeout() &&
+  const bool weft_keeps_time = line != nullptr && is_main_thread() && receive.timeout == group_->timeout() &&
                                (line->request == nullptr || receive.timeout == line->request_timeout);
   lock.unlock();
   if (wait_for(receive, weft_keeps_time ? Limit() : receive.timeout)) return;

@@ -153,6 +153,20 @@ def test_shutdown_completes_the_receives_whose_messages_have_come(place):
     assert place.rank == 1 or words.flatten().tolist() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("source", ["any", "next"])
+@pytest.mark.parametrize("seconds", [0, 1000])
+@on_ranks(3)
+def test_shutdown_cancels_a_receive_that_another_thread_waits_for(place, source, seconds):
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        with place.group():
+            group = dist.new_group()  # a rank that leaves first may fail it, but not the barrier
+            work = dist.irecv(torch.zeros(1), None if source == "any" else (place.rank + 1) % 3, group)
+            listener = thread.submit(work.wait, timedelta(seconds=seconds))
+            time.sleep(0.2)
+            dist.barrier()
+        assert isinstance(listener.exception(), DistBackendError)
+
+
 @pytest.mark.parametrize("is_early", [False, True])
 @on_ranks(2)
 def test_a_message_of_another_length_is_an_error(place, is_early):
