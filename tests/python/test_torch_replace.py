@@ -4,6 +4,7 @@ import concurrent.futures
 import os
 import pickle
 import signal
+import time
 from datetime import timedelta
 from unittest import mock
 
@@ -11,8 +12,9 @@ import pytest
 import torch
 import torch.distributed as dist
 from launch import as_job, has_gpu, weft_run
-from ranks import gradient_by_ddp, needs_gpu, on_each_device, on_ranks, replacing
+from ranks import Ranks, gradient_by_ddp, needs_gpu, on_each_device, on_ranks, replacing
 from torch.distributed import DistBackendError
+from torch.distributed._shard import sharded_tensor, sharding_spec
 from torch.distributed.device_mesh import init_device_mesh
 
 import weft.torch
@@ -114,6 +116,23 @@ def test_a_device_maps_two_backends_stay_independent(place):
         part.shutdown()
 
 
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_a_sender_may_leave_before_its_short_calls_are_received(hosts):
+    ranks = Ranks(lambda rank: {"WEFT_HOST_ID": str(rank % hosts), "UCX_NET_DEVICES": "lo"})
+    try:
+        assert ranks.run(2, send_and_leave) == [None, ["word", 3]]
+    finally:
+        ranks.close()
+
+
+def send_and_leave(place):
+    with replacing("gloo"), place.group("gloo"):
+        time.sleep(place.rank)  # long enough for a verdict on rank 0
+        dist.broadcast_object_list(words := [None if place.rank else "word"], 0)
+        dist.reduce(number := torch.tensor([place.rank + 1]), 1)
+    return [*words, number.item()] if place.rank else None
+
+
 @on_ranks(2)
 def test_gloos_habits_are_kept(place):
     peer = 1 - place.rank
@@ -129,6 +148,15 @@ def test_gloos_habits_are_kept(place):
             assert pickle.loads(torch._C._distributed_c10d._dump_fr_trace())["entries"][-1][
                 "input_sizes"
             ] == [[321]]
+
+
+@on_ranks(2)
+def test_a_group_keeps_its_name_for_code_that_chooses_a_device_by_it(place):
+    with replacing("gloo"), place.group("gloo"):
+        names = [dist.new_group(backend=name).name() for name in (None, "cpu:gloo", "weft")]
+        assert names == ["gloo", "gloo", "custom"]
+        on_rank_0 = sharded_tensor.ones(sharding_spec.ChunkShardingSpec(0, ["rank:0/cpu"]), 4)
+        assert on_rank_0.to(torch.float64).device.type == "cpu"
 
 
 @needs_gpu

@@ -47,6 +47,7 @@ def new_group(make: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         return make(**given)
     if (dist.get_rank() if dist.is_initialized() else given["group_rank"]) == 0:
         _announce()
+    _keep_names_of_groups()
 
     asked = c10d.BackendConfig(name)
     devices = asked.get_device_backend_map() | dict.fromkeys(served, "weft")
@@ -89,6 +90,23 @@ def _add_cpu_backend(group: dist.ProcessGroup, store: dist.Store, given: dict[st
     # The backends keep these for the group.
     group._set_group_name(name)
     group._set_group_desc(description)
+
+
+@functools.cache
+def _keep_names_of_groups() -> None:
+    """A group calls any plug-in "custom". ShardedTensor, for one, then takes Gloo's group for one on GPUs."""
+    name_of_type = dist.ProcessGroup.name
+
+    def name(group: dist.ProcessGroup) -> str:
+        actual: str = name_of_type(group)
+        if actual != "custom" or group not in c10d._world.pg_map:
+            return actual
+        asked = c10d.BackendConfig(dist.get_backend(group)).get_device_backend_map()
+        named = asked.get("cuda") or asked.get("cpu")
+        return named if named in ("gloo", "nccl") else actual
+
+    for method in ("name", "_get_backend_name"):
+        setattr(dist.ProcessGroup, method, name)
 
 
 @functools.cache
