@@ -107,6 +107,13 @@ Progress Mailboxes::meet(int peer) {
 
 Progress Mailboxes::meet() {
   const int ranks = size();
+  // A line or two of payload can travel beside the stamp. Where all ranks poll, that costs the writers too
+  // much.
+  for (int peer = 0; banked_at_ && !current_.all_meet && current_.bytes <= 2 * kLine && peer < ranks;
+       ++peer) {
+    for (size_t at = 0; peer != rank_ && at < current_.bytes; at += kLine)
+      prefetch_to_read(payload(peer) + at);
+  }
   bool all_here = true;  // no early exit, so that the misses overlap
   for (int peer = 0; peer < ranks; ++peer)
     all_here &= peer == rank_ || history_of(peer, sequence_).has_value();
