@@ -36,7 +36,7 @@ HostTraffic sliced_traffic(const Collective& collective, double ranks) {
   constexpr double kRunningAheadUs = 2;  // what it is worth that senders need not wait, as they must here
   switch (collective.kind) {
     case CollectiveKind::all_reduce: return {of_peers / ranks, 2 * of_peers / ranks, 0.3 + 0.035 * ranks};
-    case CollectiveKind::all_gather: return {bytes, of_peers, 0.012 * ranks * ranks};
+    case CollectiveKind::all_gather: return {bytes, of_peers, 0.02 * (ranks + 1)};
     case CollectiveKind::broadcast: return {bytes, bytes, 0.2};
     case CollectiveKind::reduce: return {bytes, bytes, 0.2 * ranks};
     case CollectiveKind::gather: return {bytes, of_peers, kRunningAheadUs};

@@ -4,6 +4,7 @@
 
 #include <climits>
 #include <cstddef>
+#include <exception>
 #include <memory>
 
 #include "bindings/mpi/datatypes.h"
@@ -11,12 +12,13 @@
 namespace weft::mpi {
 
 // An error code that has been through the error handler. The entry point returns it.
-struct Raised {
+struct Raised : std::exception {
+  explicit Raised(int code) : error(code) {}
   int error;
 };
 
 inline void throw_if_raised(int error) {
-  if (error != MPI_SUCCESS) throw Raised{error};
+  if (error != MPI_SUCCESS) throw Raised(error);
 }
 
 using Bytes = std::unique_ptr<std::byte[]>;

@@ -145,7 +145,8 @@ Communicator::~Communicator() {
 void Communicator::grow_older() {
   constexpr uint64_t kFirstCheck = 4;
   constexpr uint64_t kCallsBetweenChecks = 1024;
-  if (++young_calls_ < kFirstCheck ||
+  ++young_calls_;
+  if (young_calls_ < kFirstCheck ||
       (!std::has_single_bit(young_calls_) && young_calls_ % kCallsBetweenChecks != 0))
     return;
   uint64_t most = young_bytes_ + kBytesOfACall;
@@ -214,7 +215,7 @@ void Communicator::raise(const std::string& message) const {
 
   const int code = error_code_for(message);
   PMPI_Comm_call_errhandler(mpi_, code);
-  throw Raised{code};
+  throw Raised(code);
 }
 
 void require_matching_library() {

@@ -163,7 +163,7 @@ MPI_Request start_request(Communicator& comm, const Call& call) {
                                             weft_mpi_cancel_nothing, nullptr, &request)) {
     weft_abort(comm.weft());
     weft_wait(pending->request);
-    throw Raised{error};
+    throw Raised(error);
   }
   pending_calls().add(request, std::move(pending));
   return request;

@@ -53,8 +53,9 @@ class HostedCoordinator {
   // `stop` says that this host's processes have gone. Other hosts' may go on for long.
   void run(const std::stop_token& stop, int processes) try {
     for (Deadline idle(kLinger);;) {
-      wait_readable(std::array{hub_->fd()},
-                    stop.stop_requested() ? Coordinator::kTick / 10 : Coordinator::kTick);
+      // mpirun waits for this process, which has its standard error, so the end must not take a whole tick.
+      const bool may_end = coordinator_.agents_likely_alive() == 0;
+      wait_readable(std::array{hub_->fd()}, may_end ? std::chrono::milliseconds(2) : Coordinator::kTick);
       for (Hub::Arrival& arrival : hub_->take()) coordinator_.handle(std::move(arrival));
       coordinator_.advance();
       // gRPC would leave the other hosts waiting without a word.

@@ -16,9 +16,8 @@ struct Placement {
   std::vector<int> hosts;
   bool agents;
 
-  friend void PrintTo(const Placement& bed, std::ostream* out) {
-    *out << bed.name;
-  }  // NOLINT: GoogleTest's name
+  // NOLINTNEXTLINE(readability-identifier-naming): GoogleTest's name
+  friend void PrintTo(const Placement& bed, std::ostream* out) { *out << bed.name; }
 };
 
 class RunAhead : public ::testing::TestWithParam<Placement> {

@@ -1,6 +1,7 @@
 // Reductions whose arithmetic stays the MPI library's.
 #include <algorithm>
 #include <array>
+#include <cstddef>
 
 #include "tests/bindings/mpi/compare.h"
 

@@ -196,7 +196,8 @@ void young_communicators() {
 // MPI gives a freed communicator's handle to the next.
 void calls_while_freeing() {
   const auto last_call = [](MPI_Comm comm, int, void*, void*) -> int {
-    return MPI_Barrier(comm) | MPI_Barrier(comm);
+    MPI_Barrier(comm);
+    return MPI_Barrier(comm);
   };
   int key = MPI_KEYVAL_INVALID;
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, last_call, &key, nullptr);

@@ -14,7 +14,7 @@ int* device_memory = nullptr;
 // Alone in its 2 MiB, as CUDA's allocations are.
 int* allocate_device_memory() {
   void* const range = ::mmap(nullptr, 8 * kDeviceBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return device_memory = static_cast<int*>(range) + 4 * kDeviceBytes / sizeof(int);
+  return device_memory = reinterpret_cast<int*>(static_cast<char*>(range) + 4 * kDeviceBytes);
 }
 
 int with_device_memory(const std::function<int()>& use) {

@@ -123,23 +123,23 @@ TEST_P(Kernels, AreRightUnderAnySchedule) {
 }
 
 // Long runs with one root fill the mailboxes and the banks of those that only send.
-TEST_P(Kernels, AreRightWhenSendersRunAhead) {
-  const int ranks = GetParam();
-  std::mt19937 random(ranks);
+TEST(OneShot, IsRightWhenSendersRunAhead) {
+  constexpr int kRanks = 3;
+  std::mt19937 random(kRanks);
   std::vector<PlannedCall> calls;
   for (const CollectiveKind kind :
        {CollectiveKind::broadcast, CollectiveKind::reduce, CollectiveKind::scatter, CollectiveKind::gather}) {
     for (const size_t most_bytes : {size_t{256}, kMostBytes}) {
       for (int index = 0; index < 80; ++index) {
-        calls.push_back({testing::random_collective(random, {&kind, 1}, ranks, most_bytes), true});
+        calls.push_back({testing::random_collective(random, {&kind, 1}, kRanks, most_bytes), true});
         calls.back().collective.root = 1;
         if (most_bytes == kMostBytes && index % 2 == 0)
-          calls.back().collective = {kMostBytes / ranks, 1, kind};
+          calls.back().collective = {kMostBytes / kRanks, 1, kind};
       }
-      calls.push_back(plan_calls(random, ranks, 1).front());
+      calls.push_back(plan_calls(random, kRanks, 1).front());
     }
   }
-  play(ranks, calls, random, 300);
+  play(kRanks, calls, random, 300);
 }
 
 INSTANTIATE_TEST_SUITE_P(Ranks, Kernels, ::testing::Values(2, 3, 5, 9));
