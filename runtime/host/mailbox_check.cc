@@ -8,7 +8,7 @@ namespace {
 constexpr Seconds kPatienceWithWitnesses{1};
 
 bool all_have_called(const Mailboxes::Difference& difference) {
-  return std::ranges::find(difference.calls, std::optional<Collective>()) == difference.calls.end();
+  return std::ranges::all_of(difference.calls, [](const auto& call) { return call.has_value(); });
 }
 
 }  // namespace
