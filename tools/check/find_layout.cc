@@ -96,7 +96,8 @@ class Builder {
     const std::span<const Uplink> uplinks = topology_.uplinks(places_[host]);
     auto found = std::ranges::find(uplinks, std::optional(nic), &Uplink::nic);
     // Slurm's files name no NIC.
-    if (found == uplinks.end()) found = std::ranges::find(uplinks, std::optional<int>(), &Uplink::nic);
+    if (found == uplinks.end())
+      found = std::ranges::find_if(uplinks, [](const Uplink& uplink) { return !uplink.nic; });
     if (found == uplinks.end()) return kUnknownLeaf;
     const int network_switch = found->attachment.network_switch;
     const auto [entry, is_new] =
