@@ -36,7 +36,6 @@ class BestPlan final : public PlanSink {
   Plan best_;
 };
 
-// Whether the fused kernels on host memory have this collective.
 // Inside each domain.
 void offer_kernels(const JobModel& job, const Collective& collective, PlanSink& sink);
 // On host memory, for the whole job or for each rail.

@@ -44,7 +44,7 @@ class CallRunner {
   void resume(const Call& call);
   Progress advance();
   void examine(Deadline& stall);
-  // Whether the call is one of a single exchange, which takes no time to begin.
+  // Whether the call's input is small enough that it takes no time to begin.
   bool is_short(const Collective& collective) const;
   // If the peers need nothing more of this rank, so that the call may wait until somebody asks for it.
   bool rest();
