@@ -32,7 +32,7 @@ Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, cons
 Backend::~Backend() {
   if (::getpid() != owner_) {
     new (std::nothrow) auto(std::move(host_queue_));  // a forked child has neither its threads nor its calls
-    new (std::nothrow) auto(std::move(mailbox_));
+    new (std::nothrow) auto(std::move(matcher_));
     std::ignore = pools_.release();  // nor CUDA
     return;
   }
@@ -51,9 +51,9 @@ void Backend::end_calls() {
 }
 
 void Backend::close_group() {
-  mailbox_->flush();
+  matcher_->flush();
   group_->close();
-  mailbox_->close();
+  matcher_->close();
   host_queue_->drain();
 }
 
@@ -138,7 +138,7 @@ Backend::Result Backend::launch(Call call, bool async) {
   }
   const auto work = c10::make_intrusive<HostWork>(rank_, group_, std::move(call));
   // A blocking call would keep its timeout in force, for other threads too, until it returns.
-  async || has_timeout ? work->start(host_queue_, mailbox_) : work->run();
+  async || has_timeout ? work->start(host_queue_, matcher_) : work->run();
   if (!async && has_timeout) work->wait(kNoTimeout);
   host_queue_->sweep();
   return work;

@@ -123,7 +123,7 @@ class Backend final : public c10d::Backend {
   std::shared_ptr<Group> group_;
   std::unique_ptr<SharedPools> pools_ = std::make_unique<SharedPools>(group_, store_, size_);
   std::shared_ptr<HostQueue> host_queue_ = std::make_shared<HostQueue>();
-  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>(group_, rank_, size_);
+  std::shared_ptr<TagMatcher> matcher_ = std::make_shared<TagMatcher>(group_, rank_, size_);
   SideStreams side_streams_;
   std::atomic<c10::DeviceIndex> cuda_device_ = kUnprepared;
   std::atomic<uint64_t> collectives_ = 0;

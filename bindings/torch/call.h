@@ -51,7 +51,7 @@ class Call {
   void add(Step step) { steps_.push_back(std::move(step)); }
   // All of a call's transfers are under way at once.
   void add(const weft_transfer& transfer) { transfers_.push_back(transfer); }
-  // The same for CPU tensors. The group's Mailbox takes the receives.
+  // The same for CPU tensors. The group's TagMatcher takes the receives.
   void send(const Message& message);
   void receive(Message message) { receives_.push_back(std::move(message)); }
   void on_finish(std::function<void()> action) { epilogue_.push_back(std::move(action)); }

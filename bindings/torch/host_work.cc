@@ -31,9 +31,9 @@ void HostWork::run() {
   finish();
 }
 
-void HostWork::start(const std::shared_ptr<HostQueue>& queue, const std::shared_ptr<Mailbox>& mailbox) {
+void HostWork::start(const std::shared_ptr<HostQueue>& queue, const std::shared_ptr<TagMatcher>& matcher) {
   queue_ = queue;
-  if (has_receives()) (mailbox_ = mailbox)->open();
+  if (has_receives()) (matcher_ = matcher)->open();
   try {
     group_->with_timeout(call_.timeout(), [&] {
       number_ = ++works_started;
@@ -47,7 +47,7 @@ void HostWork::start(const std::shared_ptr<HostQueue>& queue, const std::shared_
     for (weft_request* const request : requests_) weft_wait(request);  // they use the tensors
     throw;
   }
-  for (const Message& message : call_.receives()) mailbox->post(receives_.emplace_back(message, call_));
+  for (const Message& message : call_.receives()) matcher->post(receives_.emplace_back(message, call_));
   queue->keep(c10::intrusive_ptr<HostWork>::reclaim_copy(this));
 }
 
@@ -60,8 +60,8 @@ void HostWork::settle(std::unique_lock<std::mutex> turn) {
       if (!failure) failure = std::current_exception();
     }
   };
-  for (Mailbox::Receive& receive : receives_) {
-    mailbox_->wait(receive);
+  for (TagMatcher::Receive& receive : receives_) {
+    matcher_->wait(receive);
     if (!failure) failure = receive.failure;
   }
   for (weft_request* const request : std::exchange(requests_, {}))
@@ -87,7 +87,7 @@ void HostWork::complete() {
 }
 
 bool HostWork::complete_if(c10::function_ref<int(const weft_request*)> is_done,
-                           c10::function_ref<bool(Mailbox::Receive&)> has_come,
+                           c10::function_ref<bool(TagMatcher::Receive&)> has_come,
                            std::unique_lock<std::mutex> turn) {
   if (turn && !is_settled_ && std::ranges::all_of(receives_, has_come) &&
       std::ranges::all_of(requests_, is_done))
@@ -97,13 +97,13 @@ bool HostWork::complete_if(c10::function_ref<int(const weft_request*)> is_done,
 
 bool HostWork::isCompleted() {
   return complete_if([](const weft_request* request) { return weft_test(request); },
-                     [&](Mailbox::Receive& receive) { return mailbox_->test(receive); },
+                     [&](TagMatcher::Receive& receive) { return matcher_->test(receive); },
                      {turn_, std::try_to_lock});
 }
 
 bool HostWork::complete_if_done() {
   return complete_if([](const weft_request* request) { return weft_test_for(request, 0); },
-                     [](Mailbox::Receive& receive) { return receive.is_done.load(); },
+                     [](TagMatcher::Receive& receive) { return receive.is_done.load(); },
                      {turn_, std::try_to_lock});
 }
 
@@ -113,7 +113,7 @@ bool HostWork::completes_within(std::chrono::milliseconds timeout) {
   const double seconds = std::chrono::duration<double>(timeout).count();
   return comes_true([&] { return turn.try_lock(); }, timeout) &&
          complete_if([&](const weft_request* request) { return weft_test_for(request, seconds); },
-                     [&](Mailbox::Receive& receive) { return mailbox_->test_for(receive, timeout); },
+                     [&](TagMatcher::Receive& receive) { return matcher_->test_for(receive, timeout); },
                      std::move(turn));
 }
 

@@ -9,7 +9,7 @@
 
 #include "call.h"
 #include "group.h"
-#include "mailbox.h"
+#include "tag_matcher.h"
 
 namespace weft::pytorch {
 
@@ -22,7 +22,7 @@ class HostWork final : public c10d::Work {
 
   // One of these two, once. The first blocks.
   void run();
-  void start(const std::shared_ptr<HostQueue>& queue, const std::shared_ptr<Mailbox>& mailbox);
+  void start(const std::shared_ptr<HostQueue>& queue, const std::shared_ptr<TagMatcher>& matcher);
 
   bool isCompleted() override;
   bool wait(std::chrono::milliseconds timeout) override;
@@ -49,7 +49,7 @@ class HostWork final : public c10d::Work {
 
  private:
   bool complete_if(c10::function_ref<int(const weft_request*)> is_done,
-                   c10::function_ref<bool(Mailbox::Receive&)> has_come, std::unique_lock<std::mutex> turn);
+                   c10::function_ref<bool(TagMatcher::Receive&)> has_come, std::unique_lock<std::mutex> turn);
   void settle(std::unique_lock<std::mutex> turn);
   void fulfil(c10::ivalue::Future& future) const;
   c10::intrusive_ptr<c10::ivalue::Future> future() const;
@@ -60,8 +60,8 @@ class HostWork final : public c10d::Work {
   uint64_t number_ = 0;
   std::mutex turn_;  // held while waiting for the requests
   std::vector<weft_request*> requests_;
-  std::shared_ptr<Mailbox> mailbox_;  // if it has receives
-  std::list<Mailbox::Receive> receives_;
+  std::shared_ptr<TagMatcher> matcher_;  // if it has receives
+  std::list<TagMatcher::Receive> receives_;
   // mutex_ orders the changes of these two.
   std::atomic<bool> is_settled_ = false;
   c10::intrusive_ptr<c10::ivalue::Future> future_;

@@ -109,7 +109,7 @@ Backend::Result Backend::reconfigure(const c10d::ReconfigureOptions& given) {
   collectives_ = 0;
   pools_ = std::make_unique<SharedPools>(group_, store, size);
   host_queue_ = std::make_shared<HostQueue>();
-  mailbox_ = std::make_shared<Mailbox>(group_, rank, size);
+  matcher_ = std::make_shared<TagMatcher>(group_, rank, size);
   cuda_device_ = kUnprepared;
   if (bound_device_id_) eagerConnectSingleDevice(*bound_device_id_);
 

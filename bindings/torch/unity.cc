@@ -8,7 +8,6 @@
 #include "fused.cc"
 #include "group.cc"
 #include "host_work.cc"
-#include "mailbox.cc"
 #include "module.cc"
 #include "moe.cc"
 #include "monitored_barrier.cc"
@@ -17,4 +16,5 @@
 #include "shared_pools.cc"
 #include "sparse.cc"
 #include "store_bootstrap.cc"
+#include "tag_matcher.cc"
 // NOLINTEND(bugprone-suspicious-include)

@@ -14,9 +14,9 @@
 
 namespace weft::pytorch {
 
-// Thread-safe. A thread that waits for a receive moves its line, and a thread of the mailbox moves the
+// Thread-safe. A thread that waits for a receive moves its line, and a thread of the matcher moves the
 // others.
-class Mailbox {
+class TagMatcher {
  public:
   // It stays in place, and so does its call, until it is done.
   struct Receive {
@@ -31,7 +31,7 @@ class Mailbox {
     std::atomic<bool> is_done = false;
   };
 
-  Mailbox(std::shared_ptr<Group> group, int rank, int size);
+  TagMatcher(std::shared_ptr<Group> group, int rank, int size);
 
   // Throws if no receive can be posted. After this, whatever goes wrong is a receive's failure.
   void open();

@@ -1,4 +1,4 @@
-#include "mailbox.h"
+#include "tag_matcher.h"
 
 #include <c10/util/ScopeExit.h>
 #include <pthread.h>
@@ -49,13 +49,13 @@ std::string describe_elements(const at::Tensor& tensor) {
 }
 
 // It follows "a receive of 3 int64" in a verdict.
-std::string label_for_header(const Mailbox::Receive& receive) {
+std::string label_for_header(const TagMatcher::Receive& receive) {
   return "(the header of " + describe_elements(receive.message.tensor) +
          (receive.message.tag < kFirstOwnTag ? " with tag " + std::to_string(receive.message.tag) : "") +
          ") " + receive.call.label();
 }
 
-void end_receive(Mailbox::Receive& receive, c10::function_ref<void()> last_step) {
+void end_receive(TagMatcher::Receive& receive, c10::function_ref<void()> last_step) {
   try {
     last_step();
   } catch (...) {
@@ -73,15 +73,15 @@ auto oldest(Map& map, const typename Map::key_type& key) {
 
 }  // namespace
 
-Mailbox::Mailbox(std::shared_ptr<Group> group, int rank, int size)
+TagMatcher::TagMatcher(std::shared_ptr<Group> group, int rank, int size)
     : group_(std::move(group)), rank_(rank), size_(size) {}
 
-Mailbox::Line& Mailbox::line_of(int peer) { return lines_.try_emplace(peer, Line{peer}).first->second; }
+TagMatcher::Line& TagMatcher::line_of(int peer) { return lines_.try_emplace(peer, Line{peer}).first->second; }
 
 // Matching
 
 // A receive that the peer's next message could be for, or null.
-const Mailbox::Receive* Mailbox::wanted_from(int peer) const {
+const TagMatcher::Receive* TagMatcher::wanted_from(int peer) const {
   for (const int source : {peer, peer == rank_ ? peer : kAnySource}) {
     const auto found = posted_.lower_bound({source, std::numeric_limits<int64_t>::min()});
     if (found != posted_.end() && found->first.first == source) return found->second;
@@ -89,7 +89,7 @@ const Mailbox::Receive* Mailbox::wanted_from(int peer) const {
   return nullptr;
 }
 
-Mailbox::Receive* Mailbox::take_posted(int peer, int64_t tag) {
+TagMatcher::Receive* TagMatcher::take_posted(int peer, int64_t tag) {
   auto found = oldest(posted_, {peer, tag});
   const auto from_any = peer == rank_ ? posted_.end() : oldest(posted_, {kAnySource, tag});
   if (from_any != posted_.end() &&
@@ -103,7 +103,7 @@ Mailbox::Receive* Mailbox::take_posted(int peer, int64_t tag) {
   return receive;
 }
 
-bool Mailbox::take_early(Receive& receive) {
+bool TagMatcher::take_early(Receive& receive) {
   const int64_t tag = receive.message.tag;
   auto found = oldest(early_, {tag, receive.source});
   if (receive.source == kAnySource) {
@@ -124,7 +124,7 @@ bool Mailbox::take_early(Receive& receive) {
 }
 
 // Weft compares the two ends of a transfer only where it carries the tensor all the way.
-void Mailbox::deliver(Receive& receive, const at::Tensor& tensor) {
+void TagMatcher::deliver(Receive& receive, const at::Tensor& tensor) {
   end_receive(receive, [&] {
     const Span sent(tensor);
     const Span expected(receive.message.tensor);
@@ -141,7 +141,7 @@ void Mailbox::deliver(Receive& receive, const at::Tensor& tensor) {
 // Lines
 
 // Starts the line's next transfer, if there is a use for one. Given the lock, it runs that to its end.
-bool Mailbox::begin(Line& line, bool is_awaited, Lock* blocking) {
+bool TagMatcher::begin(Line& line, bool is_awaited, Lock* blocking) {
   const Receive* const wanted = wanted_from(line.peer);
   if (wanted == nullptr) return false;
   try {
@@ -183,7 +183,7 @@ bool Mailbox::begin(Line& line, bool is_awaited, Lock* blocking) {
   return true;
 }
 
-void Mailbox::end(Line& line, weft_status status) {
+void TagMatcher::end(Line& line, weft_status status) {
   ++changes_;
   if (status != WEFT_OK)
     return fail(line, [&](const Receive& receive) { group_->check(status, &receive.call); });
@@ -198,7 +198,7 @@ void Mailbox::end(Line& line, weft_status status) {
   early_.emplace(std::pair(line.header.tag, line.peer), Early{changes_, std::move(tensor)});
 }
 
-void Mailbox::fail(Line& line, c10::function_ref<void(const Receive&)> raise) {
+void TagMatcher::fail(Line& line, c10::function_ref<void(const Receive&)> raise) {
   const auto fail_one = [&](Receive& receive) { end_receive(receive, [&] { raise(receive); }); };
   if (line.receive != nullptr) fail_one(*std::exchange(line.receive, nullptr));
   std::erase_if(posted_, [&](const Posted::value_type& entry) {
@@ -210,7 +210,7 @@ void Mailbox::fail(Line& line, c10::function_ref<void(const Receive&)> raise) {
 }
 
 // Never blocks.
-void Mailbox::advance(Line& line, bool is_awaited) {
+void TagMatcher::advance(Line& line, bool is_awaited) {
   if (line.is_attended) return;
   do {
     if (line.request == nullptr) continue;
@@ -220,7 +220,7 @@ void Mailbox::advance(Line& line, bool is_awaited) {
 }
 
 // Whether a receive is left.
-bool Mailbox::advance_all(bool is_awaited) {
+bool TagMatcher::advance_all(bool is_awaited) {
   bool is_busy = false;
   auto entry = lines_.upper_bound(last_source_);
   for (size_t left = lines_.size(); left > 0; --left, ++entry) {
@@ -232,7 +232,7 @@ bool Mailbox::advance_all(bool is_awaited) {
 }
 
 // Waits for one transfer of the line. False if the limit has passed first.
-bool Mailbox::attend(Line& line, Limit limit, Lock& lock) {
+bool TagMatcher::attend(Line& line, Limit limit, Lock& lock) {
   if (line.request == nullptr) begin(line, true, limit ? nullptr : &lock);
   if (line.request == nullptr) return true;
   line.is_attended = true;
@@ -249,7 +249,7 @@ bool Mailbox::attend(Line& line, Limit limit, Lock& lock) {
 
 // Receives
 
-void Mailbox::open() {
+void TagMatcher::open() {
   group_->throw_if_failed();  // also in a forked child, where the mutex may be held for ever
   const std::scoped_lock lock(mutex_);
   group_->comm();
@@ -257,7 +257,7 @@ void Mailbox::open() {
     start_thread([&] { thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); }); });
 }
 
-void Mailbox::post(Receive& receive) {
+void TagMatcher::post(Receive& receive) {
   const std::scoped_lock lock(mutex_);
   receive.number = ++changes_;
   receive.timeout = group_->timeout();
@@ -274,7 +274,7 @@ void Mailbox::post(Receive& receive) {
   if (std::exchange(is_dormant_, false)) stirred_.notify_one();
 }
 
-bool Mailbox::test(Receive& receive) {
+bool TagMatcher::test(Receive& receive) {
   if (receive.is_done) return true;
   const std::scoped_lock lock(mutex_);
   if (receive.source == kAnySource) {
@@ -286,7 +286,7 @@ bool Mailbox::test(Receive& receive) {
   return receive.is_done;
 }
 
-bool Mailbox::wait_for(Receive& receive, Limit limit) {
+bool TagMatcher::wait_for(Receive& receive, Limit limit) {
   if (receive.is_done) return true;
   // Only a wait without a limit must keep weft_destroy away. That cancels any other.
   const std::shared_ptr<weft_comm> comm = limit ? nullptr : group_->hold();
@@ -314,7 +314,7 @@ bool Mailbox::wait_for(Receive& receive, Limit limit) {
   return receive.is_done;
 }
 
-void Mailbox::wait(Receive& receive) {
+void TagMatcher::wait(Receive& receive) {
   if (receive.is_done) return;
   Lock lock(mutex_);
   // A line's transfers have the timeout of the moment at which each was started. And a program may
@@ -342,7 +342,7 @@ void Mailbox::wait(Receive& receive) {
 
 // Weft finds that a peer has gone only while it is waited for, and then fails the group, even if that peer
 // had finished. So a receive from any source waits for them all only once it has run out of time.
-void Mailbox::look_for_lost_peers(Lock& lock) {
+void TagMatcher::look_for_lost_peers(Lock& lock) {
   constexpr auto kLongEnough = 600ms;
   constexpr double kSecondsForEach = 1e-4;  // unlike weft_test, this keeps a short timeout from running out
   for (PollingTime time; time.elapsed() < kLongEnough && !group_->failure();) {
@@ -355,8 +355,8 @@ void Mailbox::look_for_lost_peers(Lock& lock) {
   }
 }
 
-void Mailbox::serve(const std::stop_token& stop) {
-  ::pthread_setname_np(::pthread_self(), "weft-mailbox");
+void TagMatcher::serve(const std::stop_token& stop) {
+  ::pthread_setname_np(::pthread_self(), "weft-receives");
   Clock::time_point changed = Clock::now();
   Clock::time_point moved;  // by this thread
   for (uint64_t seen = 0; !stop.stop_requested();) {
@@ -380,7 +380,7 @@ void Mailbox::serve(const std::stop_token& stop) {
   }
 }
 
-void Mailbox::flush() {
+void TagMatcher::flush() {
   const std::shared_ptr<weft_comm> comm = group_->hold();
   Lock lock(mutex_);
   for (uint64_t seen = 0; comm && advance_all() && std::exchange(seen, changes_) != changes_;) {
@@ -394,7 +394,7 @@ void Mailbox::flush() {
   }
 }
 
-void Mailbox::close() {
+void TagMatcher::close() {
   Lock lock(mutex_);
   while (advance_all() ||
          std::ranges::any_of(lines_, [](const auto& entry) { return entry.second.request; })) {
