@@ -1,7 +1,7 @@
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy>=1.0)
 pkg_check_modules(pmix QUIET pmix)
 include(bootstrap/sources.cmake)
-include(host/kernels.cmake)
+include(host/kernels/sources.cmake)
 
 add_library(weft_headers INTERFACE)
 target_include_directories(weft_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
@@ -10,7 +10,8 @@ weft_module(runtime
   SOURCES
     api/arguments.cc call/call_label.cc call/shared_buffers.cc
     comm/directory_tree.cc comm/introductions.cc comm/join.cc comm/network_start.cc
-    monitor/call_log.cc monitor/hang_detector.cc monitor/health.cc monitor/liveness_check.cc monitor/mismatch_vote.cc
+    monitor/call_log.cc monitor/hang_detector.cc monitor/health.cc monitor/liveness_check.cc
+    monitor/mismatch_detector.cc monitor/mismatch_vote.cc
     monitor/recorder.cc monitor/signature_check.cc monitor/spread.cc monitor/transfer_check.cc monitor/verdict.cc
     monitor/watchdog.cc
     progress/backoff.cc progress/engine.cc progress/peer_links.cc progress/transfer_waits.cc
@@ -38,7 +39,7 @@ endif()
 
 # What only libweft has, but for the kernels. The tests link it a second time, for their simulated GPU machine.
 add_library(weft_api OBJECT api/calls.cc api/failures.cc api/fused_arguments.cc api/life_cycle.cc api/moe_arguments.cc
-                            api/transfers.cc comm/communicator.cc comm/shrink.cc comm/split.cc)
+                            api/requests.cc api/transfers.cc comm/communicator.cc comm/shrink.cc comm/split.cc)
 target_link_libraries(weft_api PUBLIC weft_runtime)
 
 add_library(weft SHARED)

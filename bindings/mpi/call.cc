@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "bindings/preload/environment.h"
 
 namespace weft::mpi {
 namespace {
@@ -66,8 +65,7 @@ Route agree_on_route(Communicator& comm, const Call& call) {
       collective == WEFT_BROADCAST || (collective >= WEFT_REDUCE && collective <= WEFT_SCATTER);
   const Route route = comm.enter(call.bytes * (is_whole ? 1 : comm.size()), has_root);
   if (route != Route::weft || call.bytes < kAskAboutDevicesFrom) return route;
-  static const bool reproducible = preload::is_reproducible();
-  if (reproducible && is_reduction(collective)) return route;
+  if (is_reproducible() && is_reduction(collective)) return route;
   return comm.ask_about_devices(call.in, call.out) ? Route::device_memory : route;
 }
 

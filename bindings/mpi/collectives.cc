@@ -6,7 +6,6 @@
 
 #include "bindings/mpi/library_fold.h"
 #include "bindings/mpi/requests.h"
-#include "bindings/preload/environment.h"
 
 namespace weft::mpi {
 namespace {
@@ -50,9 +49,8 @@ Route run_reduction(Communicator& comm, const Array& array, MPI_Op op, Call&& ca
   call.arithmetic = arithmetic_of(array.layout, op);
   if (call.arithmetic.route == Route::weft) return run(comm, call);
 
-  static const bool reproducible = preload::is_reproducible();
   if (!(is_logical_or_location(array.layout, op) && comm.size() <= kMostRanksOfALibraryFold) &&
-      !(reproducible && may_depend_on_order(array.layout, op)))
+      !(is_reproducible() && may_depend_on_order(array.layout, op)))
     return call.arithmetic.route;
   if (array.route_to_move() != Route::weft) return array.route_to_move();
   const Route route = agree_on_route(comm, call);
@@ -151,8 +149,7 @@ Route start_all_reduce(Communicator& comm, const void* send, const Data& receive
   if (call.arithmetic.route != Route::weft) return call.arithmetic.route;
   if (call.in.is_missing() || call.out.is_missing() || request == nullptr) return Route::invalid;
   if (comm.weft() == nullptr) return Route::not_started;
-  static const bool reproducible = preload::is_reproducible();
-  if (call.bytes >= kAskAboutDevicesFrom && comm.may_have_devices() && !reproducible)
+  if (call.bytes >= kAskAboutDevicesFrom && comm.may_have_devices() && !is_reproducible())
     return Route::device_memory;
   *request = start_request(comm, call);
   return Route::weft;

@@ -27,7 +27,7 @@ std::atomic<int> running = 0;
 
 // Why this process cannot afford another, or null.
 const char* lack_of_room() {
-  if (preload::is_reproducible()) return nullptr;
+  if (is_reproducible()) return nullptr;
   if (running >= kMostCommunicators) return "it already serves 64 communicators";
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
@@ -120,7 +120,7 @@ Communicator& Communicator::of(MPI_Comm mpi) {
 
 // Reproducible mode needs every reduction, and a user who sets a timeout wants it for every call.
 void Communicator::start_world() {
-  int starts_at_once = preload::is_reproducible() || !preload::setting("WEFT_TIMEOUT").empty();
+  int starts_at_once = is_reproducible() || !preload::setting("WEFT_TIMEOUT").empty();
   PMPI_Allreduce(MPI_IN_PLACE, &starts_at_once, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
   Communicator& whole = of(MPI_COMM_WORLD);
   world = &whole;

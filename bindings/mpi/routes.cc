@@ -40,9 +40,9 @@ void count(Function function, Route route) {
 void report(int world_rank) { tally().report("rank " + std::to_string(world_rank)); }
 
 void warn_of_lost_promise(Function function, Route route, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
-  static const bool reproducible = preload::is_reproducible();
   static std::array<std::atomic_flag, std::size(kFunctionNames)> said;
-  if (!reproducible || route == Route::one_rank || route == Route::empty || route == Route::invalid) return;
+  if (!is_reproducible() || route == Route::one_rank || route == Route::empty || route == Route::invalid)
+    return;
   int rank = 0;
   if (comm == MPI_COMM_NULL || PMPI_Comm_rank(comm, &rank) != MPI_SUCCESS || rank != 0) return;
   if (!is_valid(type) || !may_depend_on_order(layout_of(type), op)) return;

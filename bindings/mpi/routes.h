@@ -4,6 +4,7 @@
 #include <mpi.h>
 
 #include "bindings/mpi/functions.h"
+#include "bindings/preload/environment.h"
 
 namespace weft::mpi {
 
@@ -22,6 +23,12 @@ enum class Route {
   device_memory,
   invalid
 };
+
+// The environment is read once, as calls ask often.
+inline bool is_reproducible() {
+  static const bool is_on = preload::is_reproducible();
+  return is_on;
+}
 
 void count(Function function, Route route);
 // If the user has asked for it.

@@ -252,13 +252,14 @@ WEFT_API weft_status weft_comm_error(weft_comm* comm);
  * thread. */
 WEFT_API weft_status weft_abort(weft_comm* comm);
 /* Collective among the ranks that are left, and blocking: they get a communicator of their own, in their old
- * order. `failed` must still be destroyed. See docs/hangs.md. */
+ * order. `failed` must still be destroyed. See docs/healing.md. */
 WEFT_API weft_status weft_shrink(weft_comm* failed, weft_comm** survivors);
 /* The same under `weft run --respawn`, for a communicator of the whole job: each lost rank is started again,
  * and gets the new communicator from its first weft_init. All ranks keep their numbers. */
 WEFT_API weft_status weft_restore(weft_comm* failed, weft_comm** whole);
-/* 1 in a process that was started in the place of a lost rank, and so lacks that rank's state. */
-WEFT_API int weft_is_replacement(void);
+/* 1 if this rank has joined `comm` in the place of a lost rank, and so lacks that rank's state. With null, 1
+ * in a process that was started as a replacement. */
+WEFT_API int weft_is_replacement(const weft_comm* comm);
 /* Local. After a shrink or a restore, tells who has survived, and how far they had all come. */
 WEFT_API weft_status weft_get_shrink_info(weft_comm* survivors, weft_shrink_info* info);
 /* For a wait that has run out of patience. WEFT_ERROR_TIMEOUT if a pending call lacks a rank, with the

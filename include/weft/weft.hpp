@@ -180,6 +180,7 @@ class Communicator {
     return Communicator(whole);
   }
 
+  bool is_replacement() const { return weft_is_replacement(get()) != 0; }
   weft_shrink_info shrink_info() const {
     weft_shrink_info info{};
     info.struct_size = sizeof info;

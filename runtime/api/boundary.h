@@ -8,6 +8,7 @@
 struct weft_comm final : weft::runtime::Communicator {
   using Communicator::Communicator;
   std::optional<weft::Shrinkage> shrinkage;  // if a shrink or a restore made it
+  bool is_replacement = false;
 };
 
 namespace weft {

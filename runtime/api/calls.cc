@@ -1,57 +1,14 @@
 // The C API for calls that move data.
-#include <thread>
-
 #include "runtime/api/arguments.h"
 #include "runtime/api/boundary.h"
 #include "runtime/api/fused_arguments.h"
 #include "runtime/api/moe_arguments.h"
 #include "runtime/api/nvtx_range.h"
+#include "runtime/api/requests.h"
 #include "runtime/api/transfers.h"
-
-struct weft_request {
-  weft::Engine& engine;  // not touched once the operation has finished: the communicator may be gone
-  std::shared_ptr<weft::Operation> operation;
-  std::shared_ptr<weft::TransferWaits> waits;  // null for a collective
-  std::shared_ptr<weft::Engine::Poller> poller;
-
-  auto transfers() const { return std::static_pointer_cast<weft::TransferOperation>(operation); }
-};
 
 namespace weft {
 namespace {
-
-// What weft_async adds to its argument. Streams are aligned addresses, 1 or 2, and WEFT_HOST ends in 7.
-constexpr uintptr_t kAsyncTag = 5;
-
-// Tells a program that waits by polling from one that looks at a request between its other calls, which may
-// come from another thread, as DDP's do. A poll makes it odd, and the next call even, so that calls write to
-// it only after a poll.
-std::atomic<uint64_t> call_epoch = 0;
-
-constexpr std::chrono::microseconds kPollingPeriod{100};
-
-bool is_async(void* stream) {
-  return reinterpret_cast<uintptr_t>(stream) % alignof(weft_request*) == kAsyncTag;
-}
-bool is_on_host(void* stream) { return stream == WEFT_HOST || is_async(stream); }
-
-// Returns the place for the request, which is null until the call has started, or null for any other call.
-weft_request** begin_call(void* stream) {
-  if (uint64_t epoch = call_epoch.load(std::memory_order_relaxed); epoch % 2 != 0)
-    call_epoch.compare_exchange_strong(epoch, epoch + 1, std::memory_order_relaxed);
-  if (!is_async(stream)) return nullptr;
-  auto** const request = reinterpret_cast<weft_request**>(reinterpret_cast<uintptr_t>(stream) - kAsyncTag);
-  not_null(request, "the place for the request") = nullptr;
-  return request;
-}
-
-void submit(Engine& engine, std::shared_ptr<Operation> operation, weft_request** place) {
-  if (place == nullptr) return engine.run(*operation);
-  auto request = std::make_unique<weft_request>(weft_request{engine, operation, nullptr, engine.poller()});
-  if (operation->channel() == Channel::host_transfers) request->waits = engine.transfer_waits();
-  engine.start(std::move(operation));
-  *place = request.release();
-}
 
 template <class Body>
 weft_status make_call(const char* function, weft_comm* handle, void* stream, const Body& body) noexcept {
@@ -122,19 +79,6 @@ weft_status exchange(const char* function, weft_comm* handle, const weft_transfe
     }
     comm.on_prepared_device().enqueue_exchange(transfers, stream);
   });
-}
-
-bool is_over(const weft_request* request) noexcept {
-  if (request == nullptr || request->operation->finished()) return true;
-  if (request->poller) request->poller->poll();
-  return request->operation->finished();
-}
-
-bool poll_request(const weft_request* request, Seconds patience) noexcept {
-  if (is_over(request)) return true;
-  if (request->waits)
-    guarded("weft_test", [&] { request->waits->poll(request->transfers(), call_epoch |= 1, patience); });
-  return false;
 }
 
 }  // namespace
@@ -248,36 +192,6 @@ weft_status weft_moe_dispatch(weft_comm* comm, const weft_moe_routing* routing,
 weft_status weft_moe_combine(weft_comm* comm, const weft_moe_routing* routing,
                              const weft_moe_combine_args* args, void* stream) {
   return run_moe(__func__, comm, stream, [&](int ranks) { return read_moe_combine(routing, args, ranks); });
-}
-
-void* weft_async(weft_request** request) {
-  return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(request) + kAsyncTag);
-}
-
-int weft_test(const weft_request* request) { return poll_request(request, Seconds(0)); }
-
-int weft_test_for(const weft_request* request, double seconds) {
-  if (!(seconds > 0)) return is_over(request);
-  const Deadline deadline(std::min(Seconds(seconds), kLongestTimeout));
-  while (!poll_request(request, deadline.limit())) {
-    if (deadline.expired()) return 0;
-    std::this_thread::sleep_for(kPollingPeriod);
-  }
-  return 1;
-}
-
-weft_status weft_wait(weft_request* request) {
-  if (request == nullptr) return WEFT_OK;
-  const std::unique_ptr<weft_request> owned(request);
-  const weft_status status = guarded(__func__, [&] {
-    Operation& operation = *request->operation;
-    if (operation.finished()) return operation.throw_if_failed();
-    if (!request->waits) return request->engine.wait(operation);
-    request->waits->block(request->transfers());
-    request->engine.time_wait([&] { request->engine.wait(operation); });
-  });
-  if (request->waits) request->waits->forget(request->transfers());
-  return status;
 }
 
 weft_status weft_op_create_scaled_sum(double factor, weft_op* op) {

@@ -55,7 +55,8 @@ weft_status weft_restore(weft_comm* failed, weft_comm** whole) {
   return go_on(__func__, failed, true, whole);
 }
 
-int weft_is_replacement(void) {
+int weft_is_replacement(const weft_comm* comm) {
+  if (comm != nullptr) return comm->is_replacement;
   bool is_one = false;
   guarded(__func__,
           [&] { is_one = process_settings().replacement != 0 && is_under_weft_run(process_settings()); });

@@ -45,7 +45,7 @@ runtime::Communicator::Options laid_over(runtime::Communicator::Options base, co
 // Only in the first weft_init of a replacement does this give a communicator.
 std::unique_ptr<weft_comm> take_place_of_lost_rank(runtime::Communicator::Options options) {
   static std::atomic_flag has_tried;
-  if (!weft_is_replacement() || has_tried.test_and_set()) return nullptr;
+  if (!weft_is_replacement(nullptr) || has_tried.test_and_set()) return nullptr;
   const Settings& settings = options.settings;
   options.agent = &link_to_supervisor(settings);
   const control::Shrink request{.communicator = settings.replacement,
@@ -53,7 +53,10 @@ std::unique_ptr<weft_comm> take_place_of_lost_rank(runtime::Communicator::Option
                                 .attempts = control::Shrink::kNewcomer,
                                 .timeout_seconds = settings.timeout.count(),
                                 .restores = true};
-  return regrouped(options, [&](const auto& start) { return regroup({*options.agent, request, {}, start}); });
+  std::unique_ptr<weft_comm> whole =
+      regrouped(options, [&](const auto& start) { return regroup({*options.agent, request, {}, start}); });
+  if (whole) whole->is_replacement = true;
+  return whole;
 }
 
 }  // namespace

@@ -34,7 +34,10 @@ struct NormCall {
       visit(buffer);
   }
 
-  Call sum;  // its output is `normed`, or null if that is too narrow to hold the sum
+  // An 8-bit `normed` is too narrow to hold the sum.
+  bool needs_scratch() const { return norm.scales != nullptr; }
+
+  Call sum;  // its output is `normed`, or null if it needs scratch
   Norm norm;
 };
 

@@ -8,6 +8,7 @@
 #include "runtime/call/seen_addresses.h"
 #include "runtime/cuda/backends.h"
 #include "runtime/cuda/backends/norm_launch.h"
+#include "runtime/cuda/devices.h"
 #include "runtime/cuda/kernels/finite_kernel.h"
 #include "runtime/cuda/kernels/launch.h"
 #include "runtime/cuda/moe_calls.h"
@@ -23,35 +24,6 @@ constexpr std::chrono::milliseconds kCheckTakes{600};
 
 // The two kernels that time a call take about 2% of this.
 constexpr double kLongCallUs = 200;
-
-int count_devices() {
-  int devices = 0;
-  if (const cudaError_t error = cudaGetDeviceCount(&devices); error != cudaSuccess) {
-    fail(ErrorCode::unsupported,
-         "no usable GPU or driver here ({}). For host memory, pass WEFT_HOST as the stream: null is a CUDA "
-         "stream",
-         cudaGetErrorString(error));
-  }
-  return devices;
-}
-
-// A kernel that touched a wrong pointer would take the whole CUDA context with it.
-void check_reachable(const void* address, int device) {
-  cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, address), "cudaPointerGetAttributes");
-  if (attributes.type == cudaMemoryTypeDevice && attributes.device != device) {
-    fail(ErrorCode::invalid_argument,
-         "{} is on CUDA device {}, but the communicator is prepared for device {}", address,
-         attributes.device, device);
-  }
-  if (attributes.type != cudaMemoryTypeUnregistered) return;
-  int reads_pageable = 0;  // Grace does, and so does a driver with HMM
-  check(cudaDeviceGetAttribute(&reads_pageable, cudaDevAttrPageableMemoryAccess, device),
-        "cudaDeviceGetAttribute");
-  if (reads_pageable) return;
-  fail(ErrorCode::invalid_argument,
-       "{} is not GPU memory. For host memory, pass WEFT_HOST as the stream: null is a CUDA stream", address);
-}
 
 bool is_one_kernel(const Plan& plan) {
   return plan.size == 1 && plan.front().backend == BackendKind::kernels;
@@ -94,7 +66,9 @@ class Executor final : public DeviceExecutor {
       in_order(wait, is_kernel, entry, stream, [&](const StreamCall& on) {
         if (collective.kind == CollectiveKind::all_to_all_v && roster.size() > 1) {
           // Kernels let one rank replay what another enqueues. Elsewhere, all ranks capture alike.
-          context_.detector.transfer_check(wait.call.channel).add(parts, 0, on.captures && is_kernel);
+          context_.detector.mismatches()
+              .transfer_check(wait.call.channel)
+              .add(parts, 0, on.captures && is_kernel);
           relay_.defer_to_check_of_parts();
         }
         backends_.exchange(parts, on);
@@ -113,7 +87,7 @@ class Executor final : public DeviceExecutor {
                  check_finite(call.sum, on);
                  if (kernel && kernel->norm_warps > 0) return backends_.kernels().run(*kernel, call, on);
                  scratch_.start_call();
-                 if (call.norm.scales != nullptr) call.sum.out = scratch_.take<std::byte>(collective.bytes());
+                 if (call.needs_scratch()) call.sum.out = scratch_.take<std::byte>(collective.bytes());
                  backends_.run(plan, call.sum, on);
                  launch_local_norm(call, on.stream);
                });
@@ -153,7 +127,7 @@ class Executor final : public DeviceExecutor {
       const TransferPlan& plan = backends_.transfers();
       const auto exchange = [&](const StreamCall& on) {
         if (plan.longer == BackendKind::nccl)
-          context_.detector.transfer_check(id.channel).add(transfers, id.sequence, on.captures);
+          context_.detector.mismatches().transfer_check(id.channel).add(transfers, id.sequence, on.captures);
         backends_.exchange(transfers, on);
       };
       // There each pair of peers keeps its own order.
@@ -364,35 +338,11 @@ std::unique_ptr<DeviceExecutor> make_cuda_executor(const DeviceContext& context,
   std::optional<cuda::DeviceScope> scope;
   std::unique_ptr<cuda::CallMonitor> monitor;
   set_up.agree([&] {
-    if (const int devices = cuda::count_devices(); device < 0 || device >= devices) {
-      fail(ErrorCode::invalid_argument, "there is no CUDA device {}; this process sees {}", device, devices);
-    }
+    cuda::check_exists(device);
     scope.emplace(device);
     monitor = std::make_unique<cuda::CallMonitor>(context, device);
   });
   return std::make_unique<cuda::Executor>(context, set_up, planning, device, std::move(monitor));
-}
-
-std::shared_ptr<Window> allocate_cuda_memory(size_t bytes) {
-  cuda::count_devices();
-  int device = 0;
-  cuda::check(cudaGetDevice(&device), "cudaGetDevice");
-  const cuda::DeviceScope scope(device);
-  return std::make_shared<cuda::DeviceWindow>(device, bytes);
-}
-
-int cuda_device_to_prepare(void* stream) {
-  cuda::count_devices();
-  int device = 0;
-  cuda::check(cudaGetDevice(&device), "cudaGetDevice");
-  cudaStreamCaptureStatus status{};
-  const cudaError_t asked = cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &status);
-  if (asked == cudaErrorStreamCaptureImplicit || status != cudaStreamCaptureStatusNone) {
-    fail(ErrorCode::invalid_argument,
-         "a communicator cannot be prepared during a graph capture: call weft_prepare before it");
-  }
-  cuda::check(asked, "cudaStreamIsCapturing");
-  return device;
 }
 
 }  // namespace weft

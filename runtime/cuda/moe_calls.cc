@@ -262,7 +262,7 @@ void MoeCalls::exchange(std::span<const Part> sends, std::byte* from, std::span<
   };
   add(CollectiveKind::send, sends, from);
   add(CollectiveKind::receive, receives, to);
-  context_.detector.transfer_check(on.id.channel).add(transfers, 0, false);
+  context_.detector.mismatches().transfer_check(on.id.channel).add(transfers, 0, false);
   backends_.exchange(transfers, on);
 }
 

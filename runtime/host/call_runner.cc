@@ -196,7 +196,7 @@ bool CallRunner::rest() {
 
 void CallRunner::begin(const NormCall& call) {
   Call sum = call.sum;
-  if (call.norm.scales != nullptr) {
+  if (call.needs_scratch()) {
     sums_.resize(std::max(sums_.size(), sum.collective.bytes()));
     sum.out = sums_.data();
   }
@@ -291,7 +291,7 @@ Progress CallRunner::advance_uneven(UnevenPairwise& kernel) {
                       .type = id_.collective.type};
   };
   for (const auto& [sender, sent, expected] : kernel.take_disputes())
-    detector_.report_dispute(id_, sender, part_of(sent), part_of(expected));
+    detector_.mismatches().report_dispute(id_, sender, part_of(sent), part_of(expected));
   return progress;
 }
 

@@ -5,8 +5,6 @@
 namespace weft::host {
 namespace {
 
-constexpr Seconds kPatienceWithWitnesses{1};
-
 bool all_have_called(const Mailboxes::Difference& difference) {
   return std::ranges::all_of(difference.calls, [](const auto& call) { return call.has_value(); });
 }

@@ -1,7 +1,7 @@
 // Says why a call on one host cannot go on, from the mailboxes and the status page.
 #pragma once
 
-#include "runtime/host/mailboxes.h"
+#include "runtime/host/kernels/mailboxes.h"
 #include "runtime/monitor/verdict.h"
 
 namespace weft::host {

@@ -63,7 +63,7 @@ bool StepRunner::find_sources(const Step& step) {
       CallId theirs;
       std::memcpy(&theirs, message.data(), sizeof theirs);
       if (theirs != id_) {
-        detector_.report_mismatch(id_, awaited_, theirs);
+        detector_.mismatches().report(id_, awaited_, theirs);
         return false;
       }
       if (message.size() != sizeof theirs + bytes_of(step, source))

@@ -75,9 +75,9 @@ bool TransferCursor::accepts(const CallId& label) {
   if (is_this_call && sent.kind == CollectiveKind::send)
     throw dispute_verdict(roster_, call_, {{{transfer_.peer(), roster_.rank, sent, expected}}});
   if (!is_this_call || sent.kind != CollectiveKind::all_to_all_v || sent.type != expected.type) {
-    detector_.report_mismatch(call_, transfer_.peer(), label);
+    detector_.mismatches().report(call_, transfer_.peer(), label);
   } else if (!std::exchange(is_disputed_, true)) {
-    detector_.report_dispute(call_, transfer_.peer(), sent, expected);
+    detector_.mismatches().report_dispute(call_, transfer_.peer(), sent, expected);
   }
   return false;
 }

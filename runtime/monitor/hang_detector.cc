@@ -1,6 +1,5 @@
 #include "runtime/monitor/hang_detector.h"
 
-#include "collectives/kernel_limits.h"
 #include "runtime/monitor/spread.h"
 #include "support/log.h"
 
@@ -14,10 +13,6 @@ constexpr auto kQuestionPeriod = 100ms;
 constexpr auto kSuspicionLasts = 300ms;
 // At the deadline, a rank that knows the culprit at first hand speaks first.
 constexpr Seconds kSecondHandDelay{1};
-constexpr Seconds kDisputesTravel{1};
-constexpr Seconds kLookBackLasts{1};
-// NCCL may have completed a CUDA call with wrong data, so that wait is cut short once a culprit is known.
-constexpr Seconds kCheckedDisputesTravel{0.25};
 
 // The user cannot count replayed calls as Weft does.
 CallId as_worded(const HangDetector::Wait& wait) {
@@ -43,27 +38,19 @@ void HangDetector::serve() {
   if (health_.failed()) return spread_verdict();
 
   liveness_.serve(channel_);
-  check_signatures();
-  send_transfers_to_check();
-  check_transfers();
+  mismatches_.compare();
   examine_device_wait();
-  if (!vote_ && look_back_ && look_back_->second.expired()) throw Failure(look_back_->first);
-  if (!vote_) return settle_disputes();
-  if (const std::optional<Failure> verdict = vote_->verdict()) throw *verdict;
-  for (const int peer : vote_->due()) channel_.send(peer, Question{vote_->call()});
+  mismatches_.settle();
 }
 
 void HangDetector::read(int peer, const ControlMessage& message) {
-  std::visit(
-      Match{[&](const Question& question) { channel_.send(peer, answer_to(question.call)); },
-            [&](const Answer& answer) { hear_answer(peer, answer); },
-            [&](const control::Verdict& verdict) { health_.adopt(verdict.failure()); },
-            [&](const Signatures& batch) {
-              (batch.channel == Channel::cuda_calls ? call_check_ : replay_check_).receive(batch);
-            },
-            [&](const Transfers& batch) { transfer_check(batch.channel).receive(peer, batch.transfers); },
-            [&](const DisputeIn& in) { hear_dispute(in.call, in.dispute); }},
-      message);
+  std::visit(Match{[&](const Question& question) { channel_.send(peer, answer_to(question.call)); },
+                   [&](const Answer& answer) { hear_answer(peer, answer); },
+                   [&](const control::Verdict& verdict) { health_.adopt(verdict.failure()); },
+                   [&](const Signatures& batch) { mismatches_.hear(batch); },
+                   [&](const Transfers& batch) { mismatches_.hear(peer, batch); },
+                   [&](const DisputeIn& in) { mismatches_.hear_dispute(in.call, in.dispute); }},
+             message);
 }
 
 Answer HangDetector::answer_to(const CallId& call) {
@@ -81,100 +68,10 @@ Answer HangDetector::answer_to(const CallId& call) {
 
 void HangDetector::hear_answer(int peer, const Answer& answer) {
   liveness_.hear(peer, answer);
-  const CallId& theirs = answer.call;
-  Lead& lead = leads_[{peer, theirs.channel}];
+  Lead& lead = leads_[{peer, answer.call.channel}];
   lead.answer = answer;
   lead.unanswered_since.reset();
-  if (!answer.has_made_call) return;
-  CallId mine = theirs;
-  mine.collective = recorder_.find(theirs.channel, theirs.sequence).value_or(theirs.collective);
-  if (mine != theirs) report_mismatch(mine, peer, theirs);
-  if (vote_ && vote_->call() == mine) vote_->hear({peer, theirs.collective});
-}
-
-void HangDetector::report_mismatch(const CallId& mine, int peer, CallId theirs) {
-  // A message of that call has the count of its own part, which is not in the signature.
-  if (theirs.collective.kind == CollectiveKind::all_to_all_v) theirs.collective.count = 0;
-  if (mine.sequence != theirs.sequence || mine.collective == theirs.collective)
-    return look_back(mine, peer, theirs);
-  if (vote_ && vote_->call().channel == mine.channel && vote_->call().sequence <= mine.sequence) return;
-  vote_.emplace(roster_, mine, Witness{peer, theirs.collective});
-}
-
-// Ranks that run ahead may have differed in an earlier call, which the answers will show.
-void HangDetector::look_back(const CallId& mine, int peer, const CallId& theirs) {
-  if (look_back_) return;
-  const Failure otherwise = out_of_step_verdict(roster_, mine, peer, theirs);
-  if (mine.channel != Channel::host_calls) throw Failure(otherwise);
-  look_back_ = {otherwise, Deadline(kLookBackLasts)};
-  const uint64_t last = std::min(mine.sequence, theirs.sequence);
-  for (uint64_t sequence = last - std::min<uint64_t>(last, kMostCallsAhead) + 1; sequence <= last;
-       ++sequence) {
-    const std::optional<Collective> call = recorder_.find(mine.channel, sequence);
-    if (!call) continue;
-    channel_.send(peer, Question{{sequence, *call}});
-    // This one needs no answer, which a peer that has left would not give.
-    if (sequence == theirs.sequence && *call != theirs.collective)
-      report_mismatch({sequence, *call}, peer, theirs);
-  }
-}
-
-void HangDetector::report_dispute(const CallId& call, int peer, const Collective& sent,
-                                  const Collective& expected) {
-  const Dispute dispute{peer, roster_.rank, sent, expected};
-  // Two of this rank's tell the others all that more would.
-  if (disputes_ && std::ranges::count(disputes_->heard, roster_.rank, &Dispute::receiver) >= 2) return;
-  hear_dispute(call, dispute);
-  for (int rank = 0; rank < roster_.size(); ++rank) {
-    if (rank != roster_.rank) channel_.send(rank, DisputeIn{call, dispute});
-  }
-}
-
-void HangDetector::hear_dispute(const CallId& call, const Dispute& dispute) {
-  if (!disputes_) disputes_ = {call, Deadline(kDisputesTravel)};
-  if (disputes_->call == call) disputes_->heard.push_back(dispute);
-}
-
-void HangDetector::settle_disputes() {
-  if (!disputes_) return;
-  const bool is_due = disputes_->patience.expired();
-  const bool may_be_early = disputes_->call.channel == Channel::cuda_calls &&
-                            disputes_->patience.waited() >= kCheckedDisputesTravel;
-  if (!is_due && !may_be_early) return;
-  const Failure verdict = dispute_verdict(roster_, disputes_->call, disputes_->heard);
-  if (is_due || verdict.culprit() >= 0) throw verdict;
-}
-
-void HangDetector::check_signatures() {
-  if (roster_.size() == 1) return;
-  for (SignatureCheck* const check : {&call_check_, &replay_check_}) {
-    for (Signatures batch; !(batch = check->next_batch()).calls.empty();)
-      channel_.send((roster_.rank + 1) % roster_.size(), batch);
-    if (const auto found = check->find_difference())
-      report_mismatch(found->first, (roster_.rank + roster_.size() - 1) % roster_.size(), found->second);
-  }
-}
-
-void HangDetector::send_transfers_to_check() {
-  for (const Channel channel : {Channel::cuda_calls, Channel::cuda_transfers}) {
-    TransferCheck& check = transfer_check(channel);
-    for (const auto& [peer, transfers] : check.take_batches(ControlChannel::kMostCallsInAMessage))
-      peer == roster_.rank ? check.receive(peer, transfers)
-                           : channel_.send(peer, Transfers{channel, transfers});
-  }
-}
-
-void HangDetector::check_transfers() {
-  if (const auto found = transfer_check_.take_differences(); !found.empty()) {
-    const auto& [sent, expected] = found.front();
-    throw dispute_verdict(roster_, {0, expected, Channel::cuda_transfers},
-                          {{{expected.root, roster_.rank, sent, expected}}});
-  }
-  for (const auto& [sent, expected] : part_check_.take_differences()) {
-    const CallId call{0, {.kind = CollectiveKind::all_to_all_v, .type = expected.type}, Channel::cuda_calls};
-    // The signatures cover the type.
-    if (sent.type == expected.type) report_dispute(call, expected.root, sent, expected);
-  }
+  mismatches_.hear(peer, answer);
 }
 
 void HangDetector::examine_device_wait() {
@@ -183,14 +80,15 @@ void HangDetector::examine_device_wait() {
   Wait wait = device_wait_->first;
   if (wait.call.channel == Channel::cuda_transfers && wait.in == Wait::In::nccl) {
     // That peer has not done its part, as if the wait were on a link.
-    if (const std::optional<Collective> late = transfer_check_.unmatched(wait.call.sequence))
+    if (const std::optional<Collective> late =
+            mismatches_.transfer_check(wait.call.channel).unmatched(wait.call.sequence))
       wait = {{wait.call.sequence, *late, Channel::cuda_transfers}, late->root};
   }
   examine(wait, device_wait_->second);
 }
 
 void HangDetector::examine(const Wait& wait, Deadline& stall) {
-  if (vote_ || disputes_ || look_back_) return;
+  if (mismatches_.is_settling()) return;
   Lead& lead = leads_[{wait.peer, wait.call.channel}];
   check_presence(wait, lead);
 
@@ -275,12 +173,11 @@ void HangDetector::spread_verdict() {
 }
 
 void HangDetector::say_farewell() {
-  if (disputes_ && !health_.failed())
-    health_.record(dispute_verdict(roster_, disputes_->call, disputes_->heard));
+  if (const std::optional<Failure> verdict = mismatches_.verdict_on_disputes(); verdict && !health_.failed())
+    health_.record(*verdict);
   spread_verdict();
-  if (!health_.failed()) send_transfers_to_check();
+  if (!health_.failed()) mismatches_.send_last_calls();
   if (recorder_.entered(Channel::cuda_calls) > 0) {
-    if (!health_.failed()) check_signatures();
     channel_.send((roster_.rank + roster_.size() - 1) % roster_.size(),
                   answer_to({.channel = Channel::cuda_calls}));
   }

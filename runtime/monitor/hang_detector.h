@@ -5,15 +5,12 @@
 // spreads to every host.
 #pragma once
 
-#include <array>
 #include <map>
 #include <mutex>
 
 #include "runtime/monitor/control_message.h"
 #include "runtime/monitor/liveness_check.h"
-#include "runtime/monitor/mismatch_vote.h"
-#include "runtime/monitor/signature_check.h"
-#include "runtime/monitor/transfer_check.h"
+#include "runtime/monitor/mismatch_detector.h"
 
 namespace weft {
 
@@ -38,10 +35,7 @@ class HangDetector {
 
   // These four are for any thread.
   LivenessCheck& liveness() { return liveness_; }
-  // Of CUDA sends and receives or, for the channel of calls, of the parts of all_to_all_v.
-  TransferCheck& transfer_check(Channel channel) {
-    return carries_calls(channel) ? part_check_ : transfer_check_;
-  }
+  MismatchDetector& mismatches() { return mismatches_; }
   void set_replays_begun(uint64_t count) { replays_begun_ = count; }
   // A wait inside NCCL, which no Operation stands for.
   void set_device_wait(const std::optional<Wait>& wait);
@@ -50,10 +44,6 @@ class HangDetector {
   void serve();
   // Throws a verdict if the peer has gone or the deadline has passed.
   void examine(const Wait& wait, Deadline& stall);
-  // The caller stays stalled, and serve() throws the verdict.
-  void report_mismatch(const CallId& mine, int peer, CallId theirs);
-  // The same for an all_to_all_v in which only the count of `peer`'s part differs. Once for each peer.
-  void report_dispute(const CallId& call, int peer, const Collective& sent, const Collective& expected);
 
   void spread_verdict();
   void say_farewell();
@@ -70,22 +60,10 @@ class HangDetector {
     Suspect suspect;
     Clock::duration at{};
   };
-  // Two ranks cannot tell whose count is wrong, so for a while every rank collects what the others find.
-  struct Disputes {
-    CallId call;
-    Deadline patience;
-    std::vector<Dispute> heard;
-  };
 
-  void look_back(const CallId& mine, int peer, const CallId& theirs);
-  void hear_dispute(const CallId& call, const Dispute& dispute);
-  void settle_disputes();
   void read(int peer, const ControlMessage& message);
   void hear_answer(int peer, const Answer& answer);
   Answer answer_to(const CallId& call);
-  void check_signatures();
-  void send_transfers_to_check();
-  void check_transfers();
   void examine_device_wait();
   void check_presence(const Wait& wait, Lead& lead) const;
   bool has_come_to(const Wait& wait, const Answer& answer) const;
@@ -96,17 +74,11 @@ class HangDetector {
   const Roster& roster_;
   const Recorder& recorder_;
   ControlChannel& channel_;
-  SignatureCheck call_check_{recorder_, Channel::cuda_calls};
-  SignatureCheck replay_check_{recorder_, Channel::cuda_replays};
-  TransferCheck transfer_check_;
-  TransferCheck part_check_;
+  MismatchDetector mismatches_{roster_, recorder_, channel_};
   LivenessCheck liveness_;
   std::atomic<uint64_t> replays_begun_ = 0;
   std::map<std::pair<int, Channel>, Lead> leads_;
   std::map<Channel, Suspicion> suspicions_;
-  std::optional<MismatchVote> vote_;
-  std::optional<std::pair<Failure, Deadline>> look_back_;  // with the verdict if it finds nothing
-  std::optional<Disputes> disputes_;
   bool has_spread_ = false;
 
   std::mutex mutex_;

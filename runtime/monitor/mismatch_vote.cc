@@ -6,13 +6,12 @@ namespace weft {
 namespace {
 
 constexpr int kMostPolled = 16;
-constexpr Seconds kPatience{1};
 constexpr std::chrono::milliseconds kPause{100};
 
 }  // namespace
 
 MismatchVote::MismatchVote(const Roster& roster, const CallId& mine, const Witness& other)
-    : roster_(roster), call_(mine), patience_(kPatience) {
+    : roster_(roster), call_(mine), patience_(kPatienceWithWitnesses) {
   // Spread over the job, since a whole host may be the odd one.
   const int64_t polled = std::min(roster.size(), kMostPolled);
   for (int64_t index = 0; index < polled; ++index) polled_[static_cast<int>(index * roster.size() / polled)];

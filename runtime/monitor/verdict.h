@@ -15,6 +15,9 @@ struct Witness {
   Collective called;
 };
 
+// How long the verdict on a mismatch waits for more ranks to come to that call.
+inline constexpr Seconds kPatienceWithWitnesses{1};
+
 // The two ends of a transfer differ in its count or type.
 struct Dispute {
   int32_t sender;

@@ -60,17 +60,14 @@ void Engine::drive(const WaitPolicy& policy, const Until& until) {
       fail_all(health_.record(current_failure()));
     }
   }
-  if (review_due_.load(
-          std::memory_order_relaxed)) {  // a stream of quick calls must not starve the peers' questions
-    end_turn();
-    return tend();
-  }
   end_turn();
+  // A stream of quick calls must not starve the peers' questions.
+  if (review_due_.load(std::memory_order_relaxed)) tend();
 }
 
 void Engine::run(Operation& operation) {
   health_.throw_if_failed();
-  if (!has_posted_.load() && try_take_turn()) return run_with_turn(operation);
+  if (try_take_turn_in_order()) return run_with_turn(operation);
   if (!operation.timeout_) operation.timeout_ = health_.timeout();
   post(operation);
   wait(operation);
@@ -78,12 +75,7 @@ void Engine::run(Operation& operation) {
 
 void Engine::run_with_turn(Operation& operation) {
   if (!operation.timeout_) operation.timeout_ = health_.timeout();
-  try {
-    admit(operation);
-  } catch (...) {
-    end_turn();
-    throw;
-  }
+  admit_or_end_turn(operation);
   drive(policy_, [&] { return operation.finished(); });
   operation.throw_if_failed();
 }
@@ -115,13 +107,8 @@ void Engine::start(std::shared_ptr<Operation> operation) {
 
 // True if the operation needs no thread. If it has been admitted, `operation` is null afterwards.
 bool Engine::begin_here(std::shared_ptr<Operation>& operation) {
-  if (has_posted_.load() || !try_take_turn()) return false;
-  try {
-    admit(*operation);
-  } catch (...) {
-    end_turn();
-    throw;
-  }
+  if (!try_take_turn_in_order()) return false;
+  admit_or_end_turn(*operation);
   const std::shared_ptr<Operation> begun = std::exchange(operation, nullptr);
   begun->self_ = begun;
   ++unattended_;
@@ -247,6 +234,15 @@ void Engine::admit(Operation& operation) {
     if (!operation.self_) blocking_.push_back(transfers);
   }
   ++admitted_;
+}
+
+void Engine::admit_or_end_turn(Operation& operation) {
+  try {
+    admit(operation);
+  } catch (...) {
+    end_turn();
+    throw;
+  }
 }
 
 void Engine::resume(TransferOperation& transfers) {

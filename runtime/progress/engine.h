@@ -33,7 +33,7 @@ class Engine {
   // A short call takes less time than to queue it. If nothing else is under way, this takes the turn and runs
   // `attempt(polls)`. One of the next two must follow then.
   bool take_idle_turn(const auto& attempt) {
-    if (health_.failed() || has_posted_.load() || !try_take_turn()) return false;
+    if (health_.failed() || !try_take_turn_in_order()) return false;
     try {
       if (admitted_ == 0) attempt(policy_.spin ? kPollsOfAnAttempt : 1);
     } catch (...) {
@@ -108,6 +108,8 @@ class Engine {
   static constexpr int kPollsOfAnAttempt = 128;
 
   bool try_take_turn() { return !turn_taken_.exchange(true); }
+  // For a new operation, which must not overtake a posted one.
+  bool try_take_turn_in_order() { return !has_posted_.load() && try_take_turn(); }
   bool take_turn_unless(const WaitPolicy& policy, const std::function<bool()>& needless);
   void end_turn();
   void wake_waiters();
@@ -118,6 +120,7 @@ class Engine {
   void advance_resting();
   void post(Operation& operation);
   void admit(Operation& operation);
+  void admit_or_end_turn(Operation& operation);
   void admit_posted();
   bool advance_all();
   bool advance_queue(Queue& queue);

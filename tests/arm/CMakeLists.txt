@@ -9,7 +9,7 @@ project(weft_arm_tests LANGUAGES CXX)
 
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 include(${root}/cmake/WeftCompiler.cmake)
-include(${root}/runtime/host/kernels.cmake)
+include(${root}/runtime/host/kernels/sources.cmake)
 
 set(googletest /usr/src/googletest/googletest)
 set(test_sources ${googletest}/src/gtest-all.cc ${googletest}/src/gtest_main.cc

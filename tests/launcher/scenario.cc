@@ -281,7 +281,7 @@ bool is_as_undisturbed(const Model& model, int ranks) {
 // Trains until it is told to end, and restores the job after each failure.
 void heal(Communicator& world) {
   Model model;
-  if (weft_is_replacement() != 0) arguments.erase("fault");
+  if (world.is_replacement()) arguments.erase("fault");
   for (bool is_done = false; !is_done;) {
     try {
       say(fmt::format("{} is whole at {:.4f}", world.rank(), now()));
@@ -298,6 +298,7 @@ void heal(Communicator& world) {
     } catch (const weft::Error& error) {
       report(world.rank(), error);
       world = world.restore();
+      if (world.is_replacement()) throw std::logic_error("a survivor counts as a replacement");
     }
   }
   if (!is_as_undisturbed(model, world.size())) std::exit(kWrongSum);

@@ -127,7 +127,7 @@ void bind(nb::module_& module) {
       .def("moe_dispatch", &Handle::moe_dispatch, any, any, any, any, any, any, any)
       .def("moe_combine", &Handle::moe_combine, any, any, any, any, any, any);
   module.def("init", &init);
-  module.def("is_replacement", [] { return weft_is_replacement() != 0; });
+  module.def("is_replacement", [] { return weft_is_replacement(nullptr) != 0; });
   module.def("set_libraries",
              [](std::vector<std::string> paths) { CallLabel::libraries = std::move(paths); });
   module.def("set_stack", &weft_set_stack);

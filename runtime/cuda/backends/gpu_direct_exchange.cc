@@ -50,7 +50,7 @@ bool GpuDirectExchange::trade_signature(const Transfer& transfer) {
   CallId theirs;
   std::memcpy(&theirs, message.data(), sizeof theirs);
   if (theirs != id_) {
-    route_.detector.report_mismatch(id_, transfer.peer(), theirs);
+    route_.detector.mismatches().report(id_, transfer.peer(), theirs);
     return false;
   }
   link.release();

@@ -1,12 +1,11 @@
-// Tells waiting kernels what Health knows, and turns their reports into verdicts. Thread-safe.
+// Passes failures between the kernels and Health, in both directions. Thread-safe.
 #pragma once
 
 #include <atomic>
 #include <mutex>
 
+#include "runtime/cuda/stream/kernel_reports.h"
 #include "runtime/cuda/stream/stream_hold.h"
-#include "runtime/monitor/liveness_check.h"
-#include "runtime/monitor/verdict.h"
 #include "transport/memory/cuda_calls.h"
 
 namespace weft::cuda {
@@ -41,24 +40,17 @@ class FailureRelay {
   // Waits until a kernel's failure, if there is one, is the communicator's.
   void collect();
 
-  bool a_kernel_failed() const;
+  bool a_kernel_failed() const { return reports().has_failure(); }
   bool a_kernel_stands_still() const { return stands_still_; }
 
  private:
   Seconds margin() const;
-  Seconds timeout_of(uint64_t kernel_timeout_ns) const;
+  KernelReports reports() const { return {health_, liveness_, words_, *pinned_, domain_, margin()}; }
   Seconds patience() const;
   void tell_kernels();
   void ask_after_awaited_peers();
   void take_pulse();
   void warn_of_late_peer();
-  Failure verdict() const;
-  Failure verdict_on(const HostWords::Report& report) const;
-  Failure verdict_on(const HostWords::TransferReport& report) const;
-  Failure verdict_on(const Watch::SignalReport& report) const;
-  Failure stall_verdict_on(const CallId& call, int peer, bool has_entered, Seconds waited) const;
-  std::optional<ControlChannel::Departure> departure_of(int peer) const;
-  Failure departure_verdict_on(int peer, const CallId& call) const;
 
   Health& health_;
   LivenessCheck& liveness_;

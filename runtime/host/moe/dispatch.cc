@@ -80,12 +80,8 @@ class Dispatcher final : public MoeRunner {
       if (moe::rank_of(place) != roster().rank) continue;
       const size_t row = own_row(place, source);
       for (const Field& field : fields().subspan(Dispatch::kValues)) {
-        std::byte* const to = field.out + row * field.out_pitch;
-        if (streams_ && field.bytes >= kKiB) {
-          copy_streaming(to, record + field.offset, field.bytes);
-        } else {
-          std::memcpy(to, record + field.offset, field.bytes);
-        }
+        copy_out(field.out + row * field.out_pitch, record + field.offset, field.bytes,
+                 streams_ && field.bytes >= kKiB);
       }
     }
   }

@@ -67,7 +67,7 @@ bool RecordReader::fetch() {
   Label label{};
   std::memcpy(static_cast<void*>(&label), message.data(), std::min(sizeof label, message.size()));
   if (label.call != end_.call) {
-    end_.detector.report_mismatch(end_.call, end_.peer, label.call);
+    end_.detector.mismatches().report(end_.call, end_.peer, label.call);
     return false;
   }
   if (messages_++ == 0) left_ = label.count;

@@ -7,10 +7,10 @@
 #include <deque>
 #include <variant>
 
-#include "runtime/host/broadcast.h"
-#include "runtime/host/one_shot.h"
-#include "runtime/host/pairwise.h"
-#include "runtime/host/two_shot.h"
+#include "runtime/host/kernels/broadcast.h"
+#include "runtime/host/kernels/one_shot.h"
+#include "runtime/host/kernels/pairwise.h"
+#include "runtime/host/kernels/two_shot.h"
 #include "tests/harness/random_calls.h"
 #include "tools/bench/workload.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/host/sliced_call.h"
+#include "runtime/host/kernels/sliced_call.h"
 
 #include <cstring>
 

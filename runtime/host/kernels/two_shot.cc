@@ -1,4 +1,4 @@
-#include "runtime/host/two_shot.h"
+#include "runtime/host/kernels/two_shot.h"
 
 #include "runtime/host/simd/copy.h"
 

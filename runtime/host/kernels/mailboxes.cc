@@ -1,4 +1,4 @@
-#include "runtime/host/mailboxes.h"
+#include "runtime/host/kernels/mailboxes.h"
 
 #include <algorithm>
 #include <utility>

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "runtime/call/call.h"
-#include "runtime/host/workspace.h"
+#include "runtime/host/kernels/workspace.h"
 #include "runtime/progress/progress.h"
 
 namespace weft::host {

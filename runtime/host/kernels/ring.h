@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/host/workspace.h"
+#include "runtime/host/kernels/workspace.h"
 
 namespace weft::host {
 

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "runtime/call/call.h"
-#include "runtime/host/mailboxes.h"
-#include "runtime/host/ring.h"
+#include "runtime/host/kernels/mailboxes.h"
+#include "runtime/host/kernels/ring.h"
+#include "runtime/host/kernels/workspace.h"
 #include "runtime/host/simd/copy.h"
 #include "runtime/host/simd/fold.h"
-#include "runtime/host/workspace.h"
 #include "runtime/progress/progress.h"
 
 namespace weft::host {

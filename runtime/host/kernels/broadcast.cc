@@ -1,4 +1,4 @@
-#include "runtime/host/broadcast.h"
+#include "runtime/host/kernels/broadcast.h"
 
 namespace weft::host {
 

@@ -1,4 +1,4 @@
-#include "runtime/host/one_shot.h"
+#include "runtime/host/kernels/one_shot.h"
 
 #include <cstring>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/call/call.h"
-#include "runtime/host/shared_team.h"
+#include "runtime/host/kernels/shared_team.h"
 
 namespace weft::host {
 

@@ -1,4 +1,4 @@
-#include "runtime/host/pairwise.h"
+#include "runtime/host/kernels/pairwise.h"
 
 #include "runtime/host/simd/copy.h"
 

@@ -1,7 +1,7 @@
 # The host kernels need nothing but Highway, so the Arm tests build them alone.
-set(weft_host_kernel_sources broadcast.cc mailboxes.cc one_shot.cc pairwise.cc shared_team.cc simd/copy.cc
-    simd/fold.cc sliced_call.cc two_shot.cc uneven_pairwise.cc)
-list(TRANSFORM weft_host_kernel_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH weft_host)
+file(GLOB weft_host_kernel_sources CONFIGURE_DEPENDS ${weft_host}/kernels/*.cc)
+list(APPEND weft_host_kernel_sources ${weft_host}/simd/copy.cc ${weft_host}/simd/fold.cc)
 
 # AVX-512, AVX2 and a portable target on x86; NEON on Arm. SVE's vectors cannot be put in arrays, and Grace's
 # are no wider than NEON's.

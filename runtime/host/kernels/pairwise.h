@@ -9,7 +9,7 @@
 // If all ranks' inputs are in shared buffers, the call is zero-copy: peers read those in place of the cells.
 #pragma once
 
-#include "runtime/host/sliced_call.h"
+#include "runtime/host/kernels/sliced_call.h"
 
 namespace weft::host {
 

@@ -5,7 +5,7 @@
 // If all ranks use shared buffers, the call is zero-copy: each folds from all inputs into all outputs.
 #pragma once
 
-#include "runtime/host/sliced_call.h"
+#include "runtime/host/kernels/sliced_call.h"
 
 namespace weft::host {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime/call/transfer.h"
-#include "runtime/host/shared_team.h"
+#include "runtime/host/kernels/shared_team.h"
 
 namespace weft::host {
 

@@ -1,4 +1,4 @@
-#include "runtime/host/shared_team.h"
+#include "runtime/host/kernels/shared_team.h"
 
 namespace weft::host {
 

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "runtime/host/sliced_call.h"
+#include "runtime/host/kernels/sliced_call.h"
 
 namespace weft::host {
 

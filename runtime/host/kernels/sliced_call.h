@@ -2,8 +2,8 @@
 // is zero-copy, and otherwise its slices are staged in the workspaces.
 #pragma once
 
-#include "runtime/host/shared_team.h"
-#include "runtime/host/slicing.h"
+#include "runtime/host/kernels/shared_team.h"
+#include "runtime/host/kernels/slicing.h"
 
 namespace weft::host {
 

@@ -1,4 +1,4 @@
-#include "runtime/host/uneven_pairwise.h"
+#include "runtime/host/kernels/uneven_pairwise.h"
 
 #include "runtime/host/simd/prefetch.h"
 #include "support/units.h"
