@@ -194,6 +194,7 @@ def test_failures_carry_the_culprit():
             with pytest.raises(weft.PeerTimeoutError) as timeout:
                 ask()
             assert timeout.value.culprit == 2
+            assert str(timeout.value).startswith(f"{ask.__qualname__}: ")
     world.barrier()
 
     if world.rank == 0:
@@ -201,6 +202,32 @@ def test_failures_carry_the_culprit():
     with pytest.raises(weft.PeerLostError) as loss:
         world.barrier()
     assert loss.value.culprit == 0
+
+
+@as_job(2)
+def test_an_error_names_the_call_that_the_program_made():
+    def message_of(call):
+        with pytest.raises(weft.Error) as failure:
+            call()
+        return str(failure.value)
+
+    comm = weft.Communicator(name="a weft_init.py")
+    values, peer = np.zeros(2), 1 - comm.rank
+    if comm.rank == 0:
+        comm.abort()
+    cause = message_of(lambda: comm.recv(values, peer))
+    assert "rank 0" in cause and "called abort()" in cause and "'a weft_init.py'" in cause
+    calls = {
+        "Communicator.all_reduce": lambda: comm.all_reduce(values),
+        "Communicator.all_gather": lambda: comm.all_gather(values, np.zeros(4), counts=[2, 2]),
+        "Communicator.send": lambda: comm.send(values, peer),
+        "Communicator.moe_route": lambda: comm.moe_route(np.array([[0]]), 2),
+        "Communicator.allocate": lambda: comm.allocate(8),
+        "Communicator.check": comm.check,
+        "Communicator": lambda: weft.Communicator(algorithm="none such"),
+    }
+    for name, call in calls.items():
+        assert message_of(call).startswith(f"{name}: ")
 
 
 @as_job(2)

@@ -8,8 +8,9 @@ except ImportError as _failure:
     raise _dependencies.explain(_failure) from None
 
 from weft._arrays import Array, Memory, Stream
+from weft._collectives import Collective, Op, Plan
 from weft._command import plan, topology
-from weft._communicator import Collective, Communicator, Op, Plan, Request, Survivors, is_replacement
+from weft._communicator import Communicator, Survivors, is_replacement
 from weft._errors import (
     AbortedError,
     Error,
@@ -21,6 +22,7 @@ from weft._errors import (
     RoutingError,
 )
 from weft._moe import Routing
+from weft._request import Request
 from weft._wire import Wire
 
 __version__ = _version()

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from weft._communicator import Collective, Op
+from weft._collectives import Collective, Op
 from weft._errors import Error, InvalidArgumentError
 
 PREFIX = Path(__file__).parent

@@ -1,3 +1,5 @@
+import inspect
+import re
 from typing import Literal, TypeAlias
 
 OnFailure: TypeAlias = Literal["exit", "raise"]
@@ -50,6 +52,17 @@ _CLASSES = {
     12: NotFiniteError,
 }
 
+# The C functions that a message's text can name. The pattern leaves a file such as weft_init.py alone.
+_PYTHON_CALLS = {
+    "weft_init": "Communicator()",
+    "weft_prepare": "prepare()",
+    "weft_alloc": "allocate()",
+    "weft_abort": "abort()",
+    "weft_shrink": "shrink()",
+    "weft_restore": "restore()",
+}
+_C_CALLS = re.compile(rf"(?<= )({'|'.join(_PYTHON_CALLS)})(?=[.,:;]?( |$))", re.MULTILINE)
+
 
 def hold_streams_for(on_failure: OnFailure | None) -> int:
     """The field of weft_options that says the same."""
@@ -60,4 +73,24 @@ def hold_streams_for(on_failure: OnFailure | None) -> int:
 
 
 def from_status(status: int, message: str, culprit: int) -> Error:
-    return _CLASSES.get(status, Error)(message, culprit if culprit >= 0 else None)
+    in_python = _C_CALLS.sub(lambda found: _PYTHON_CALLS[found[0]], message)
+    error = _CLASSES.get(status, Error)(in_python, culprit if culprit >= 0 else None)
+    name_the_call(error)
+    return error
+
+
+def name_the_call(error: Error) -> None:
+    """Put the method that the program has called in place of the C function that begins the message.
+
+    The stack tells it: one C function serves several methods, and a `try` in each would slow every call.
+    """
+    method = None
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        name = frame.f_code.co_name
+        if "self" in frame.f_code.co_varnames:
+            owner = type(frame.f_locals["self"]).__name__
+            method = owner if name == "__init__" else f"{owner}.{name}"
+        frame = frame.f_back
+    if method is not None:
+        error.args = (re.sub(r"^weft_\w+(?=: )", method, str(error)),)
