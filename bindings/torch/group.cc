@@ -95,6 +95,8 @@ std::string Group::sentence_on_culprit(int culprit) const {
 
 std::exception_ptr Group::last_error(weft_status status, const Call* started) const {
   std::string message = weft_last_error();
+  // It begins with a C function, which the program has not called. The traceback shows its own call.
+  if (message.starts_with("weft_")) message.erase(0, message.find(": ") + 2);
   if (started != nullptr) {
     const size_t name = started->has_timeout() ? message.find(timeout_name_) : std::string::npos;
     if (name != std::string::npos)

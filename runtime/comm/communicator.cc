@@ -95,8 +95,9 @@ DeviceExecutor& Communicator::on_device(void* stream) {
 DeviceExecutor& Communicator::on_prepared_device() const {
   if (device_ == nullptr)
     fail(ErrorCode::invalid_argument,
-         "plans and transfers on GPU memory need weft_prepare first. For host memory, pass WEFT_HOST as the "
-         "stream");
+         "plans and transfers on GPU memory need weft_prepare first. In C, a call on host memory takes "
+         "WEFT_HOST "
+         "as its stream");
   return *device_;
 }
 
