@@ -13,11 +13,28 @@ show() {
   "${@:2}"
 }
 
+under_mpirun() {
+  local title="The same under mpirun" version
+  # Open MPI refuses root, and more ranks than cores, unless it is told otherwise. MPICH knows neither option.
+  local options=(--oversubscribe)
+  [[ $EUID != 0 ]] || options+=(--allow-run-as-root)
+  if ! version=$(mpirun --version 2>&1); then
+    printf '\n== %s: skipped, since no mpirun runs here\n' "$title"
+  elif [[ $version == *HYDRA* || $version == *Intel* ]]; then
+    show "$title" mpirun -n 4 weft bench all-reduce -b 8 -e 2M -f 64
+  elif [[ $(weft info | awk '$1 == "pmix" { print $2 }') != [0-9]* ]]; then
+    printf '\n== %s: skipped, since Open MPI needs PMIx, and this build has none\n' "$title"
+  else
+    show "$title" mpirun "${options[@]}" -n 4 weft bench all-reduce -b 8 -e 2M -f 64
+  fi
+}
+
 show "This machine" weft topo
 show "An all-reduce on four ranks" weft run -n 4 -- weft bench all-reduce -b 8 -e 16M -f 8
 # shellcheck disable=SC2016
 show "The same on two pretend hosts, which talk over the network" \
   weft run -n 4 -- sh -c 'WEFT_HOST_ID=host$((RANK / 2)) weft bench all-reduce -b 8 -e 2M -f 64'
+under_mpirun
 show "A plan for two NVL72 racks" weft plan all-reduce --bytes 1G --preset gb200-nvl72 --ranks 144
 if show "A hang, and its verdict" env WEFT_TIMEOUT=3 weft run -n 4 -- deadlock; then exit 1; fi
 show "What the job left behind" weft status || [[ $? == 1 ]]
