@@ -14,6 +14,7 @@ include(WeftDependencies)
 include(WeftCompiler)
 include(WeftCuda)
 include(WeftModule)
+include(WeftMpi)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
