@@ -21,6 +21,11 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 if(WEFT_HAS_CUDA OR (PROJECT_IS_TOP_LEVEL AND CMAKE_CUDA_COMPILER))
   enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  add_executable(cuda_all_reduce cuda_all_reduce.cc)
+  target_compile_features(cuda_all_reduce PRIVATE cxx_std_20)
+  target_link_libraries(cuda_all_reduce PRIVATE weft::weft CUDA::cudart)
+
   add_executable(matmul_reduce_scatter matmul_reduce_scatter.cu)
   set_target_properties(matmul_reduce_scatter PROPERTIES CUDA_RUNTIME_LIBRARY Static)
   if(PROJECT_IS_TOP_LEVEL) # CMake before 3.25.2 does not know that nvcc has C++20

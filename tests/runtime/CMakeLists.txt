@@ -14,6 +14,8 @@ if(WEFT_HAS_CUDA)
                                       cuda/graph_order_test.cc cuda/held_streams_test.cc cuda/moe_graph_test.cc
                                       cuda/nccl_test.cc cuda/streams_test.cc cuda/trays_test.cc cuda/uneven_test.cc
                                       ${PROJECT_SOURCE_DIR}/runtime/cuda/backends/batches.cc)
+  target_sources(runtime_test PRIVATE cuda/stream_example_test.cc)
+  add_dependencies(runtime_test cuda_all_reduce)
   add_library(stand_in_imex SHARED cuda/stand_in_imex.cc ../topology/stand_in_nvml.cc)
   weft_expose_folder(stand_in_imex topology)
   target_include_directories(stand_in_imex SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
