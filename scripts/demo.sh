@@ -9,7 +9,12 @@ trap 'rm -rf "$WEFT_JOBS_DIR"' EXIT
 
 # show TITLE COMMAND...
 show() {
-  printf '\n== %s\n$ %s\n' "$1" "${*:2}"
+  local word
+  printf '\n== %s\n$' "$1"
+  for word in "${@:2}"; do
+    if [[ $word == *' '* ]]; then printf ' %s' "${word@Q}"; else printf ' %s' "$word"; fi
+  done
+  echo
   "${@:2}"
 }
 
@@ -32,7 +37,7 @@ under_mpirun() {
 show "This machine" weft topo
 show "An all-reduce on four ranks" weft run -n 4 -- weft bench all-reduce -b 8 -e 16M -f 8
 # shellcheck disable=SC2016
-show "The same on two pretend hosts, which talk over the network" \
+show "The same as if on two hosts, which talk over TCP" \
   weft run -n 4 -- sh -c 'WEFT_HOST_ID=host$((RANK / 2)) weft bench all-reduce -b 8 -e 2M -f 64'
 under_mpirun
 show "A plan for two NVL72 racks" weft plan all-reduce --bytes 1G --preset gb200-nvl72 --ranks 144
