@@ -231,7 +231,7 @@ WEFT_API weft_status weft_op_destroy(weft_op op);
 WEFT_API weft_status weft_plan(weft_comm* comm, weft_collective collective, size_t count, weft_dtype dtype,
                                weft_op op, weft_memory memory, weft_plan_info* info);
 
-/* Memory that peers read directly, which saves large calls a copy */
+/* Buffers that peers map, which make large calls zero-copy */
 
 /* Collective and blocking. The buffer stays valid until weft_free, also after weft_destroy. With a null
  * communicator it is local, and gives memory of the current CUDA device that weft_register can share. */

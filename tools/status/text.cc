@@ -67,8 +67,8 @@ std::string describe_nics(const std::vector<const NicUsage*>& nics) {
   constexpr size_t kMostShown = 32;
   std::string text = nics.empty() ? "" : "\nNICs\n";
   for (const NicUsage* nic : std::span(nics).first(std::min(nics.size(), kMostShown))) {
-    text += fmt::format("  {} on {}: sends {}, receives {}, {} retries, {}\n", nic->name, nic->host,
-                        in_gbit(nic->send_rate), in_gbit(nic->receive_rate), nic->retries,
+    text += fmt::format("  {} on {}: sends {}, receives {}, {}, {}\n", nic->name, nic->host,
+                        in_gbit(nic->send_rate), in_gbit(nic->receive_rate), nic->retries == 1 ? "1 retry" : fmt::format("{} retries", nic->retries),
                         count_of(nic->failovers, "failover"));
   }
   if (nics.size() <= kMostShown) return text;
@@ -94,7 +94,7 @@ std::string describe_position(const Process& process, const Member& member) {
                                   name_of(call.side), control::with_label(call.what, call.label), call.peer));
   }
   const std::string calls = parts.empty() ? "before its first call" : join(parts, "; ");
-  if (member.destroyed) return "closed it " + calls;
+  if (member.destroyed) return "closed the communicator " + calls;
   switch (process.condition) {
     case Process::Condition::stopped: return "stopped " + calls;
     case Process::Condition::ended:
