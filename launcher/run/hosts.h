@@ -19,7 +19,7 @@ struct JobHost {
   std::string nvlink_domain;
 };
 
-// In Open MPI's syntax or MPICH's. A host that is named again gains slots. These two throw
+// In the syntax of Open MPI, MPICH or Grid Engine. A host that is named again gains slots. These two throw
 // ErrorCode::invalid_argument, also for a name that could be taken for an option or for shell code.
 std::vector<JobHost> parse_hostfile(std::string_view text);
 // "a,b:4,gpu[01-08]"

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <pwd.h>
+#include <unistd.h>
 
 #include <numeric>
 
@@ -27,14 +29,35 @@ TEST(Hostfile, IsReadAsPeopleTypeIt) {
   for (const char* text :
        {"a slots=2\nb slots=3\n", "a:2\nb:3", "a\nb\nb\nA\nb\n", "a# first\n\n  a\t\nb : 3 ifhn=b-ib # more",
         "\xef\xbb\xbf# hosts\r\na slots = 2 max_slots=8\r\nb max-slots=3\r\n",
-        "a:2\rb\xc2\xa0SLOTS=3\rc slots=0"}) {
+        "a:2\rb\xc2\xa0SLOTS=3\rc slots=0", "a 2 gpu.q@a <NULL>\nb 1 gpu.q@b 0,0\nb 2 all.q@b UNDEFINED\n",
+        "// racks\na cpu=2 port=22 sockets=2 /* not\nc */\nb slots-max=3 // last"}) {
     EXPECT_EQ(placed(parse_hostfile(text)), "a:2 b:3 ") << text;
   }
 }
 
+TEST(Hostfile, TakesIpv6Addresses) {
+  EXPECT_EQ(placed(parse_hostfile("fd00::a slots=2\n[fd00::b]:3\nfd00:: slots=1\n")),
+            "fd00::a:2 fd00::b:3 fd00:::1 ");
+  EXPECT_EQ(placed(parse_host_list("fd00::1:4,[::1]:2"), 3), "fd00::1:4:1 ::1:2 ");
+}
+
+TEST(Hostfile, OfOneLineKeepsItsName) { EXPECT_EQ(placed(parse_hostfile("a: 4\n")), "a:4 "); }
+
+TEST(Hostfile, SendsAnotherUserOrPortToSsh) {
+  for (const char* line : {"guest7@b slots=2", "b:2 user=guest7", "b username=guest7"}) {
+    EXPECT_THAT([&] { parse_hostfile(line); },
+                ThrowsMessage<Failure>(HasSubstr("'Host b' and 'User guest7' into ~/.ssh/config")));
+  }
+  EXPECT_THAT([] { parse_hostfile("b slots=2 port=2022"); },
+              ThrowsMessage<Failure>(HasSubstr("'Host b' and 'Port 2022'")));
+  const passwd* own = ::getpwuid(::geteuid());
+  if (own == nullptr) GTEST_SKIP() << "this user has no name";
+  EXPECT_EQ(placed(parse_hostfile(fmt::format("{0}@a:1\nb:2 user={0}", own->pw_name))), "a:1 b:2 ");
+}
+
 TEST(Hostfile, ErrorsNameTheLine) {
   for (const std::string line : {"b slots=two", "b slots=-1", "b 4", "b:", ":4", "-oProxyCommand=x", "$(id)",
-                                 "b;id", "me@b", "b[1-"}) {
+                                 "b;id", "me@b", "b[1-", "^b", "b 4 c 4", "b /* open", "fd00::g"}) {
     EXPECT_THAT([&] { parse_hostfile("a\n" + line + "\nc\n"); }, ThrowsMessage<Failure>(HasSubstr("line 2")))
         << line;
   }
