@@ -12,8 +12,9 @@ weft_module(topology
     catalogue/catalogue.cc catalogue/catalogue_json.cc
     discover/discover.cc discover/hwloc.cc discover/hwloc_object.cc discover/network.cc discover/nvml.cc
     discover/processors.cc discover/sysfs.cc discover/verbs.cc
-    model/affinity.cc model/hardware.cc model/host_type.cc model/notation.cc model/placement.cc
-    model/switch_levels.cc model/team.cc model/tier_rates.cc model/tiers.cc model/topology.cc model/validate.cc
+    model/affinity.cc model/assumptions.cc model/hardware.cc model/host_type.cc model/notation.cc
+    model/placement.cc model/switch_levels.cc model/team.cc model/tier_rates.cc model/tiers.cc
+    model/topology.cc model/validate.cc
   USES weft_support
   PRIVATE_USES PkgConfig::hwloc weft_json)
 target_include_directories(weft_topology PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
@@ -24,11 +25,11 @@ add_library(weft_topology_tools STATIC
   catalogue/fat_tree.cc catalogue/presets.cc
   check/cabling.cc check/host.cc check/peers.cc check/warnings.cc
   probe/infiniband.cc probe/lldp.cc probe/run_program.cc
-  read/hwloc_xml.cc read/ibnetdiscover.cc read/infiniband_builder.cc read/merge.cc read/merge_hardware.cc
-  read/names.cc read/nccl_xml.cc read/nvidia_smi.cc read/paste.cc read/read.cc read/slurm_builder.cc
-  read/slurm_conf.cc read/slurm_yaml.cc read/xml.cc
-  write/describe.cc write/draw_cluster.cc write/draw_host.cc write/graph.cc write/host_text.cc write/report.cc
-  write/slurm.cc)
+  read/assumption_notes.cc read/hwloc_xml.cc read/ibnetdiscover.cc read/infiniband_builder.cc read/merge.cc
+  read/merge_hardware.cc read/names.cc read/nccl_xml.cc read/nvidia_smi.cc read/paste.cc read/read.cc
+  read/slurm_builder.cc read/slurm_conf.cc read/slurm_yaml.cc read/xml.cc
+  write/describe.cc write/draw_cluster.cc write/draw_host.cc write/draw_racks.cc write/graph.cc
+  write/host_text.cc write/picture.cc write/report.cc write/slurm.cc)
 target_link_libraries(weft_topology_tools PUBLIC weft_topology PRIVATE weft_json PkgConfig::formats)
 
 weft_cold(weft_topology weft_topology_tools)

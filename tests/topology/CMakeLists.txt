@@ -20,8 +20,8 @@ set_target_properties(stand_in_nvml PROPERTIES
   OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml)
 
 weft_test(topology_test
-  SOURCES bad_input_test.cc core_test.cc fabric_test.cc host_test.cc nvml_test.cc output_test.cc preset_test.cc
-          readers_test.cc warnings_test.cc
+  SOURCES assumptions_test.cc bad_input_test.cc core_test.cc fabric_test.cc host_test.cc nvml_test.cc output_test.cc
+          picture_test.cc preset_test.cc readers_test.cc warnings_test.cc
   USES weft_topology_exercise PkgConfig::formats)
 add_dependencies(topology_test stand_in_nvml weft_command)
 target_compile_definitions(topology_test PRIVATE STAND_IN_NVML_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/nvml")

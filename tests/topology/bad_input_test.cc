@@ -39,6 +39,7 @@ TEST(Pastes, GiveTheSameAsTheCleanFile) {
         {"a web page", "Mine:\n<details>\n<summary>topo</summary>\n\n```\n" + clean + "```\n</details>\n"},
         {"a mail", "> " + replace_all("$ cat file\n" + clean, "\n", "\n> ")},
         {"pdsh", "$ pdsh -w node1 cat file\nnode1: " + replace_all(clean, "\n", "\nnode1: ")},
+        {"a help text", "$ tool -h\n  <no arguments>  (a summary)\n$ cat file\n" + clean},
         {"no last newline", clean.substr(0, clean.size() - 1)}};
     for (const auto& [how, text] : pastes) {
       SCOPED_TRACE(fmt::format("{}, {}", name, how));
@@ -53,6 +54,26 @@ TEST(Pastes, OfTwoLabelledHostsAreNotReadAsOne) {
   };
   EXPECT_THAT(refusal_of(labelled("node1: ") + labelled("node2: ")),
               HasSubstr("one command's output a file"));
+}
+
+TEST(Pastes, OfAMatrixSurviveJoinedHeadingsTablesAndOtherOutput) {
+  const std::string clean = fixture("nvidia-smi.txt");
+  const std::string heading = clean.substr(0, clean.find('\n'));
+  const std::string glued = replace_first(clean, heading, replace_all(heading, "\t", ""));
+  const std::string table =
+      "|" + replace_all(replace_all(clean.substr(0, clean.find("\n\n")), "\t", " | "), "\n", " |\n| ");
+  const std::string peer_access = "\n GPU0 GPU1\nGPU0 X CNS\nGPU1 CNS X\n\nLegend:\n X = Self\n";
+  for (const std::string& text :
+       {glued, replace_first(clean, "NIC0\tNIC1", "NIC0NIC1"), replace_first(clean, "GPU0", "[4mGPU0"),
+        replace_first(table, "\n", "\n|---|:-:|\n") + clean.substr(clean.find("\n\n")), clean + peer_access,
+        peer_access + clean, "{'devices': 4}\n<!-- paste below -->\nGPU0 is the slow one:\n" + clean}) {
+    EXPECT_NO_THROW(EXPECT_TRUE(parse(text) == parse(clean))) << text;
+  }
+  EXPECT_THAT(refusal_of(glued + clean), HasSubstr("a second matrix begins"));
+  EXPECT_THAT(refusal_of(clean + glued), HasSubstr("a second matrix begins"));
+  EXPECT_THAT(refusal_of(replace_first(clean, "GPU0\t X ", "GPU0X") + clean),
+              HasSubstr("has a row but no column"));
+  EXPECT_THAT(refusal_of(clean.substr(heading.size())), HasSubstr("has no heading"));
 }
 
 TEST(Pastes, AMatrixNeedsNoLegend) {
@@ -114,7 +135,7 @@ TEST(Contradictions, AreRefusedWithTheirPlace) {
     EXPECT_THAT(refusal_of(replace_first(fixture(each.file), each.old_part, each.new_part)),
                 HasSubstr(each.message));
   }
-  EXPECT_THAT(refusal_of(repeat(fixture("nvidia-smi.txt"), 2)), HasSubstr("line 13: a second matrix"));
+  EXPECT_THAT(refusal_of(repeat(fixture("nvidia-smi.txt"), 2)), HasSubstr("line 14: a second matrix"));
 }
 
 TEST(Limits, AreEnforcedBeforeTheWorkIsDone) {
@@ -124,7 +145,13 @@ TEST(Limits, AreEnforcedBeforeTheWorkIsDone) {
               HasSubstr("nested more than 64 deep"));
   EXPECT_THAT(refusal_of(repeat("{\"a\":", 100'000)), HasSubstr("nested more than 32 deep"));
   EXPECT_THAT(refusal_of("- topology: " + repeat("[", 100'000)), HasSubstr("bad YAML"));
-  EXPECT_THAT(refusal_of("GPU0 " + repeat("NIC0 ", 600)), HasSubstr("more than 512"));
+  std::string heading = "GPU0";
+  std::string rows = "\nGPU0 X SYS";
+  for (int nic = 0; nic < 600; ++nic) {
+    heading += fmt::format(" NIC{}", nic);
+    rows += fmt::format("\nNIC{} SYS", nic);
+  }
+  EXPECT_THAT(refusal_of(heading + rows), HasSubstr("more than 512"));
 
   const ScratchFolder folder;
   const std::string sparse = folder.write("large", "");

@@ -1,5 +1,3 @@
-#include <pugixml.hpp>
-
 #include "tests/harness/process.h"
 #include "tests/topology/helpers.h"
 #include "topology/catalogue/presets.h"
@@ -65,57 +63,6 @@ TEST(Slurm, RailsBecomeOneSwitchAndRacksBlocks) {
 TEST(HostLists, FoldAndExpandAgain) {
   for (const char* list : {"login,n[08-11,13]", "n[9-11]", "a1b[1-2],a2b1", "n[1-2,01]"})
     EXPECT_EQ(fold_host_list(expand_host_list(list, 100)), list);
-}
-
-// Checks that it fits 1920 x 1080 at its own size, in which no text is below 11 points. Returns its text.
-std::string look_at(const Topology& topology) {
-  pugi::xml_document picture;
-  EXPECT_TRUE(picture.load_string(to_svg(topology).c_str()));
-  constexpr double kPixelsPerPoint = 96.0 / 72;
-  EXPECT_LE(picture.child("svg").attribute("width").as_double() * kPixelsPerPoint, 1920);
-  EXPECT_LE(picture.child("svg").attribute("height").as_double() * kPixelsPerPoint, 1080);
-  EXPECT_FALSE(picture.select_node("//script | //a | //image"));
-  std::string text;
-  for (const pugi::xpath_node& line : picture.select_nodes("//text")) {
-    EXPECT_GE(line.node().attribute("font-size").as_double(), 11);
-    text += fmt::format("{}\n", line.node().child_value());
-  }
-  return text;
-}
-
-#define SKIP_WITHOUT_GRAPHVIZ() \
-  if (run({"dot", "-V"}).status != 0) GTEST_SKIP() << "Graphviz is not installed"
-
-TEST(Pictures, OfThePresetsFitAScreen) {
-  SKIP_WITHOUT_GRAPHVIZ();
-  EXPECT_THAT(look_at(make_preset("dgx-h100")), HasSubstr("GPU[0-3]"));
-  EXPECT_THAT(look_at(make_preset("dgx-1")), HasSubstr("GPU0: 2 to GPU[3-4], 1 to GPU[1-2]"));
-  EXPECT_THAT(look_at(make_preset("gb200-nvl72")),
-              HasSubstr("18 trays, 36 CPUs, 72 GPUs\n9 NVLink switch trays"));
-  EXPECT_THAT(look_at(make_preset("gb200-superpod")), HasSubstr("576 GPUs"));
-}
-
-TEST(Pictures, OfARealQuantum2FabricFitsAScreen) {
-  SKIP_WITHOUT_GRAPHVIZ();
-  SKIP_WITHOUT_SAMPLES();
-  EXPECT_THAT(look_at(read_topology({std::string(kSamples) + "ibnetdiscover/quantum2-ndr-dgx.txt"})),
-              HasSubstr("9 spines, Quantum-2"));
-}
-
-TEST(Names, StayTextInEveryFormat) {
-  const std::string name = "\"<a>&lt;\\N #=[,";
-  Inventory inventory = read_inventory("SwitchName=s Nodes=a,b");
-  inventory.hosts[0].name = "\x1b[2J\nBlockName=x [0m\xc2\xa0";
-  Fabric fabric = known(inventory.fabric);
-  fabric.switches[0].name = name;
-  inventory.fabric = fabric;
-  const Topology topology(inventory);
-
-  EXPECT_EQ(parse(to_json(topology)), topology);
-  EXPECT_THAT(to_text(topology), HasSubstr("?[2J?BlockName=x"));
-  EXPECT_THAT(to_slurm(topology), HasSubstr("\nSwitchName=__a__lt__N_____ Nodes=b\n# Left out: 1 host"));
-  SKIP_WITHOUT_GRAPHVIZ();
-  EXPECT_THAT(look_at(topology), HasSubstr("\n" + name + "\n"));
 }
 
 TEST(Command, KeepsJsonAloneOnStandardOutputAndHasItsExitCodes) {

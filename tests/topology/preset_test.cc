@@ -138,6 +138,8 @@ TEST(Catalogue, RefusesABadExtensionWholeAndSaysWhere) {
        ".gpus[0] has an unknown key \"memory_gb\""},
       {R"({"version": 1, "gpus": [{"name": "X", "nvlink": "NVLink 9"}]})",
        "\"NVLink 9\" is not in the catalogue"},
+      {R"({"version": 1, "gpus": [{"name": "X", "nvlinks": 4}]})", "the key \"nvlink\" is missing"},
+      {R"({"version": 1, "gpus": [{"name": "X", "nvlink_built_in": true}]})", "needs the key \"nvlinks\""},
       {R"({"version": 1, "gpus": [{"name": "X", "pci_ids": ["2330"]}]})", "10de:2330"},
       {"{\n\"version\": 1,\n", "line 3"}};
   for (const auto& each : cases) {

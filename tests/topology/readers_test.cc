@@ -3,6 +3,7 @@
 
 #include "tests/topology/helpers.h"
 #include "topology/json.h"
+#include "topology/read/merge.h"
 
 namespace weft::testing {
 namespace {
@@ -46,6 +47,85 @@ TEST(Readers, AnUnknownGpuKeepsWhatItReports) {
   const Hardware& hardware = topology.hardware(0);
   EXPECT_EQ(hardware.known_gpus()[0].pci.id, "10de:7777");
   EXPECT_EQ(hardware.direct_nvlinks(0, 1) * known(hardware.known_gpus()[0].nvlink_gbyte_per_s), 150);
+}
+
+// One NUMA node with two GPUs.
+Topology nccl_host(const std::string& rest) {
+  return parse(R"(<system><cpu numaid="0"><pci busid="0000:01:00.0" class="0x030200"/>
+                  <pci busid="0000:02:00.0" class="0x030200"/>)" +
+               rest + "</cpu></system>");
+}
+
+std::string nccl_net(const char* name, int64_t speed, int port, int guid) {
+  return fmt::format(R"(<net name="{}" speed="{}" port="{}" guid="{}"/>)", name, speed, port, guid);
+}
+
+std::string nccl_nic(const char* pci_class, const std::string& nets) {
+  return fmt::format(
+      R"(<pci busid="0000:09:00.0" class="{}" vendor="0x1111" device="0x2222"><nic>{}</nic></pci>)",
+      pci_class, nets);
+}
+
+TEST(Readers, NcclsNetsAreOneAdapterOnlyIfTheyShareAGuid) {
+  const std::string nets = nccl_net("slow0", 100'000, 1, 7) + nccl_net("slow1", 100'000, 2, 7) +
+                           nccl_net("fast0", 200'000, 1, 8) + nccl_net("fast1", 200'000, 1, 9);
+  const Topology sandbox = nccl_host(nccl_nic("0x060000", nets));
+  EXPECT_EQ(sandbox.summary().nics, 3);
+  EXPECT_THAT(nics_of_gpus(sandbox.type(0)), ElementsAre("fast0", "fast1"));
+  EXPECT_EQ(sandbox.hardware(0).known_nics()[0].pci, Pci{.numa_node = 0});
+  EXPECT_TRUE(find_warnings(sandbox).empty());
+
+  const Topology card = nccl_host(nccl_nic("0x020700", nets));
+  EXPECT_EQ(card.summary().nics, 3);
+  EXPECT_EQ(merge(card.hardware(0), card.hardware(0)), card.hardware(0));
+}
+
+TEST(Readers, NcclsStandInSpeedMakesNoRail) {
+  const std::string tunnels =
+      "<nic>" + nccl_net("veth0", 10'000, 0, 1) + nccl_net("docker0", 10'000, 0, 2) + "</nic>";
+  const std::string real = nccl_nic("0x020000", nccl_net("eno1", 2'500, 0, 0));
+  const Topology host = nccl_host(tunnels + real);
+  ASSERT_EQ(host.summary().nics, 1);
+  EXPECT_EQ(host.hardware(0).known_nics()[0].gbit_per_s(), 2.5);
+  EXPECT_THAT(host.inventory().notes, ElementsAre(HasSubstr("docker0,veth0")));
+
+  const Topology bonded = nccl_host(tunnels + real + "<nic>" + nccl_net("bond0", 50'000, 0, 3) + "</nic>");
+  EXPECT_THAT(nics_of_gpus(bonded.type(0)), ElementsAre("bond0", "bond0"));
+  const Topology container = nccl_host(tunnels);
+  EXPECT_THAT(nics_of_gpus(container.type(0)), ElementsAre("veth0", "veth0"));
+  EXPECT_EQ(container.hardware(0).known_nics()[0].gbit_per_s(), std::nullopt);
+}
+
+TEST(Readers, ASpeedInAnotherUnitIsUnknown) {
+  for (const int64_t speed : {int64_t{100'000'000}, int64_t{100'000'000'000}}) {
+    const Topology host = nccl_host(nccl_nic("0x020000", nccl_net("hsn0", speed, 1, 0)));
+    EXPECT_EQ(host.hardware(0).known_nics().at(0).gbit_per_s(), std::nullopt);
+    EXPECT_THAT(host.inventory().notes, ElementsAre(HasSubstr("cannot be in Mb/s")));
+  }
+}
+
+TEST(Readers, SwitchesThatShareANameAreToldApartByGuid) {
+  const auto names = [](const char* description) {
+    const Topology topology =
+        parse(fmt::format("SW 1 1 0x00000000000000e1 4x EDR - SW 2 1 0x00000000000000f2 ( '{0}' - '{0}' )\n"
+                          "SW 2 1 0x00000000000000f2 4x EDR - SW 1 1 0x00000000000000e1 ( '{0}' - '{0}' )\n",
+                          description));
+    return std::vector{topology.fabric().switches.at(0).name, topology.fabric().switches.at(1).name};
+  };
+  EXPECT_THAT(names("Quantum Mellanox Technologies"),
+              ElementsAre("S-00000000000000e1", "S-00000000000000f2"));
+  EXPECT_THAT(names("top"), ElementsAre("top S-00000000000000e1", "top S-00000000000000f2"));
+}
+
+TEST(Readers, ASlurmLeafMayBeEmpty) {
+  const Topology yaml = parse(
+      "- topology: t\n  tree:\n    switches:\n      - switch: spare\n"
+      "      - {switch: used, nodes: 'n[1-3]'}\n      - {switch: top, children: 'spare,used'}\n");
+  EXPECT_EQ(yaml.summary(), (Summary{.hosts = 3, .switches = 3}));
+  EXPECT_THAT(yaml.inventory().notes, ElementsAre("switch spare on line 4 has no nodes"));
+  EXPECT_EQ(
+      parse("SwitchName=spare\nSwitchName=used Nodes=n[1-3]\nSwitchName=top Switches=spare,used").fabric(),
+      yaml.fabric());
 }
 
 TEST(Readers, IbnetdiscoverInBothForms) {

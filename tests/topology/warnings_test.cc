@@ -109,6 +109,17 @@ TEST(Warnings, TwoCablesSwappedBetweenRails) {
                           StartsWith("wrong-rail node02: mlx5_3 (rail 1) is cabled to leaf1 port 2")));
 }
 
+TEST(Warnings, APortThatIsDownMovesNoOtherCable) {
+  Inventory inventory = make_preset("gb200-nvl72").inventory();
+  Hardware hardware = *inventory.hosts[4].hardware;
+  std::vector<Nic> nics = hardware.known_nics();
+  nics[1].ports[0].state = PortState::down;
+  hardware.nics = nics;
+  inventory.hosts[4].hardware = std::make_shared<const Hardware>(hardware);
+  EXPECT_THAT(warnings_of(Topology(inventory)),
+              ElementsAre(StartsWith("port-down node05: mlx5_1"), StartsWith("odd-host node05")));
+}
+
 TEST(Warnings, ALeafThatIsOff) {
   const auto without_leaves = [](int count) {
     const auto pull = [&](std::vector<Cable>& cables) {

@@ -14,6 +14,7 @@
 #include "topology/host_list.h"
 #include "topology/json.h"
 #include "topology/probe/probe.h"
+#include "topology/read/assumption_notes.h"
 #include "topology/read/merge.h"
 
 namespace weft::tools {
@@ -121,7 +122,10 @@ ClusterView discover_cluster(Bootstrap& job, bool find_switches) {
 }
 
 std::optional<Topology> discover_cluster(bool find_switches) {
-  return discover_cluster(*launcher_bootstrap(process_settings()), find_switches).topology;
+  std::optional<Topology> topology =
+      discover_cluster(*launcher_bootstrap(process_settings()), find_switches).topology;
+  if (!topology) return std::nullopt;
+  return note_assumptions(std::move(*topology));
 }
 
 }  // namespace weft::tools

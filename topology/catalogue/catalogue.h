@@ -37,6 +37,7 @@ struct GpuModel : CatalogueEntry {
   std::optional<int> pcie_generation;
   std::string nvlink;  // an NvlinkModel's name
   int nvlinks = 0;
+  bool nvlink_built_in = false;  // wired on the board, where a PCIe card needs a bridge
   std::optional<double> c2c_gbyte_per_s;
   std::optional<int> rack_trays;
   std::optional<int> rack_switch_trays;

@@ -1,6 +1,7 @@
 // Reads and checks a catalogue file.
 
 #include "support/json/json_codec.h"
+#include "support/text.h"
 #include "topology/catalogue/catalogue.h"
 #include "topology/model/validate.h"
 
@@ -39,6 +40,7 @@ static void fields(Reader& visit, GpuModel& gpu) {
   visit("pcie_generation", gpu.pcie_generation);
   visit("nvlink", gpu.nvlink);
   visit("nvlinks", gpu.nvlinks);
+  visit("nvlink_built_in", gpu.nvlink_built_in);
   visit("c2c_gbyte_per_s", gpu.c2c_gbyte_per_s);
   visit("rack_trays", gpu.rack_trays);
   visit("rack_switch_trays", gpu.rack_switch_trays);
@@ -101,12 +103,16 @@ void require(const CatalogueEntry& entry, bool holds, std::string_view otherwise
 }
 
 template <class Entry>
-const Entry& require_listed(const CatalogueEntry& entry, const std::vector<Entry>& entries,
-                            const std::string& name) {
-  const Entry* found = find_by_name(entries, name);
-  if (found == nullptr)
-    fail(ErrorCode::invalid_argument, "\"{}\": \"{}\" is not in the catalogue", entry.name, name);
-  return *found;
+const Entry& require_listed(const CatalogueEntry& entry, const char* key, const std::string& name,
+                            const std::vector<Entry>& entries) {
+  if (const Entry* found = find_by_name(entries, name)) return *found;
+  std::vector<std::string> names;
+  names.reserve(entries.size());
+  for (const Entry& each : entries) names.push_back(each.name);
+  fail(ErrorCode::invalid_argument, R"("{}": {}; "{}" must be one of {})", entry.name,
+       name.empty() ? fmt::format("the key \"{}\" is missing", key)
+                    : fmt::format("\"{}\" is not in the catalogue", name),
+       key, join(names, ", "));
 }
 
 bool in_range(double value, double low, double high) { return value >= low && value <= high; }
@@ -121,11 +127,11 @@ void check_common(const CatalogueEntry& entry) {
 }
 
 void check_preset(const Catalogue& catalogue, const Preset& preset) {
-  const GpuModel& gpu = require_listed(preset, catalogue.gpus, preset.gpu);
-  require(preset, require_listed(preset, catalogue.nics, preset.nic).gbit_per_s.has_value(),
-          "its NIC has no rate");
-  require_listed(preset, catalogue.switches, preset.infiniband_switch);
-  require_listed(preset, catalogue.switches, preset.ethernet_switch);
+  const GpuModel& gpu = require_listed(preset, "gpu", preset.gpu, catalogue.gpus);
+  require(preset, require_listed(preset, "nic", preset.nic, catalogue.nics).gbit_per_s.has_value(),
+          R"(its NIC lacks the key "gbit_per_s")");
+  require_listed(preset, "infiniband_switch", preset.infiniband_switch, catalogue.switches);
+  require_listed(preset, "ethernet_switch", preset.ethernet_switch, catalogue.switches);
   const auto nics = static_cast<double>(preset.nic_names.size());
   require(preset, in_range(preset.gpus, 1, 128) && in_range(nics, 1, 128),
           "it needs 1 to 128 GPUs and 1 to 128 NICs");
@@ -145,7 +151,8 @@ void check(const Catalogue& catalogue) {
     require(link, link.gbyte_per_s > 0, "its rate is not positive");
   for (const GpuModel& gpu : catalogue.gpus) {
     check_common(gpu);
-    if (gpu.nvlinks > 0 || !gpu.nvlink.empty()) require_listed(gpu, catalogue.nvlink, gpu.nvlink);
+    if (gpu.nvlinks > 0 || !gpu.nvlink.empty()) require_listed(gpu, "nvlink", gpu.nvlink, catalogue.nvlink);
+    require(gpu, gpu.nvlinks > 0 || !gpu.nvlink_built_in, R"("nvlink_built_in" needs the key "nvlinks")");
     require(gpu, gpu.memory_gbyte_per_s.value_or(1) > 0 && gpu.rack_trays != 0, "a figure is not positive");
     require(gpu, in_range(gpu.pcie_generation.value_or(3), 3, 8), "pcie_generation must be 3 to 8");
   }

@@ -38,8 +38,11 @@ void check_rates(const Topology& topology, std::vector<Warning>& warnings) {
     const double usual = commonest(rates[*peers]).first;
     if (*cable.gbit_per_s >= usual) continue;
     const auto& [top, bottom] = std::minmax(cable.a, cable.b);
-    Warning warning{"slow-port"};
-    if (bottom.kind == Kind::network_switch) warning.device = switch_port(fabric, bottom);
+    Warning warning{.kind = "slow-port", .switches = {top.index}};
+    if (bottom.kind == Kind::network_switch) {
+      warning.device = switch_port(fabric, bottom);
+      warning.switches.push_back(bottom.index);
+    }
     if (bottom.kind == Kind::host) warning.hosts = host_names(topology, {bottom.index});
     if (bottom.kind == Kind::adapter) {
       const Adapter& adapter = fabric.adapters[bottom.index];
@@ -74,6 +77,7 @@ void check_uplinks(const Fabric& fabric, std::vector<Warning>& warnings) {
                         name,
                         fmt::format("{} has {}, and most leaves {}; look for a cable that is out", name,
                                     count_of(count, "uplink"), usual)});
+    warnings.back().switches = {leaf};
   }
 }
 
@@ -93,13 +97,17 @@ void check_rails(const Topology& topology, std::vector<Warning>& warnings) {
     return Label{{at.network_switch, name.substr(0, name.find_first_of("0123456789"))}, name};
   };
   std::map<std::pair<int, std::string>, std::map<std::string, int>> tallies;
+  std::map<int, std::map<std::string_view, int>> adapters;  // by leaf
   for (int host = 0; host < topology.host_count(); ++host) {
     for (const Uplink& uplink : topology.uplinks(host)) {
       const Label label = label_of(uplink);
       ++tallies[label.leaf_and_scheme][label.name];
+      if (const auto& at = uplink.attachment; at.adapter)
+        ++adapters[at.network_switch][fabric.adapters[*at.adapter].name];
     }
   }
   for (int host = 0; host < topology.host_count(); ++host) {
+    const bool has_port_down = !std::ranges::all_of(topology.hardware(host).known_nics(), &Nic::is_usable);
     std::set<std::string> own;
     for (const Uplink& uplink : topology.uplinks(host)) own.insert(label_of(uplink).name);
     for (const Uplink& uplink : topology.uplinks(host)) {
@@ -110,12 +118,15 @@ void check_rails(const Topology& topology, std::vector<Warning>& warnings) {
       // differently.
       if (count < 3 * tally.at(label.name) || !own.contains(usual) || !uplink.attachment.adapter) continue;
       const std::string& device = fabric.adapters[*uplink.attachment.adapter].name;
+      // A host with a port down may number its other rails differently, and still be cabled like the rest.
+      if (has_port_down && device == commonest(adapters[uplink.attachment.network_switch]).first) continue;
       const Cable& cable = fabric.cables[uplink.attachment.cable];
       warnings.push_back(
           {"wrong-rail", host_names(topology, {host}), device,
            fmt::format("{}{} is cabled to {}, where {} have {}; move the cable", device,
                        uplink.rail ? " (" + label.name + ")" : "",
                        switch_port(fabric, std::min(cable.a, cable.b)), count_of(count, "host"), usual)});
+      warnings.back().switches = {uplink.attachment.network_switch};
     }
   }
 }

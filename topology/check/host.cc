@@ -14,13 +14,20 @@ class HostCheck {
   explicit HostCheck(const HostType& type) : type_(type), hardware_(*type.hardware) {}
 
   std::vector<Warning> run() && {
-    for (const Bridge& bridge : hardware_.bridges)
-      check_link(bridge.pci, "the PCIe switch at " + bridge.pci.bus_id, true);
+    for (int bridge = 0; bridge < std::ssize(hardware_.bridges); ++bridge) {
+      const Pci& pci = hardware_.bridges[bridge].pci;
+      part_ = {.bridge = bridge};
+      check_link(pci, "the PCIe switch at " + pci.bus_id, true);
+    }
     for (int gpu = 0; gpu < hardware_.gpu_count(); ++gpu) {
+      part_ = {.devices = {gpu}};
       check_gpu_link(gpu);
       check_nvlinks(gpu);
     }
-    for (int nic = 0; nic < hardware_.nic_count(); ++nic) check_nic(nic);
+    for (int nic = 0; nic < hardware_.nic_count(); ++nic) {
+      part_ = {.devices = {hardware_.nic_device(nic)}};
+      check_nic(nic);
+    }
     check_near_nics();
     return std::move(warnings_);
   }
@@ -28,7 +35,12 @@ class HostCheck {
  private:
   template <class... Args>
   void warn(const char* kind, const std::string& device, fmt::format_string<Args...> format, Args&&... args) {
-    warnings_.push_back({kind, {}, device, device + " " + fmt::format(format, std::forward<Args>(args)...)});
+    warnings_.push_back({kind,
+                         {},
+                         device,
+                         device + " " + fmt::format(format, std::forward<Args>(args)...),
+                         part_.devices,
+                         part_.bridge});
   }
 
   bool check_link(const Pci& pci, const std::string& name, bool speed_counts) {
@@ -89,7 +101,7 @@ class HostCheck {
   }
 
   // The fastest port on NICs of the same model, network and distance from the GPUs: storage NICs may well be
-  // slower.
+  // slower. NICs of unknown model are alike only if both are rails.
   double peer_rate(int index) const {
     const Nic& nic = hardware_.known_nics()[index];
     const Distance own_reach = reach(index);
@@ -99,6 +111,7 @@ class HostCheck {
       if (peer.pci.id != nic.pci.id || peer.network() != nic.network() || peer.rdma != true ||
           reach(other) != own_reach)
         continue;
+      if (nic.pci.id.empty() && !(type_.rail_of_nic(index) && type_.rail_of_nic(other))) continue;
       for (const Port& port : peer.ports) {
         if (port.bond_members.empty()) fastest = std::max(fastest, port.gbit_per_s.value_or(0));
       }
@@ -135,11 +148,13 @@ class HostCheck {
 
   void check_near_nics() {
     std::vector<std::string> far;
+    part_ = {};
     for (int gpu = 0; gpu < hardware_.gpu_count(); ++gpu) {
       const std::optional<int>& nic = type_.nic_of_gpu[gpu];
       if (!nic || hardware_.known_nics()[*nic].rdma == false) continue;
-      if (hardware_.distance(gpu, hardware_.nic_device(*nic)) == Distance::system)
-        far.push_back(device_name(hardware_, gpu));
+      if (hardware_.distance(gpu, hardware_.nic_device(*nic)) != Distance::system) continue;
+      far.push_back(device_name(hardware_, gpu));
+      part_.devices.push_back(gpu);
     }
     // On Grace trays nvidia-smi puts every NIC far from the GPUs of every NUMA node, which cannot be so.
     const bool misreported = !hardware_.stated_distances.empty() && hardware_.numa_nodes.size() > 1 &&
@@ -152,6 +167,7 @@ class HostCheck {
 
   const HostType& type_;
   const Hardware& hardware_;
+  Warning part_;  // the one being checked
   std::vector<Warning> warnings_;
 };
 

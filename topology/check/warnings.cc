@@ -1,5 +1,7 @@
 #include "topology/check/warnings.h"
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "support/text.h"
@@ -30,6 +32,7 @@ std::vector<Warning> find_warnings(const Topology& topology) {
     } else {
       std::vector<std::string>& names = folded[same->second].hosts;
       names.insert(names.end(), warning.hosts.begin(), warning.hosts.end());
+      std::ranges::copy(warning.switches, std::back_inserter(folded[same->second].switches));
     }
   }
   return folded;

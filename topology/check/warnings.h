@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,11 @@ struct Warning {
   std::vector<std::string> hosts;
   std::string device;
   std::string message;  // what is wrong and what to check; it does not repeat the hosts
+
+  // What a picture marks, beside the hosts. The first two hold only in what check_host_type() returns.
+  std::vector<int> devices;  // as Hardware numbers them
+  std::optional<int> bridge;
+  std::vector<int> switches;
 };
 
 // Like hosts with the same fault share one warning.

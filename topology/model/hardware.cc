@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "topology/model/assumptions.h"
+
 namespace weft {
 namespace {
 
@@ -86,7 +88,7 @@ CpuList Hardware::cpus_near(int device) const {
 
 std::optional<double> Hardware::pcie_gbyte_per_s(int device) const {
   const Pci& pci = pci_of(device);
-  if (!pci.link) return std::nullopt;
+  if (!pci.link || (device < gpu_count() && is_idle_link(pci))) return std::nullopt;
   double slowest = pci.link->gbyte_per_s;
   for (const int bridge : bridges_above(*this, pci)) {
     if (const auto& link = bridges[bridge].pci.link) slowest = std::min(slowest, link->gbyte_per_s);

@@ -85,7 +85,8 @@ std::vector<std::optional<int>> assign(const Hardware& hardware, const std::vect
       const int best = std::ranges::min(nics, {}, [&](int nic) {
         return std::tuple(reach(hardware, gpu, nic), !hardware.known_nics()[nic].is_usable(),
                           (load[nic] + 1) / rates[nic], load[nic],
-                          hardware.distance(gpu, hardware.nic_device(nic)));
+                          hardware.distance(gpu, hardware.nic_device(nic)),
+                          hardware.known_nics()[nic].ports.size());
       });
       if (static_cast<int>(reach(hardware, gpu, best)) > limit) continue;
       chosen[gpu] = best;

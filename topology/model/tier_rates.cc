@@ -3,18 +3,14 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "topology/model/assumptions.h"
 
 namespace weft {
 namespace {
 
-// Typical rates, in GB/s, for what a source does not give.
+// Typical rates, in GB/s. No source gives these.
 constexpr double kCoreCopy = 10;
 constexpr double kHostMemory = 200;
-constexpr double kGpuMemory = 2000;
-constexpr double kNvlink = 25;
-constexpr double kPcie = 31.5;
-constexpr double kRdmaNic = 25;
-constexpr double kPlainNic = 1.25;
 
 double or_assumed(Tier& tier, std::optional<double> rate, double typical) {
   tier.rate_is_assumed |= !rate;
@@ -137,17 +133,20 @@ void rate_same_gpu(Tier& tier, const Topology& topology, const std::vector<HostL
   tier.link = LinkKind::same_gpu;
   for_each_used_gpu(topology, loads, [&](const HostLoad& load, const Hardware& hardware, int gpu) {
     // Each byte sent is read and written.
-    const double rate = or_assumed(tier, hardware.known_gpus()[gpu].memory_gbyte_per_s, kGpuMemory) / 2;
+    const double rate =
+        or_assumed(tier, hardware.known_gpus()[gpu].memory_gbyte_per_s, kAssumedGpuMemory) / 2;
     lower(tier.gbyte_per_s, rate / load.ranks_on_gpu[gpu]);
   });
-  assume_if_unrated(tier, kGpuMemory / 2 / tier.ranks.max);
+  assume_if_unrated(tier, kAssumedGpuMemory / 2 / tier.ranks.max);
 }
 
 void rate_nvlink(Tier& tier, const Topology& topology, const std::vector<HostLoad>& loads,
                  bool across_hosts) {
   tier.link = across_hosts ? LinkKind::nvlink_multi_host : LinkKind::nvlink_switch;
   for_each_used_gpu(topology, loads, [&](const HostLoad& load, const Hardware& hardware, int gpu) {
-    int links = hardware.switch_nvlinks(gpu);
+    const int assumed = assumed_nvlinks(hardware, gpu);
+    tier.rate_is_assumed |= assumed > 0;
+    int links = hardware.switch_nvlinks(gpu) + assumed;
     if (links == 0 && !across_hosts) {
       const std::vector<int>& island = topology.type(load.host).nvlink_island;
       for (int other = 0; other < hardware.gpu_count(); ++other) {
@@ -159,7 +158,7 @@ void rate_nvlink(Tier& tier, const Topology& topology, const std::vector<HostLoa
       }
     }
     if (links == 0) return;
-    const double each = or_assumed(tier, hardware.known_gpus()[gpu].nvlink_gbyte_per_s, kNvlink);
+    const double each = or_assumed(tier, hardware.known_gpus()[gpu].nvlink_gbyte_per_s, kAssumedNvlink);
     lower(tier.gbyte_per_s, links * each / load.ranks_on_gpu[gpu]);
   });
 }
@@ -167,9 +166,12 @@ void rate_nvlink(Tier& tier, const Topology& topology, const std::vector<HostLoa
 void rate_pcie(Tier& tier, const Topology& topology, const std::vector<HostLoad>& loads) {
   tier.link = LinkKind::pcie;
   for_each_used_gpu(topology, loads, [&](const HostLoad& load, const Hardware& hardware, int gpu) {
-    lower(tier.gbyte_per_s, or_assumed(tier, hardware.pcie_gbyte_per_s(gpu), kPcie) / load.ranks_on_gpu[gpu]);
+    const std::optional<double> rate = hardware.pcie_gbyte_per_s(gpu);
+    tier.rate_is_assumed |= !rate || may_have_nvlinks(hardware, gpu);
+    lower(tier.gbyte_per_s,
+          (rate ? *rate : assumed_pcie_gbyte_per_s(hardware.known_gpus()[gpu])) / load.ranks_on_gpu[gpu]);
   });
-  assume_if_unrated(tier, kPcie);
+  assume_if_unrated(tier, kAssumedPcie);
 }
 
 void rate_network(Tier& tier, const Topology& topology, const std::vector<HostLoad>& loads,
@@ -181,8 +183,8 @@ void rate_network(Tier& tier, const Topology& topology, const std::vector<HostLo
     const int count = static_cast<int>(egresses.size());
     tier.nics_per_host = tier.nics_per_host == 0 ? count : std::min(tier.nics_per_host, count);
     for (const Egress& egress : egresses) {
-      const double rate =
-          or_assumed(tier, egress.gbyte_per_s, egress.link == LinkKind::ethernet ? kPlainNic : kRdmaNic);
+      const double rate = or_assumed(tier, egress.gbyte_per_s,
+                                     egress.link == LinkKind::ethernet ? kAssumedPlainNic : kAssumedRdmaNic);
       tier.link = std::max(tier.link, egress.link);
       tier.gpu_direct &= egress.gpu_direct;
       lower(tier.nic_gbyte_per_s, rate);

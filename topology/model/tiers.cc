@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "support/error.h"
+#include "topology/model/assumptions.h"
 #include "topology/model/disjoint_sets.h"
 #include "topology/model/tier_rates.h"
 
@@ -41,6 +42,12 @@ std::vector<int> islands_in_use(const HostType& type, const HostLoad& load) {
         link.end == NvLink::End::gpu && load.ranks_on_gpu[link.gpu] > 0 && load.ranks_on_gpu[link.peer] > 0;
     if (used) sets.join(link.gpu, link.peer);
     if (link.end == NvLink::End::nvswitch) sets.join(link.gpu, type.nvlink_island[link.gpu]);
+  }
+  std::optional<int> first_assumed;
+  for (int gpu = 0; gpu < hardware.gpu_count(); ++gpu) {
+    if (assumed_nvlinks(hardware, gpu) == 0) continue;
+    first_assumed = first_assumed.value_or(gpu);
+    sets.join(gpu, *first_assumed);
   }
   std::vector<int> islands(hardware.gpu_count());
   for (int gpu = 0; gpu < hardware.gpu_count(); ++gpu) islands[gpu] = sets.find(gpu);
@@ -90,8 +97,12 @@ void Tiers::add_gpu_tiers(const Topology& topology, const Placement& placement,
     return place.gpu && !known.empty() ? within_host(place.host, known[*place.gpu]) : kAlone;
   };
   const auto host = [](const RankPlace& place) { return place.host; };
+  std::unordered_map<std::string_view, int64_t> assumed_racks;
   const auto domain = [&](const RankPlace& place) -> int64_t {
     if (!place.gpu || islands[place.host].empty()) return kAlone;
+    const Host& tray = topology.host(place.host);
+    if (tray.hardware->rack_trays && !tray.rack().empty() && assumed_nvlinks(*tray.hardware, *place.gpu) > 0)
+      return assumed_racks.try_emplace(tray.rack(), kAlone - 1 - place.host).first->second;
     return topology.nvlink_domain_of(place.host, *place.gpu).value_or(kAlone);
   };
   if (Tier* tier = add_tier(keys_of(placement, gpu))) rate_same_gpu(*tier, topology, loads);

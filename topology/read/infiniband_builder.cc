@@ -22,14 +22,24 @@ std::string switch_name(std::string_view description) {
   return place.size() > 2 ? fmt::format("{}/{}", name, place[1]) : std::string(name);
 }
 
-// rdma-ndd makes it "<host> <device>". Where that does not run, the firmware names its maker.
-bool names_a_host(std::string_view description) {
+// rdma-ndd makes an adapter's "<host> <device>". Until someone names a node, its firmware names its maker.
+bool has_own_name(std::string_view description) {
   const std::string lower = to_lower(description);
   const auto maker = [&](std::string_view word) { return has(lower, word); };
   const size_t words = split(description).size();
   return words > 0 &&
          std::ranges::none_of(std::array{"mellanox", " technologies", "qlogic ", "infiniband hca", "nvidia "},
                               maker);
+}
+
+// Unmanaged switches all have their maker's name, and the chips of a director may share one.
+void tell_apart(std::vector<Switch>& switches) {
+  std::map<std::string, int> uses;
+  for (const Switch& each : switches) ++uses[each.name];
+  for (Switch& each : switches) {
+    if (each.guid != 0 && uses[each.name] > 1)
+      each.name = join({has_own_name(each.name) ? each.name : "", fmt::format("S-{:016x}", each.guid)}, " ");
+  }
 }
 
 }  // namespace
@@ -77,7 +87,7 @@ Inventory InfinibandBuilder::finish() && {
   Fabric fabric;
   std::map<std::string_view, int, decltype(&natural_less)> hosts(natural_less);
   for (const Node& each : nodes_) {
-    if (!each.is_switch && each.device_id != kAggregationNodeId && names_a_host(each.description))
+    if (!each.is_switch && each.device_id != kAggregationNodeId && has_own_name(each.description))
       hosts[split(each.description).front()];
   }
   for (auto& [name, index] : hosts) {
@@ -99,7 +109,7 @@ Inventory InfinibandBuilder::finish() && {
     }
     Adapter adapter{.name = name, .guid = each.guid};
     adapter.is_aggregation_node = each.device_id == kAggregationNodeId || has(name, "Aggregation Node");
-    if (!adapter.is_aggregation_node && names_a_host(each.description)) {
+    if (!adapter.is_aggregation_node && has_own_name(each.description)) {
       const std::string_view host = split(name).front();
       adapter.host = hosts.at(host);
       adapter.name = trim(trim(name).substr(host.size()));
@@ -115,6 +125,7 @@ Inventory InfinibandBuilder::finish() && {
   if (hostless > 0)
     inventory.notes.push_back(
         fmt::format("{} adapters do not name their host; rdma-ndd on the hosts would", hostless));
+  tell_apart(fabric.switches);
   fabric.cables = std::move(cables_);
   inventory.fabric = std::move(fabric);
   return inventory;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "topology/model/assumptions.h"
 #include "topology/model/host_type.h"
 #include "topology/read/merge.h"
 
@@ -29,6 +30,7 @@ void fill_pci(Pci& pci, const Pci& other) {
 void fill_gpu(Gpu& gpu, const Gpu& other) {
   require_same(gpu.pci.bus_id, other.pci.bus_id, fmt::format("GPU {}'s bus id", gpu.index));
   require_same(gpu.pci.id, other.pci.id, fmt::format("GPU {}'s PCI id", gpu.index));
+  if (is_idle_link(gpu.pci) && other.pci.link) gpu.pci.link.reset();
   fill_pci(gpu.pci, other.pci);
   fill(gpu.model, other.model);
   for (auto field : {&Gpu::compute_capability, &Gpu::nvlinks_down, &Gpu::mig_instances})

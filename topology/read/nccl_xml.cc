@@ -5,6 +5,7 @@
 #include <set>
 
 #include "support/text.h"
+#include "topology/host_list.h"
 #include "topology/model/notation.h"
 #include "topology/model/validate.h"
 #include "topology/read/readers.h"
@@ -17,6 +18,11 @@ using pugi::xml_node;
 
 constexpr int kSwitchClass = 0x068000;
 constexpr int kCpuClass = 0x068001;
+// What NCCL writes for a TCP interface whose speed it cannot read.
+constexpr double kStandInGbit = 10;
+constexpr uint64_t kMostMbit = 10'000'000;
+
+bool has_stand_in_rate(const Nic& nic) { return nic.rdma == false && nic.gbit_per_s() == kStandInGbit; }
 
 class HostReader {
  public:
@@ -30,6 +36,7 @@ class HostReader {
           fmt::format("{} PCI devices have no class, so GPUs and NICs cannot be told apart", unclassified_));
       return std::move(hardware_);
     }
+    leave_out_virtual_interfaces();
     // A hint lists only what NCCL would get wrong, and a dump only what the job used.
     if (!nics_.empty()) hardware_.nics = std::move(nics_);
     if (!gpus_.empty()) read_gpus();
@@ -52,7 +59,28 @@ class HostReader {
       for (const xml_node net : nic.children("net")) {
         if (!loose_nets_.insert(net.attribute("name").value()).second) continue;
         add_port(add_nic(net, {}), net, Network::unknown);
+        if (has_stand_in_rate(nics_.back())) {
+          virtual_.push_back(std::move(nics_.back()));
+          nics_.pop_back();
+        }
       }
+    }
+  }
+
+  // Bridges and tunnels have neither a PCI address nor a speed. Nor has a container's own interface.
+  void leave_out_virtual_interfaces() {
+    std::vector<std::string> names;
+    for (Nic& nic : virtual_) {
+      if (nics_.empty()) {
+        nics_.push_back(std::move(nic));
+      } else {
+        names.push_back(nic.name);
+      }
+    }
+    if (!names.empty()) notes_.push_back("virtual interfaces are left out: " + brief_host_list(names));
+    if (!std::ranges::all_of(nics_, has_stand_in_rate)) return;
+    for (Nic& nic : nics_) {
+      for (Port& port : nic.ports) port.gbit_per_s.reset();
     }
   }
 
@@ -79,19 +107,35 @@ class HostReader {
       count_device(element);
       gpus_[pci.bus_id] = {pci, element};
     } else if (element.child("nic") || kind >> 8 == 0x02) {
-      const Network network = kind == 0x0207   ? Network::infiniband
-                              : kind == 0x0200 ? Network::ethernet
-                                               : Network::unknown;
-      Nic& nic = add_nic(element, pci);
-      if (network == Network::infiniband) nic.rdma = true;
-      for (const xml_node net : element.child("nic").children("net")) add_port(nic, net, network);
+      // In a sandbox NCCL finds no address for the NICs, and files them all under a host bridge.
+      read_nics(element, kind >> 8 == 0x06 ? Pci{.numa_node = pci.numa_node, .bridge = pci.bridge} : pci,
+                kind);
     } else if (!pci_class) {
       ++unclassified_;
     }
   }
 
+  // The <net>s with one GUID are the ports of one adapter.
+  void read_nics(xml_node element, Pci pci, int kind) {
+    const Network network = kind == 0x0207   ? Network::infiniband
+                            : kind == 0x0200 ? Network::ethernet
+                                             : Network::unknown;
+    const auto add_adapter = [&] {
+      Nic& nic = add_nic(element, pci);
+      if (network == Network::infiniband) nic.rdma = true;
+      pci.bus_id.clear();  // it is the first one's
+    };
+    std::map<std::string_view, size_t> by_guid;
+    for (const xml_node net : element.child("nic").children("net")) {
+      const auto [entry, is_new] = by_guid.try_emplace(net.attribute("guid").value(), nics_.size());
+      if (is_new) add_adapter();
+      add_port(nics_[entry->second], net, network);
+    }
+    if (by_guid.empty()) add_adapter();
+  }
+
   void count_device(xml_node element) const {
-    if (gpus_.size() + nics_.size() >= kMaxDevicesPerHost)
+    if (gpus_.size() + nics_.size() + virtual_.size() >= kMaxDevicesPerHost)
       xml_.refuse(element, "more than {} GPUs and NICs in a host", kMaxDevicesPerHost);
   }
 
@@ -103,7 +147,13 @@ class HostReader {
   void add_port(Nic& nic, xml_node net, Network network) const {
     Port port{.device = net.attribute("name").value(), .network = network};
     port.number = std::max(1, xml_.small_number(net, "port").value_or(1));
-    if (const int mbit = xml_.small_number(net, "speed").value_or(0)) port.gbit_per_s = mbit / 1000.0;
+    // Some network plugins write it in another unit.
+    if (const uint64_t mbit = xml_.number(net, "speed").value_or(0); mbit > kMostMbit) {
+      const std::string note = fmt::format("speed=\"{}\" cannot be in Mb/s, so that rate is unknown", mbit);
+      if (notes_.empty() || notes_.back() != note) notes_.push_back(note);
+    } else if (mbit > 0) {
+      port.gbit_per_s = static_cast<double>(mbit) / 1000;
+    }
     if (const auto gdr = xml_.small_number(net, "gdr")) nic.gpu_direct = *gdr != 0;
     // NCCL's socket transport has port 0.
     nic.rdma = nic.rdma == true || nic.gpu_direct == true || xml_.small_number(net, "port") != 0;
@@ -126,14 +176,14 @@ class HostReader {
       }
       gpus.push_back(std::move(gpu));
       for (const xml_node link : element.children("nvlink")) read_nvlink(place, link);
-      is_dump &= element && !found.pci.id.empty();
+      is_dump &= element && !found.pci.id.empty() && !element.child("xgmi");
     }
     hardware_.gpus = std::move(gpus);
     if (!switches_.empty()) hardware_.nvswitches = static_cast<int>(switches_.size());
     if (stray_links_)
       notes_.emplace_back(
           "NVLinks that lead back to their own GPU, or to one that the file does not list, are left out");
-    // Without <nvlink>, only a dump says that there is none.
+    // Without <nvlink>, only a dump says that the GPUs have no links. AMD's <xgmi> are not read.
     if (links_.empty() && !stray_links_ && !is_dump) return;
     std::vector<NvLink>& links = hardware_.nvlinks.emplace();
     for (const auto& [ends, count] : links_) links.push_back({ends.gpu, ends.end, ends.peer, count});
@@ -168,6 +218,7 @@ class HostReader {
   Hardware hardware_;
   std::map<std::string, FoundGpu> gpus_;  // by bus id
   std::vector<Nic> nics_;
+  std::vector<Nic> virtual_;
   std::map<NvLink, int> links_;
   std::set<int> numa_ids_;
   std::set<std::string> bus_ids_;

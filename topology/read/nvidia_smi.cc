@@ -1,6 +1,8 @@
-// The matrix of `nvidia-smi topo -m`. Pastes lose their tabs and alignment, so it is read word by word.
+// The matrix of `nvidia-smi topo -m`. Pastes lose their tabs and alignment, and the heading even its spaces,
+// so the rows name the devices and are read word by word. The heading only has to agree with them.
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "support/text.h"
@@ -14,6 +16,9 @@ namespace {
 
 // No GPU so far has more.
 constexpr int kMostLinksOfAGpu = 18;
+
+// With the marks of a Markdown table.
+constexpr std::string_view kBetweenCells = " \t|*`";
 
 struct Cell {
   Distance distance = Distance::unknown;
@@ -43,11 +48,14 @@ class MatrixReader {
   explicit MatrixReader(std::string_view text) : lines_(text) {}
 
   Hardware read() && {
-    while (!is_matrix_heading(lines_.text())) {
-      if (!lines_.next()) fail_at(1, "there is no heading that starts with GPU0");
+    Lines heading = lines_;
+    while (lines_.next() && !is_first_matrix_row(lines_.text())) {
+      refuse_stray_row();
+      if (lines_.text().find_first_not_of(" \t|:-+=") != std::string_view::npos) heading = lines_;
     }
-    read_heading();
-    for (size_t row = 0; row < names_.size(); ++row) read_row(row);
+    if (lines_.text().empty()) fail_at(1, "there is no row that starts with GPU0");
+    const std::vector<Lines> rows = find_rows(heading);
+    for (const Lines& row : rows) read_row(row.number(), split(row.text(), kBetweenCells));
     read_legend();
     std::ranges::sort(hardware_.numa_nodes, {}, &NumaNode::id);
 
@@ -66,35 +74,50 @@ class MatrixReader {
   }
 
  private:
-  void read_heading() {
-    const std::vector<std::string_view> words = split(lines_.text());
-    const auto end = std::ranges::find_if(
-        words, [](std::string_view word) { return word == "CPU" || word == "NUMA" || word == "GPU"; });
-    if (end - words.begin() > kMaxDevicesPerHost)
-      fail_at(lines_.number(), "more than {} GPUs and NICs", kMaxDevicesPerHost);
-    names_.assign(words.begin(), end);
-    has_cpus_ = end != words.end() && *end == "CPU";
-    has_numa_ = std::adjacent_find(end, words.end(), [](std::string_view a, std::string_view b) {
-                  return a == "NUMA" && b == "Affinity";
-                }) != words.end();
-    trailing_columns_ = std::count(end, words.end(), "Affinity") + std::count(end, words.end(), "ID");
-    for (size_t column = 0; column < names_.size(); ++column) {
-      if (std::ranges::count(names_, names_[column]) > 1)
-        fail_at(lines_.number(), "{} heads two columns", names_[column]);
-      const std::optional<int> number = gpu_number(names_[column]);
-      if (number && column != gpus_.size()) fail_at(lines_.number(), "{} comes after a NIC", names_[column]);
-      if (number) gpus_.push_back({.index = *number});
+  // Takes rows until their names have spelt the heading.
+  std::vector<Lines> find_rows(const Lines& heading) {
+    std::string columns;
+    for (const std::string_view word : split(heading.text(), kBetweenCells)) columns += word;
+    const size_t start = columns.find(split(lines_.text(), kBetweenCells).front());
+    if (start == std::string::npos) fail_at(lines_.number(), "the matrix has no heading above this row");
+    const size_t end = std::min({columns.find("CPU", start), columns.find("NUMA", start),
+                                 columns.find("GPUNUMA", start), columns.size()});
+    has_cpus_ = columns.find("CPUAffinity") != std::string::npos;
+    has_numa_ = columns.find("NUMAAffinity") != std::string::npos;
+    trailing_columns_ = std::ranges::count(
+        std::array{has_cpus_, has_numa_, columns.find("NUMAID") != std::string::npos}, true);
+
+    std::vector<Lines> rows;
+    std::string_view left = std::string_view(columns).substr(start, end - start);
+    for (bool more = true; !left.empty(); more = lines_.next()) {
+      const int line = lines_.number();
+      const std::vector<std::string_view> words = split(lines_.text(), kBetweenCells);
+      if (!more) fail_at(line, "the matrix ends before the rows of {:.40}; is the paste cut short?", left);
+      if (words.empty() || !left.starts_with(words[0]))
+        fail_at(line,
+                "the heading goes on with {:.20}, but this is not that row; is a line missing or wrapped?",
+                left);
+      if (rows.size() == kMaxDevicesPerHost) fail_at(line, "more than {} GPUs and NICs", kMaxDevicesPerHost);
+      if (std::ranges::count(names_, words[0]) > 0) fail_at(line, "{} has two rows", words[0]);
+      if (const std::optional<int> number = gpu_number(words[0])) {
+        if (rows.size() != gpus_.size()) fail_at(line, "{} comes after a NIC", words[0]);
+        gpus_.push_back({.index = *number});
+      }
+      left.remove_prefix(words[0].size());
+      names_.push_back(words[0]);
+      rows.push_back(lines_);
     }
+    return rows;
   }
 
-  void read_row(size_t row) {
-    const bool more = lines_.next();
-    const int line = lines_.number();
-    const std::vector<std::string_view> words = split(lines_.text());
-    if (!more) fail_at(line, "the matrix ends before the row of {}; is the paste cut short?", names_[row]);
-    if (words[0] != names_[row])
-      fail_at(line, "expected the row of {}, found '{}'; is a line missing or wrapped?", names_[row],
-              words[0]);
+  void refuse_stray_row() const {
+    const std::vector<std::string_view> words = split(lines_.text(), kBetweenCells);
+    if (words.size() > 2 && parse_cell(words[1]) && parse_cell(words[2]) && words[1] != "N/A")
+      fail_at(lines_.number(), "{} has a row but no column; is a line missing or wrapped?", words[0]);
+  }
+
+  void read_row(int line, const std::vector<std::string_view>& words) {
+    const size_t row = cells_.size();
     if (words.size() <= names_.size()) {
       fail_at(line, "the row of {} has {} of {} cells; is it cut short or wrapped?", names_[row],
               words.size() - 1, names_.size());
@@ -116,11 +139,10 @@ class MatrixReader {
     const std::vector<std::string_view> rest(words.begin() + std::ssize(names_) + 1, words.end());
     if (std::ssize(rest) > trailing_columns_)
       fail_at(line, "the row of {} has more cells than the heading", names_[row]);
-    if (row < gpus_.size()) read_affinity(gpus_[row], rest);
+    if (row < gpus_.size()) read_affinity(line, gpus_[row], rest);
   }
 
-  void read_affinity(Gpu& gpu, const std::vector<std::string_view>& words) {
-    const int line = lines_.number();
+  void read_affinity(int line, Gpu& gpu, const std::vector<std::string_view>& words) {
     if (words.size() < fewest_trailing_) {
       if (&gpu != gpus_.data() && &gpu == &gpus_.back())
         fail_at(line, "the row of GPU{} is shorter than the others; is it cut short?", gpu.index);
@@ -147,12 +169,12 @@ class MatrixReader {
   void read_legend() {
     size_t named = 0;
     int last_line = 0;
-    while (lines_.next()) {
-      if (is_matrix_heading(lines_.text()))
-        fail_at(lines_.number(), "a second matrix begins; give each host a file of its own");
+    for (; !lines_.text().empty(); lines_.next()) {
+      if (is_first_matrix_row(lines_.text()))
+        fail_at(lines_.number(),
+                "a second matrix begins; give each host a file of its own, with --from HOST=FILE");
+      refuse_stray_row();
       const std::vector<std::string_view> words = split(lines_.text(), " \t:");
-      if (words.size() > 2 && parse_cell(words[1]) && parse_cell(words[2]))
-        fail_at(lines_.number(), "{} has a row but no column", words[0]);
       if (words.size() != 2 || !words[0].starts_with("NIC") || words[1] == "Legend") continue;
       const auto column = std::ranges::find(names_, words[0]);
       if (column == names_.end())
@@ -206,10 +228,13 @@ class MatrixReader {
 
 }  // namespace
 
-bool is_matrix_heading(std::string_view line) {
-  if (!line.starts_with("GPU")) return false;
-  const std::vector<std::string_view> words = split(line.substr(0, 64));
-  return words.size() > 1 && gpu_number(words[0]) && !parse_cell(words[1]);
+bool is_first_matrix_row(std::string_view line) {
+  // `nvidia-smi topo -p2p` prints a like matrix of these.
+  constexpr std::array kPeerStatuses{"OK", "NS", "CNS", "GNS", "TNS", "DR", "U"};
+  if (line.substr(0, 8).find("GPU") == std::string_view::npos) return false;
+  const std::vector<std::string_view> words = split(line, kBetweenCells);
+  return words.size() > 2 && gpu_number(words[0]) && words[1] == "X" &&
+         std::ranges::count(kPeerStatuses, words[2]) == 0;
 }
 
 Inventory read_nvidia_smi(std::string_view text) {

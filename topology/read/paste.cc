@@ -11,7 +11,7 @@ namespace {
 // The length of the escape at the start: ESC [ ... letter, also with the ESC lost or written out as "^[".
 size_t escape_length(std::string_view text) {
   const size_t lead = text.starts_with("\x1b[") ? 2 : text.starts_with("^[[") ? 3 : 0;
-  if (lead == 0) return text.starts_with("[4mGPU") ? 3 : text.starts_with("[0m") ? 3 : 0;
+  if (lead == 0) return text.starts_with("[0m") ? 3 : 0;
   const size_t end = text.substr(0, 32).find_first_not_of("0123456789;?", lead);
   return end != std::string_view::npos && text[end] != '\n' ? end + 1 : 0;
 }
@@ -26,6 +26,14 @@ bool is_prompt(std::string_view line) {
   const std::string_view before = line.substr(0, sign);
   return before.find_first_of("=<\"'{") == std::string_view::npos &&
          (before.find_first_of("@~") != std::string_view::npos || before.find(' ') == std::string_view::npos);
+}
+
+// What a web page or ssh puts around a paste.
+bool is_wrapping(std::string_view line) {
+  constexpr std::array kStarts{"```",   "<details", "</details", "<summary",      "<pre",
+                               "</pre", "<code",    "</code",    "Connection to "};
+  return std::ranges::any_of(kStarts, [&](const char* start) { return line.starts_with(start); }) &&
+         (!line.starts_with('<') || line.ends_with('>'));
 }
 
 void blank(std::string& text, std::string_view part) {
@@ -54,21 +62,16 @@ void blank_margin(std::string& text) {
   const std::string_view margin = first_word(lines);
   const bool is_label = margin.ends_with(':') && margin.find_first_of("{\"<=") == std::string_view::npos;
   if (margin != ">" && !is_label) return;
-  while (lines.next()) {
+  // One line shares nothing: "node1: 4" is a whole hostfile.
+  if (!lines.next()) return;
+  do {
     if (first_word(lines) != margin) return;
-  }
+  } while (lines.next());
   for (lines = Lines(text); lines.next();) blank(text, first_word(lines));
   blank_surroundings(text);
 }
 
 }  // namespace
-
-bool is_wrapping(std::string_view line) {
-  constexpr std::array kStarts{"```",   "<details", "</details", "<summary",      "<pre",
-                               "</pre", "<code",    "</code",    "Connection to "};
-  return std::ranges::any_of(kStarts, [&](const char* start) { return line.starts_with(start); }) &&
-         (!line.starts_with('<') || line.ends_with('>'));
-}
 
 std::string clean_paste(std::string_view text) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);

@@ -15,9 +15,6 @@ namespace weft {
 // Lines keep their numbers.
 std::string clean_paste(std::string_view text);
 
-// Whether a trimmed line is one that a web page or ssh puts around a paste.
-bool is_wrapping(std::string_view line);
-
 // Walks over the lines, trimmed, that are not blank.
 class Lines {
  public:

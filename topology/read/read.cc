@@ -9,6 +9,7 @@
 #include "topology/host_list.h"
 #include "topology/json.h"
 #include "topology/model/validate.h"
+#include "topology/read/assumption_notes.h"
 #include "topology/read/merge.h"
 #include "topology/read/paste.h"
 #include "topology/read/readers.h"
@@ -18,15 +19,16 @@ namespace {
 
 enum class Format { json, xml, nvidia_smi, ibnetdiscover, ibnetdiscover_ports, slurm_conf, slurm_yaml };
 
-std::optional<Format> format_of_line(std::string_view line) {
+// A paste may hold other tools' output too, so a line counts only if it has one of a format's own words.
+std::optional<Format> format_of_line(std::string_view line, bool has_weft_json) {
   const std::string start = to_lower(line.substr(0, 16));
   const std::string_view word = std::string_view(start).substr(0, start.find_first_of(" \t=:"));
-  if (line.starts_with('{')) return Format::json;
-  if (line.starts_with('<') && !is_wrapping(line)) return Format::xml;
-  if (is_matrix_heading(line)) return Format::nvidia_smi;
+  const auto has = [&](const char* part) { return line.find(part) != std::string_view::npos; };
+  if (line.starts_with('{') && has_weft_json) return Format::json;
+  if (line.starts_with('<') && (has("<?xml") || has("<system") || has("<topology"))) return Format::xml;
+  if (is_first_matrix_row(line)) return Format::nvidia_smi;
   if (is_port_list_line(line)) return Format::ibnetdiscover_ports;
-  const bool node =
-      (word == "switch" || word == "ca" || word == "hca") && line.find('"') != std::string_view::npos;
+  const bool node = (word == "switch" || word == "ca" || word == "hca") && has("\"");
   if (node || word == "vendid") return Format::ibnetdiscover;
   if (word == "switchname" || word == "blockname" || word == "blocksizes") return Format::slurm_conf;
   for (const char* key : {"- topology:", "- cluster_default:", "- tree:", "- block:", "topology:"}) {
@@ -95,13 +97,15 @@ Inventory read_inventory(std::string_view content, std::string_view slurm_topolo
   // Cleaning could change the names in it.
   if (trim(content).starts_with('{') && trim(content).ends_with('}')) return from_json(content);
   std::string text = clean_paste(content);
+  const bool has_weft_json = text.find("\"weft-topology\"") != std::string::npos;
   for (Lines lines(text); lines.next();) {
-    const std::optional<Format> format = format_of_line(lines.text());
+    const std::optional<Format> format = format_of_line(lines.text(), has_weft_json);
     if (!format) continue;
     Inventory inventory = read_as(*format, text, lines.text(), slurm_topology);
     if (format != Format::json) complete_from_catalogue(inventory);
     return inventory;
   }
+  if (trim(text).starts_with('{')) return from_json(text);  // which says what is wrong with it
   fail(ErrorCode::invalid_argument,
        "{}: Weft reads NCCL and hwloc XML, `nvidia-smi topo -m` with its heading, ibnetdiscover, Slurm's "
        "topology.conf and topology.yaml, and its own JSON; one command's output a file",
@@ -117,7 +121,7 @@ Topology read_topology(const std::vector<std::string>& sources, std::string_view
     parts.push_back(in_context(name, [&] { return read_source(source, slurm_topology); }));
   }
   try {
-    return Topology(merge(std::move(parts)));
+    return note_assumptions(Topology(merge(std::move(parts))));
   } catch (const Failure& failure) {
     fail(failure.code(), "{:.300}: {}{}", printable(join(sources, ", ")), printable(failure.what()),
          sources.size() > 1 ? ". For files of different hosts, write --from HOST=FILE" : "");

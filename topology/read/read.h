@@ -13,6 +13,7 @@ namespace weft {
 Inventory read_inventory(std::string_view content, std::string_view slurm_topology = {});
 
 // Reads and merges files. "-" is standard input, and "HOSTS=FILE" says which hosts a one-host file describes.
+// The notes include what plans will assume.
 Topology read_topology(const std::vector<std::string>& sources, std::string_view slurm_topology = {});
 
 }  // namespace weft

@@ -18,8 +18,8 @@ Inventory read_slurm_conf(std::string_view text);
 // Reads the topology of that name, or without one the cluster's default.
 Inventory read_slurm_yaml(std::string_view text, std::string_view name = {});
 
-// Whether a line is the heading of nvidia-smi's matrix.
-bool is_matrix_heading(std::string_view line);
+// Whether a line is the first GPU's row in the matrix of `nvidia-smi topo -m`.
+bool is_first_matrix_row(std::string_view line);
 // Whether a line begins like one of `ibnetdiscover -p`.
 bool is_port_list_line(std::string_view line);
 

@@ -41,11 +41,9 @@ std::vector<int> SlurmBuilder::hosts_of(int line, std::string_view list) {
 void SlurmBuilder::add_switch(int line, std::string_view name, std::string_view nodes,
                               std::string_view children) {
   if (name.empty()) fail_at(line, "a switch has no name");
-  if (nodes.empty() == children.empty()) {
-    fail_at(line, "switch {} has {}", name,
-            nodes.empty() ? "neither nodes nor child switches; is the file cut short?"
-                          : "both nodes and child switches");
-  }
+  if (!nodes.empty() && !children.empty()) fail_at(line, "switch {} has both nodes and child switches", name);
+  if (nodes.empty() && children.empty())
+    inventory_.notes.push_back(fmt::format("switch {} on line {} has no nodes", name, line));
   const auto [entry, is_new] = switches_.try_emplace(std::string(name), static_cast<int>(parents_.size()));
   if (!is_new) fail_at(line, "switch {} was already defined on line {}", name, parents_[entry->second].line);
   fabric_.switches.push_back({.name = entry->first});

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "support/text.h"
+#include "topology/model/assumptions.h"
 #include "topology/model/notation.h"
 #include "topology/read/names.h"
 #include "topology/write/describe.h"
@@ -77,7 +78,7 @@ class HostText {
       const Gpu& gpu = hardware_.known_gpus()[device];
       const std::optional<int>& nic = type_.nic_of_gpu[device];
       facts = {
-          describe_gpu(gpu),
+          describe_gpu(gpu), is_idle_link(gpu.pci) ? "idle" : "",
           gpu.c2c_gbyte_per_s > 0.0 ? fmt::format("C2C {:.0f} GB/s", gpu.c2c_gbyte_per_s.value_or(0)) : "",
           nic ? "uses " + device_name(hardware_, hardware_.nic_device(*nic)) : ""};
     } else {
