@@ -124,8 +124,11 @@ TEST(Readers, ASlurmLeafMayBeEmpty) {
   EXPECT_EQ(yaml.summary(), (Summary{.hosts = 3, .switches = 3}));
   EXPECT_THAT(yaml.inventory().notes, ElementsAre("switch spare on line 4 has no nodes"));
   EXPECT_EQ(
-      parse("SwitchName=spare\nSwitchName=used Nodes=n[1-3]\nSwitchName=top Switches=spare,used").fabric(),
+      parse("SwitchName=spare Level=0\nSwitchName=used Nodes=n[1-3]\nSwitchName=top Switches=spare,used")
+          .fabric(),
       yaml.fabric());
+  EXPECT_THAT(refusal([] { parse("SwitchName=used Nodes=n1\nSwitchName=spare"); }),
+              HasSubstr("line 2: switch spare has neither"));
 }
 
 TEST(Readers, IbnetdiscoverInBothForms) {

@@ -45,6 +45,10 @@ void add_entry(SlurmBuilder& builder, int line, std::string_view text) {
   if (settings.contains("aggregatedblock")) return;  // scontrol's union of blocks that it has listed
   if (settings.contains("switchname")) {
     take("linkspeed");  // in units of the site's choosing
+    // Slurm allows an empty switch only in topology.yaml, which scontrol may be showing.
+    if (!settings.contains("nodes") && !settings.contains("switches") && !settings.contains("level"))
+      fail_at(line, "switch {} has neither nodes nor child switches; is the file cut short?",
+              settings["switchname"]);
     // scontrol lists the nodes below a switch at every level.
     if (!take("level").empty() && settings.contains("switches")) take("nodes");
     builder.add_switch(line, take("switchname"), take("nodes"), take("switches"));
