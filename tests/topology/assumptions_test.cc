@@ -5,6 +5,7 @@
 #include "topology/json.h"
 #include "topology/model/tiers.h"
 #include "topology/read/assumption_notes.h"
+#include "topology/read/merge.h"
 
 namespace weft::testing {
 namespace {
@@ -66,6 +67,7 @@ TEST(Assumptions, PcieIsAFactOnlyWhereThereCanBeNoNvlink) {
 TEST(Assumptions, GoWhenAnotherFileAnswersThem) {
   const Topology saved = read_texts({lstopo_of(kH100Sxm)});
   EXPECT_EQ(read_texts({to_json(saved)}), saved);
+  EXPECT_THAT(merge({saved.inventory(), Inventory()}).notes, IsEmpty());
   const Topology merged = read_texts({to_json(saved), fixture("nvidia-smi.txt")});
   EXPECT_THAT(merged.inventory().notes, ::testing::Not(Contains(HasSubstr("plans assume"))));
   const Tier tier = tiers_of_all_gpus(merged)[0];

@@ -17,7 +17,7 @@ class AssumptionNotes {
       : topology_(topology), notes_(topology.inventory().notes) {}
 
   std::vector<std::string> write() && {
-    std::erase_if(notes_, [](const std::string& note) { return note.starts_with(kAssumptionLead); });
+    std::erase_if(notes_, is_assumption_note);
     for (const HostType& type : topology_.types()) {
       for (int gpu = 0; gpu < type.hardware->gpu_count(); ++gpu) add_gpu(type, gpu);
     }
@@ -92,6 +92,8 @@ class AssumptionNotes {
 };
 
 }  // namespace
+
+bool is_assumption_note(const std::string& note) { return note.starts_with(kAssumptionLead); }
 
 Topology note_assumptions(Topology topology) {
   std::vector<std::string> notes = AssumptionNotes(topology).write();

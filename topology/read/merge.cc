@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "support/text.h"
+#include "topology/read/assumption_notes.h"
 
 namespace weft {
 namespace {
@@ -86,6 +87,7 @@ class Merger {
     }
     if (part.fabric) add_fabric(*part.fabric, places);
     if (merged_.block_sizes.empty()) merged_.block_sizes = part.block_sizes;
+    std::erase_if(part.notes, is_assumption_note);  // another part may answer them
     for (std::string& note : part.notes) add_note(std::move(note));
   }
 
