@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -71,12 +72,22 @@ Command by_mpirun(const std::string& mpirun, const std::vector<JobHost>& hosts, 
                  [&] { return run_program({mpirun, "--version"}, "", std::chrono::seconds(30)); });
   const bool is_open_mpi =
       version.find("Open MPI") != std::string::npos || version.find("OpenRTE") != std::string::npos;
+  // Both take an IPv6 address's colon for the start of a slot count, except in Open MPI's hostfiles, which
+  // cannot be mixed with --host.
+  const bool has_ipv6 = std::ranges::any_of(
+      hosts, [](const JobHost& host) { return host.name.find(':') != std::string::npos; });
+  if (has_ipv6 && !is_open_mpi)
+    fail(ErrorCode::invalid_argument, "this mpirun cannot take IPv6 addresses: give the hosts' names");
   Command command = is_open_mpi ? Command{mpirun, "--bind-to", "none"}
                                 : Command{mpirun, "-disable-auto-cleanup", "-f", file_of(hosts), "-ppn", "1"};
+  // Open MPI 4's usual way to compress the list of hosts refuses colons.
+  if (has_ipv6) command.insert(command.end(), {"--mca", "regx", "naive"});
   for (const JobHost& host : hosts) {
     if (&host != &hosts.front()) command.emplace_back(":");
     if (is_open_mpi) {
-      command.insert(command.end(), {"--host", host.name, "-x", kCoordinatorVariable, "-x", kTokenVariable});
+      command.insert(command.end(),
+                     {has_ipv6 ? "--hostfile" : "--host", has_ipv6 ? file_of({host}) : host.name, "-x",
+                      kCoordinatorVariable, "-x", kTokenVariable});
       for (const char* name : {"WEFT_TLS", "LD_LIBRARY_PATH"}) {
         if (std::getenv(name) != nullptr) command.insert(command.end(), {"-x", name});
       }
