@@ -140,8 +140,9 @@ HostLinks HostLinks::of(const Tiers& tiers) {
     links.remote = network_costs(tier.link);
     links.nics = tier.nics_per_host;
     links.nic_gbyte_per_s = tier.nic_gbyte_per_s;
-    if (tier.oversubscription > 1 && index > 0)
-      links.pods.push_back({std::max(1, tiers[index - 1].ranks.max / ranks_per_host), tier.oversubscription});
+    const int pod_ranks = index > 0 ? tiers[index - 1].ranks.max : 1;
+    if (tier.oversubscription > 1)
+      links.pods.push_back({std::max(1, pod_ranks / ranks_per_host), tier.oversubscription});
   }
   return links;
 }
