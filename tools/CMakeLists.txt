@@ -13,6 +13,7 @@ endif()
 
 add_subdirectory(html)
 add_subdirectory(check)
+add_subdirectory(plan)
 
 # How `weft tune` judges its times, apart so that tests can give it made-up ones.
 add_library(weft_tune STATIC tune/race.cc)
@@ -32,12 +33,11 @@ add_library(weft_subcommands OBJECT
   bench/rank_threads.cc bench/report.cc
   check/command.cc check/job.cc
   topo/live.cc topo/topo.cc
-  plan/command.cc plan/job.cc plan/report.cc plan/text.cc
   tune/command.cc tune/report.cc tune/table_file.cc
   main.cc info.cc moe_options.cc output_file.cc run.cc)
 weft_expose_folder(weft_subcommands tools)
 target_link_libraries(weft_subcommands PUBLIC
-  weft_bench weft_check weft_launcher weft_plan_tools weft_runtime weft_status weft_topology_tools weft_tune
+  weft_bench weft_check weft_launcher weft_plan weft_runtime weft_status weft_topology_tools weft_tune
   CLI11::CLI11 nlohmann_json::nlohmann_json)
 if(WEFT_HAS_CUDA)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")

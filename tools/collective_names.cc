@@ -12,11 +12,11 @@
 namespace weft::tools {
 namespace {
 
-// "All-Reduce", "all_reduce" and "allreduce" are one name.
+// "All-Reduce", "all_reduce", "all reduce" and "allreduce" are one name.
 std::string letters_of(std::string_view name) {
   std::string letters;
   for (const unsigned char letter : name) {
-    if (letter != '-' && letter != '_') letters += static_cast<char>(std::tolower(letter));
+    if (letter != '-' && letter != '_' && letter != ' ') letters += static_cast<char>(std::tolower(letter));
   }
   return letters;
 }
@@ -52,6 +52,12 @@ CollectiveKind parse_collective(std::string_view name) {
   return parse<CollectiveKind>(name, "a collective", kCollectiveKindCount, {}).front();
 }
 
+CollectiveKind parse_step_collective(std::string_view name) {
+  return parse<CollectiveKind>(name, "a collective", kCollectiveKindCount, {{"sendrecv", bench::kSendRecv}},
+                               std::string("send-recv, ") + kCollectiveChoices)
+      .front();
+}
+
 CollectiveKind parse_benchmark(std::string_view name) {
   return parse<CollectiveKind>(name, "a collective", kCollectiveKindCount,
                                {{"alltoallv", CollectiveKind::all_to_all_v}, {"sendrecv", bench::kSendRecv}},
@@ -85,7 +91,7 @@ std::vector<ReduceOp> parse_operators(std::string_view name) {
 
 Collective with_wire(Collective call, std::string_view name) {
   for (const Wire wire : {Wire::plain, Wire::bfloat16, Wire::int8}) {
-    if (name != name_of(wire)) continue;
+    if (to_lower(name) != name_of(wire)) continue;
     if (wire != Wire::plain && !can_convert(call))
       fail(ErrorCode::invalid_argument,
            "--wire is for all-reduce and reduce-scatter, with sums or averages of float32 or a narrower "

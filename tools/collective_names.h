@@ -21,6 +21,8 @@ inline constexpr const char* kBenchmarkChoices =
 std::string command_name(CollectiveKind kind);
 
 CollectiveKind parse_collective(std::string_view name);
+// Also send-recv.
+CollectiveKind parse_step_collective(std::string_view name);
 // Also all-to-all-v and send-recv.
 CollectiveKind parse_benchmark(std::string_view name);
 DataType parse_type(std::string_view name);

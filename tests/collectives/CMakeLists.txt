@@ -7,5 +7,6 @@ weft_test(planning_test
           wire_bounds_test.cc
   USES weft_test_plans weft_plan_published weft_topology_tools)
 weft_test(plan_allocation_test SOURCES allocation_test.cc USES weft_test_plans)
-weft_test(plan_command_test SOURCES plan_command_test.cc USES weft_test_plans nlohmann_json::nlohmann_json)
+weft_test(plan_command_test SOURCES plan_command_test.cc plan_mesh_test.cc plan_step_test.cc
+          USES weft_test_plans nlohmann_json::nlohmann_json)
 add_dependencies(plan_command_test weft_command)

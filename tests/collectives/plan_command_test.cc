@@ -1,3 +1,5 @@
+#include "tests/collectives/plan_command.h"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
@@ -7,27 +9,13 @@
 #include <thread>
 
 #include "collectives/tuning_table.h"
-#include "support/text.h"
 #include "tests/collectives/jobs.h"
-#include "tests/harness/process.h"
 
 namespace weft::testing {
 namespace {
 
 using nlohmann::json;
 using ::testing::HasSubstr;
-
-Outcome run_weft(const std::string& words, const std::vector<std::string>& environment = {}) {
-  std::vector<std::string> command{kWeft};
-  for (const std::string_view word : split(words)) command.emplace_back(word);
-  return run(command, environment);
-}
-
-json report(const std::string& words, const std::vector<std::string>& environment = {}) {
-  const Outcome outcome = run_weft(words + " --format json", environment);
-  EXPECT_EQ(outcome.status, 0) << outcome.err;
-  return json::parse(outcome.out);
-}
 
 // With all 16 experts chosen, the counts are certain.
 TEST(PlanCommand, AnExpertLayersTokenCrossesTheNetworkOnceForEachDomain) {

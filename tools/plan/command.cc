@@ -4,8 +4,9 @@
 #include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>
 
-#include "support/error.h"
+#include "control/settings.h"
 #include "support/log.h"
+#include "support/text.h"
 #include "tools/collective_names.h"
 #include "tools/plan/job.h"
 #include "tools/plan/report.h"
@@ -13,70 +14,104 @@
 namespace weft::tools {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-constexpr size_t kMaxPlannedBytes = size_t{1} << 50;
-
 struct PlanOptions {
   std::string collective;
   std::optional<std::string> bytes;
-  std::string type = "float32";
-  std::string op = "sum";
-  std::string wire = "plain";
+  std::optional<std::string> step;
+  CallOptions call;
+  std::optional<std::string> mesh;
+  std::optional<std::string> over;
   bool simulate = false;
   std::string format = "text";
   JobOptions job;
   MoeOptions moe;
+
+  std::vector<std::string> versus_sources;
+  std::optional<std::string> versus_preset;
+  std::optional<std::string> versus_network;
+  bool compares() const { return versus_preset || !versus_sources.empty(); }
 };
 
-// Without its count.
-Collective call_of(const PlanOptions& options) {
-  const CollectiveKind kind = parse_collective(options.collective);
-  const std::vector<DataType> types = parse_types(options.type);
-  const std::vector<ReduceOp> ops = parse_operators(options.op);
-  if (types.size() > 1 || ops.size() > 1) fail(kInvalid, "a plan is for one type and one operator, not all");
-  if (kind == CollectiveKind::barrier) return {};
-  const Collective call{.kind = kind, .type = types[0], .op = reduces(kind) ? ops[0] : ReduceOp::sum};
-  if (is_bitwise(call.op) && is_floating(call.type))
-    fail(kInvalid, "-o {} needs an integer type, such as -d int32", options.op);
-  return with_wire(call, options.wire);
+using Reporter = std::function<nlohmann::ordered_json(const Job&)>;
+
+// All that is typed is checked here, before a topology is loaded.
+Reporter reporter_for(const PlanOptions& options) {
+  const Mesh& mesh = options.job.mesh;
+  std::optional<std::string> over;
+  if (options.over) over = in_context("--over", [&] { return mesh.group_name(*options.over); });
+  if (options.step) {
+    // A bad default is not the fault of a line, and some calls never read it.
+    make_call(CollectiveKind::barrier, options.call);
+    make_call(CollectiveKind::all_reduce, {.wire = options.call.wire});
+    return [calls = read_step(*options.step, mesh, options.call, over)](const Job& job) {
+      return report_step(job, calls);
+    };
+  }
+  if (!over)
+    over = mesh.empty() ? kWorld : in_context("--mesh needs --over", [&] { return mesh.group_name(""); });
+  if (options.collective == kMoeName) {
+    return [&options, over](const Job& job) {
+      const Groups groups(job, *over);
+      return report_moe(groups, options.moe.layers(options.call.type, groups.ranks_in_each()));
+    };
+  }
+  const Collective call = make_call(parse_collective(options.collective), options.call);
+  if (!options.bytes && call.kind != CollectiveKind::barrier)
+    return [call, over](const Job& job) { return report_sweep(Groups(job, *over), call); };
+
+  return [&options, call, over, bytes = parse_bytes(options.bytes.value_or("0"))](const Job& job) {
+    const Groups groups(job, *over);
+    nlohmann::ordered_json report =
+        report_call(groups, with_bytes(call, bytes, groups.ranks_in_each()), options.simulate);
+    const std::string forced = job.options.algorithm.value_or(process_settings().algorithm);
+    if (!forced.empty() && report["chosen"] != forced)
+      warn("'{}' is not a candidate for this call, so it holds only for phases that can use it", forced);
+    return report;
+  };
 }
 
-// Rounds down to whole elements for each rank, as `weft bench` does.
-size_t count_for(Collective call, size_t bytes, int ranks) {
-  if (call.kind == CollectiveKind::barrier) return 0;
-  call.count = 1;
-  const size_t least = call.whole_bytes(ranks);
-  if (bytes == 0 || bytes >= least) return bytes / least;
-  warn("--bytes is the whole buffer, and this call's least is {}: planning for that", format_bytes(least));
-  return 1;
+// The same ranks and memory, on as many of the other system's hosts as they fill.
+JobOptions versus_job(const PlanOptions& options, const Job& first) {
+  JobOptions job = first.options;
+  job.sources = options.versus_sources;
+  job.preset = options.versus_preset;
+  job.network = options.versus_network.value_or(job.network);
+  job.hosts.reset();
+  job.ranks = first.ranks();
+  job.device = first.memory == MemoryKind::gpu ? "cuda" : "cpu";
+  return job;
 }
 
-void print(const PlanOptions& options, const nlohmann::ordered_json& report) {
+int run_plan(PlanOptions& options) {
+  if (options.mesh) options.job.mesh = in_context("--mesh", [&] { return Mesh(*options.mesh); });
+  options.job.has_several_shapes = options.mesh || options.compares();
+  const Reporter report_on = reporter_for(options);
+  const std::optional<Job> job = load_job(options.job);
+  if (!job) return kExitSuccess;
+  nlohmann::ordered_json report = report_on(*job);
+  if (options.compares()) {
+    report = report_comparison(report, in_context("the second system", [&] {
+                                 return report_on(*load_job(versus_job(options, *job)));
+                               }));
+  }
   fmt::print("{}", options.format == "json" ? report.dump(2) + '\n' : report_as_text(report));
-}
-
-int plan_moe(const PlanOptions& options) {
-  if (const std::optional<Planner> planner = make_planner(options.job))
-    print(options, report_moe(*planner, options.moe.layers(options.type, planner->job().ranks())));
   return kExitSuccess;
 }
 
-int run_plan(const PlanOptions& options) {
-  Collective call = call_of(options);
-  const size_t bytes = options.bytes ? parse_bytes(*options.bytes) : 0;
-  if (bytes > kMaxPlannedBytes) fail(kInvalid, "--bytes may be at most {}", format_bytes(kMaxPlannedBytes));
-  const std::optional<Planner> planner = make_planner(options.job);
-  if (!planner) return kExitSuccess;
-
-  const bool sweeps = !options.bytes && call.kind != CollectiveKind::barrier;
-  call.count = count_for(call, bytes, planner->job().ranks());
-  const nlohmann::ordered_json report =
-      sweeps ? report_sweep(*planner, call) : report_call(*planner, call, options.simulate);
-  const std::string& forced = planner->job().options.algorithm;
-  if (!sweeps && !forced.empty() && report["chosen"] != forced)
-    warn("'{}' is not a candidate for this call, so it holds only for phases that can use it", forced);
-  print(options, report);
-  return kExitSuccess;
+void add_versus_options(CLI::App& command, PlanOptions& options) {
+  CLI::Option* const from =
+      command
+          .add_option("--versus-from", options.versus_sources, "Compare with the same job on this topology")
+          ->type_name("[HOSTS=]FILE")
+          ->allow_extra_args(false);
+  CLI::Option* const preset =
+      command
+          .add_option("--versus-preset", options.versus_preset, "Compare with the same job on this preset")
+          ->type_name("NAME")
+          ->excludes(from);
+  command.add_option("--versus-network", options.versus_network, "That preset's network (as --network)")
+      ->check(CLI::IsMember({"infiniband", "ethernet"}))
+      ->needs(preset);
 }
 
 void add_job_options(CLI::App& command, JobOptions& job) {
@@ -120,26 +155,40 @@ void add_job_options(CLI::App& command, JobOptions& job) {
 Action define_plan(CLI::App& command) {
   const auto options = std::make_shared<PlanOptions>();
   command.option_defaults()->always_capture_default();
-  command.add_option("collective", options->collective, std::string(kCollectiveChoices) + "; or moe")
-      ->required();
+  CLI::Option* const collective =
+      command.add_option("collective", options->collective, std::string(kCollectiveChoices) + "; or moe");
   CLI::Option* const bytes =
       command.add_option("--bytes", options->bytes, "Size of the whole buffer; without it, a sweep of sizes")
           ->type_name("SIZE");
-  command.add_option("-d,--datatype", options->type, "Element type");
-  command.add_option("-o,--op", options->op, "Operator");
-  command.add_option("--wire", options->wire, "Format for the network: plain, bfloat16 or int8");
+  command
+      .add_option("--step", options->step,
+                  "Total the calls of a CSV file with the columns collective, bytes, group and count")
+      ->type_name("FILE")
+      ->excludes(collective, bytes);
+  CLI::Option* const mesh =
+      command.add_option("--mesh", options->mesh, "The job's dimensions, with the innermost last")
+          ->type_name("NAME=SIZE,...");
+  command.add_option("--over", options->over, "The dimensions along which the groups lie")
+      ->type_name("NAME,...")
+      ->needs(mesh);
+  command.add_option("-d,--datatype", options->call.type, "Element type");
+  command.add_option("-o,--op", options->call.op, "Operator");
+  command.add_option("--wire", options->call.wire, "Format for the network: plain, bfloat16 or int8");
   add_job_options(command, options->job);
+  add_versus_options(command, *options);
   command.add_flag("--simulate", options->simulate, "Also time host schedules in the step-level simulator")
       ->needs(bytes);
   command.add_option("--format", options->format, "How to print")->check(CLI::IsMember({"text", "json"}));
   command.footer("Without --from or --preset it plans for this host or, under a launcher, the job's hosts.");
   options->moe.add_to(command);
   return [options, &command] {
-    const bool is_moe = options->collective == kMoeName;
+    if (options->collective.empty() && !options->step)
+      fail(ErrorCode::invalid_argument,
+           "name a collective, such as all-reduce, or a file of calls with --step");
     MoeOptions::check(command, options->collective,
                       {"--bytes", "--op", "--algorithm", "--simulate", "--wire"});
-    if (is_moe && command.count("--datatype") == 0) options->type.clear();
-    return is_moe ? plan_moe(*options) : run_plan(*options);
+    if (options->collective == kMoeName && command.count("--datatype") == 0) options->call.type.clear();
+    return run_plan(*options);
   };
 }
 

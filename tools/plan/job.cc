@@ -1,11 +1,8 @@
 #include "tools/plan/job.h"
 
 #include <algorithm>
+#include <unordered_map>
 
-#include "collectives/kernel_limits.h"
-#include "collectives/tuning_table.h"
-#include "control/settings.h"
-#include "runtime/bootstrap/saved_tuning.h"
 #include "support/text.h"
 #include "tools/topo/live.h"
 #include "topology/catalogue/presets.h"
@@ -48,8 +45,9 @@ Placement place_ranks(const Topology& topology, const JobOptions& options) {
   const int ranks = options.ranks ? *options.ranks : natural_ranks(topology, per_host);
   // A launcher starts as many ranks as it is told to, whatever the GPUs and cores.
   if (is_live(options) && !per_host) per_host = ceiling(ranks, topology.host_count());
-  Placement placement =
-      in_context("--ranks and --ranks-per-host", [&] { return fill_hosts(topology, ranks, per_host); });
+  const char* const given =
+      options.mesh.empty() ? "--ranks and --ranks-per-host" : "--mesh and --ranks-per-host";
+  Placement placement = in_context(given, [&] { return fill_hosts(topology, ranks, per_host); });
   if (!options.round_robin) return placement;
 
   std::vector<std::pair<int, RankPlace>> turns;
@@ -62,52 +60,45 @@ Placement place_ranks(const Topology& topology, const JobOptions& options) {
   return placement;
 }
 
-// As a job on these hosts finds them; 0 if each rank has its own.
-int shared_cores(const Topology& topology, const Placement& placement, const JobOptions& options) {
-  const auto ranks = static_cast<int>(placement.size());
-  int cores = options.shared_cores.value_or(ranks);
+}  // namespace
+
+std::string Job::system() const {
+  if (is_live(options)) return topology.host_count() == 1 ? "this host" : "this job's hosts";
+  return printable(options.preset.value_or(join(options.sources, " + ")));
+}
+
+Placement Job::placement_of(const Team& team) const {
+  Placement places(team.size());
+  for (int index = 0; index < team.size(); ++index) places[index] = placement[team[index]];
+  return places;
+}
+
+int Job::shared_cores(const Placement& places) const {
+  const auto count = static_cast<int>(places.size());
+  int cores = options.shared_cores.value_or(count);
   if (!options.shared_cores && is_live(options)) {
-    std::vector<int> on_host(topology.host_count());
-    for (const RankPlace& place : placement) {
+    std::unordered_map<int, int> on_host;
+    for (const RankPlace& place : places) {
       const int usable = topology.hardware(place.host).usable_cpus();
       cores -= usable > 0 && ++on_host[place.host] > usable;
     }
   }
-  return cores < ranks ? cores : 0;
+  return cores < count ? cores : 0;
 }
 
-}  // namespace
-
-std::optional<Planner> make_planner(const JobOptions& options) {
-  const std::optional<Topology> topology = load(options);
-  if (!topology) return std::nullopt;
-  const Placement placement = place_ranks(*topology, options);
-  const bool on_gpu = options.device.empty() ? placement.front().gpu.has_value() : options.device == "cuda";
-  const Tiers tiers(*topology, on_gpu ? MemoryKind::gpu : MemoryKind::host, placement);
-  const int most_ranks = on_gpu ? kMaxCudaRanks : kMaxHostRanks;
-  if (tiers.ranks_per_host().max > most_ranks)
-    fail(ErrorCode::invalid_argument, "at most {} ranks of a host can use {} memory", most_ranks,
-         on_gpu ? "GPU" : "host");
-
-  const Settings& settings = process_settings();
-  PlannerOptions planning{
-      .algorithm = options.algorithm.value_or(settings.algorithm),
-      .max_blocks = settings.max_blocks,
-      .reproducible = options.reproducible || settings.reproducible,
-      .shared_cores = shared_cores(*topology, placement, options),
-      .nccl = settings.nccl && !options.no_nccl,
-      .gpu_direct = options.gpu_direct,
-      .peer_access = settings.p2p && !options.no_peer_access && std::ranges::all_of(tiers, &Tier::all_pairs)};
-  if (const std::string path = options.tuning.value_or(settings.tuning); path.empty()) {
-    planning.tuned =
-        saved_choices_for(read_saved_tables(tiers.ranks()), JobShape::of(JobModel(tiers, planning)), true);
-  } else if (!is_tuning_off(path)) {
-    planning.tuned = in_context(path, [&] {
-      return choices_for(read_tuning_table(read_text_file(path, kMaxTuningTableBytes)),
-                         JobShape::of(JobModel(tiers, planning)));
-    });
+std::optional<Job> load_job(JobOptions options) {
+  if (!options.mesh.empty()) {
+    if (options.ranks && *options.ranks != options.mesh.ranks())
+      fail(ErrorCode::invalid_argument, "the sizes of --mesh multiply to {} ranks, but --ranks is {}",
+           options.mesh.ranks(), *options.ranks);
+    options.ranks = options.mesh.ranks();
   }
-  return Planner(tiers, std::move(planning));
+  std::optional<Topology> topology = load(options);
+  if (!topology) return std::nullopt;
+  Placement placement = place_ranks(*topology, options);
+  const bool on_gpu = options.device.empty() ? placement.front().gpu.has_value() : options.device == "cuda";
+  return Job{std::move(options), std::move(*topology), std::move(placement),
+             on_gpu ? MemoryKind::gpu : MemoryKind::host};
 }
 
 }  // namespace weft::tools

@@ -1,14 +1,14 @@
+// The system that `weft plan` plans for, and where the ranks are on it.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "collectives/planner.h"
+#include "tools/plan/mesh.h"
+#include "topology/model/placement.h"
 
 namespace weft::tools {
-
-inline constexpr int kMaxPlannedRanks = 1 << 20;
 
 // The options of `weft plan` that describe the job.
 struct JobOptions {
@@ -21,6 +21,7 @@ struct JobOptions {
   std::optional<int> shared_cores;
   bool round_robin = false;
   std::string device;
+  Mesh mesh;
 
   std::optional<std::string> algorithm;
   bool reproducible = false;
@@ -28,9 +29,25 @@ struct JobOptions {
   bool gpu_direct = false;
   bool no_peer_access = false;
   std::optional<std::string> tuning;
+  // A table fits one shape of communicator, so it is no error if it does not fit all of several.
+  bool has_several_shapes = false;
+};
+
+struct Job {
+  int ranks() const { return static_cast<int>(placement.size()); }
+  // The preset's or the files' names.
+  std::string system() const;
+  Placement placement_of(const Team& team) const;
+  // The cores that a communicator of these ranks finds that it has; 0 if each rank has its own.
+  int shared_cores(const Placement& places) const;
+
+  JobOptions options;
+  Topology topology;
+  Placement placement;
+  MemoryKind memory;
 };
 
 // Under a launcher, only rank 0 gets one.
-std::optional<Planner> make_planner(const JobOptions& options);
+std::optional<Job> load_job(JobOptions options);
 
 }  // namespace weft::tools

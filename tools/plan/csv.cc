@@ -1,0 +1,122 @@
+#include "tools/plan/csv.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <regex>
+
+#include "support/text.h"
+#include "topology/read/paste.h"
+
+namespace weft::tools {
+namespace {
+
+class CsvReader {
+ public:
+  CsvReader(std::string_view text, char separator, int line)
+      : rest_(text),
+        ends_(separator == ' ' ? std::string(" \t\n") : std::string{separator, '\n'}),
+        blanks_(separator == '\t' ? " " : " \t"),
+        line_(line) {}
+
+  bool is_done() const { return rest_.empty(); }
+
+  CsvRow read_row() {
+    CsvRow row{line_};
+    skip_blanks();
+    if (take('#')) take_up_to(rest_.find('\n'));
+    do {
+      skip_blanks();
+      row.cells.emplace_back(trim(take('"') ? read_quoted() : read_plain()));
+    } while (!rest_.empty() && take_one() != '\n');
+    ++line_;
+    // A spreadsheet quotes a comment that has a separator in it.
+    if (row.cells.front().starts_with('#')) row.cells.clear();
+    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+    return row;
+  }
+
+ private:
+  std::string_view take_up_to(size_t end) {
+    const std::string_view taken = rest_.substr(0, end);
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+  char take_one() { return take_up_to(1).front(); }
+  bool take(char wanted) { return rest_.starts_with(wanted) && take_one() == wanted; }
+  void skip_blanks() { take_up_to(rest_.find_first_not_of(blanks_)); }
+
+  // Inside a row, a comment's sign stands alone. So "layer #3" is none, and nor is a spreadsheet's "#REF!".
+  std::string read_plain() {
+    const std::string_view cell = rest_.substr(0, rest_.find_first_of(ends_));
+    const size_t comment = fmt::format(" {}", rest_.substr(0, cell.size() + 1)).find(" # ");
+    take_up_to(comment == std::string_view::npos ? cell.size() : rest_.find('\n'));
+    return std::string(cell.substr(0, comment));
+  }
+
+  std::string read_quoted() {
+    std::string cell(take_up_to(rest_.find('"')));
+    while (rest_.starts_with("\"\"")) {
+      take_one();
+      cell += take_up_to(rest_.find('"', 1));
+    }
+    if (!take('"')) fail_at(line_, "a quote is not closed");
+    if (!trim(read_plain()).empty()) fail_at(line_, "text follows a closing quote");
+    line_ += static_cast<int>(std::ranges::count(cell, '\n'));
+    std::ranges::replace(cell, '\n', ' ');
+    return cell;
+  }
+
+  std::string_view rest_;
+  std::string ends_;  // of a cell
+  const char* blanks_;
+  int line_;
+};
+
+// Without a byte order mark, with Unix line ends, and with plain spaces for no-break ones.
+std::string normalised(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  const std::string lines = std::regex_replace(std::string(text), std::regex("\r\n?"), "\n");
+  return std::regex_replace(lines, std::regex("\xc2\xa0|\xe2\x80\xaf"), " ");
+}
+
+bool is_header(const std::string& line, char separator, std::span<const std::string_view> columns) {
+  if (line.starts_with('#') || line.starts_with("\"#")) return false;
+  const std::vector<std::string_view> cells =
+      split(line, separator == ' ' ? kBlanks : std::string_view(&separator, 1));
+  return std::ranges::all_of(columns, [&](std::string_view column) {
+    return std::ranges::any_of(
+        cells, [&](std::string_view cell) { return split(cell, " \t\"") == std::vector{column}; });
+  });
+}
+
+}  // namespace
+
+Csv read_csv(std::string_view text, std::span<const std::string_view> columns) {
+  const std::string clean = normalised(text);
+  // Spaces come last, as a title may have the columns' names among its words.
+  for (const char separator : {',', ';', '\t', ' '}) {
+    Lines lines(clean);
+    while (lines.next() && !is_header(to_lower(lines.text()), separator, columns)) {
+    }
+    if (lines.text().empty()) continue;
+    const size_t start = clean.rfind('\n', lines.text().data() - clean.data()) + 1;
+    CsvReader reader(std::string_view(clean).substr(start), separator, lines.number());
+    Csv csv{separator, reader.read_row()};
+    for (std::string& name : csv.header.cells) name = to_lower(name);
+    while (!reader.is_done()) {
+      CsvRow row = reader.read_row();
+      if (row.cells.size() > csv.header.cells.size())
+        fail_at(row.line,
+                "it has {} cells, but the header has {}. Put quotes around a cell that has a '{}' in it",
+                row.cells.size(), csv.header.cells.size(), separator);
+      if (row.cells.empty()) continue;
+      row.cells.resize(csv.header.cells.size());
+      csv.rows.push_back(std::move(row));
+    }
+    return csv;
+  }
+  fail(ErrorCode::invalid_argument, "no line is a header with the columns {}", fmt::join(columns, " and "));
+}
+
+}  // namespace weft::tools
