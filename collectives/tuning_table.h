@@ -1,4 +1,4 @@
-// The table that `weft tune` writes. docs/planning.md describes the file.
+// The table that `weft tune` writes. docs/tuning.md describes the file.
 #pragma once
 
 #include <span>

@@ -18,7 +18,7 @@ namespace {
 
 // The same groups of ranks, with other rates.
 Tiers rerated(Tiers tiers, const std::function<void(Tier&)>& change) {
-  for (const Tier& tier : tiers) change(const_cast<Tier&>(tier));
+  for (int tier = 0; tier < tiers.size(); ++tier) change(tiers[tier]);
   return tiers;
 }
 

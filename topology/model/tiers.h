@@ -90,6 +90,7 @@ class Tiers {
 
   int size() const { return static_cast<int>(tiers_.size()); }
   const Tier& operator[](int tier) const { return tiers_[tier]; }
+  Tier& operator[](int tier) { return tiers_[tier]; }
   auto begin() const { return tiers_.begin(); }
   auto end() const { return tiers_.end(); }
 
