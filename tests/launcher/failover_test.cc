@@ -217,7 +217,7 @@ TEST_F(Failover, ARailThatDamagesEverythingIsLeftOrElseFailsTheCallByName) {
       << outcome.out;
 }
 
-// FAILOVER_FAULTS=200 makes it the campaign of docs/network.md, which prints how long the calls took.
+// FAILOVER_FAULTS=200 makes it the campaign of docs/performance.md, which prints how long the calls took.
 TEST_F(Failover, SeededFaultsSpoilNoSumAndLoseNoJob) {
   constexpr int kHosts = 3;
   raise(kHosts);
