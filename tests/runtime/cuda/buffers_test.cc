@@ -112,15 +112,21 @@ TEST_F(OnGpu, EachCommunicatorStaysWithinItsBudget) {
         rank.meet(event + ", measured");
         return free;
       };
-      const size_t before = free_bytes("first");
-      for (int count = 0; count < 32; ++count) {
-        comms.emplace_back(rank.options())
-            .all_reduce(std::span(buffer.get(), bytes), WEFT_SUM, device.stream());
-        device.finish();
-      }
-      EXPECT_LE((before - free_bytes("all")) / 32 / ranks, ranks == 1 ? 0 : 64 * kMiB);
-      comms.erase(comms.begin() + 1, comms.end());
-      EXPECT_LE(before - free_bytes("destroyed"), 8 * kMiB);
+      const auto free_bytes_after = [&](const std::string& round, size_t before) {
+        for (int count = 0; count < 32; ++count) {
+          comms.emplace_back(rank.options())
+              .all_reduce(std::span(buffer.get(), bytes), WEFT_SUM, device.stream());
+          device.finish();
+        }
+        EXPECT_LE((before - free_bytes(round + ", all")) / 32 / ranks, ranks == 1 ? 0 : 64 * kMiB);
+        comms.erase(comms.begin() + 1, comms.end());
+        return free_bytes(round + ", destroyed");
+      };
+      // The driver may keep what it took for streams and the like, so a leak is what a second round adds.
+      const size_t before = free_bytes("before");
+      const size_t first = free_bytes_after("first", before);
+      EXPECT_LE(before, first + kMiB * 32 * ranks);
+      EXPECT_LE(first, free_bytes_after("second", first) + 8 * kMiB);
     });
   }
 }
