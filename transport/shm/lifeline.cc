@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
@@ -61,6 +62,15 @@ std::shared_ptr<const Lifeline> Lifeline::accept(FileDescriptor offered) {
   std::shared_ptr<Lifeline> lifeline = known.lock();
   if (!lifeline) known = lifeline = std::make_shared<Lifeline>(std::move(offered));
   return lifeline;
+}
+
+int Lifeline::count_uncut() {
+  Lifelines& all = *lifelines;
+  const std::scoped_lock lock(all.mutex);
+  return static_cast<int>(std::ranges::count_if(all.accepted, [](const auto& entry) {
+    const std::shared_ptr<Lifeline> lifeline = entry.second.lock();
+    return lifeline && !lifeline->is_cut();
+  }));
 }
 
 void Lifeline::refresh_all() {

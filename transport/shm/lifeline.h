@@ -18,6 +18,8 @@ class Lifeline {
   static std::shared_ptr<const Lifeline> accept(FileDescriptor offered);
   // Brings is_cut() of all lifelines up to date, or to within a few milliseconds.
   static void refresh_all();
+  // The living processes of this host that share a communicator with this one, which is among them.
+  static int count_uncut();
 
   explicit Lifeline(FileDescriptor pipe) : pipe_(std::move(pipe)) {}
 

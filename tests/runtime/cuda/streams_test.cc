@@ -204,6 +204,24 @@ TEST_F(OnGpu, IdleCommunicatorsTakeNoBlocksAndRanksMayLaunchDifferentNumbers) {
   });
 }
 
+TEST_F(OnGpu, DisjointGroupsOnOneGpuTakeNoMoreBlocksThanTheWholeJob) {
+  run_job({.ranks = 4, .environment = {"SIMULATED_GPUS=sms=16", "CUDA_VISIBLE_DEVICES=0"}}, [](Rank& rank) {
+    const auto blocks_of = [](Communicator& comm) {
+      constexpr size_t kCount = 8 * kMiB;
+      const Device device(comm, WEFT_MEMORY_CUDA);
+      const auto buffer = device.upload(std::vector(kCount, 1));
+      const Graph graph(device.stream(),
+                        [&] { comm.all_reduce(std::span(buffer.get(), kCount), WEFT_SUM, device.stream()); });
+      return graph.blocks_of_kernels().at(0);
+    };
+    Communicator world = rank.connect();
+    std::optional<Communicator> pair = world.split(rank.index() / 2, 0);
+    const unsigned of_the_pair = blocks_of(*pair);
+    pair.reset();
+    EXPECT_EQ(of_the_pair, blocks_of(world));
+  });
+}
+
 TEST_F(OnGpu, TheFirstCallPreparesButNotInACapture) {
   run_job({.ranks = 2}, [](Rank& rank) {
     Communicator comm = rank.connect();

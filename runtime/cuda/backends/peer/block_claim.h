@@ -13,7 +13,7 @@ struct GpuRoom {
 
   int device = 0;
   int multiprocessors = 0;
-  int sharers = 1;  // ranks of the communicator on that GPU, each of which accounts for its part of it
+  int sharers = 1;  // ranks on that GPU, each of which accounts for its part of it
 };
 
 // For the launches of one order, which run one after another. Once they have all finished, others may take

@@ -8,6 +8,7 @@
 #include "runtime/cuda/backends/peer/peer_pipes.h"
 #include "runtime/cuda/kernels/launch.h"
 #include "support/checksum.h"
+#include "transport/shm/lifeline.h"
 
 namespace weft::cuda {
 namespace {
@@ -33,10 +34,14 @@ void copy_to_self(std::span<const Transfer> transfers, cudaStream_t stream) {
     copy_alone({sends[index].collective, sends[index].buffer, receives[index].buffer}, stream);
 }
 
+// Where a group's ranks share a GPU, the job's other ranks on this host are taken to do so too. If each group
+// filled the GPU with waiting blocks, the kernels that its late ranks must run first would find no room.
 GpuRoom room_on_this_gpu(const BackendStart& start) {
-  const GpuInfo& mine = start.gpus[start.set_up.roster().rank];
-  return {start.device, mine.multiprocessors,
-          static_cast<int>(std::ranges::count(start.gpus, mine.uuid, &GpuInfo::uuid))};
+  const Roster& roster = start.set_up.roster();
+  const GpuInfo& mine = start.gpus[roster.rank];
+  const int own = static_cast<int>(std::ranges::count(start.gpus, mine.uuid, &GpuInfo::uuid));
+  const int with_other_groups = own * Lifeline::count_uncut() / static_cast<int>(roster.local_ranks.size());
+  return {start.device, mine.multiprocessors, own > 1 ? std::max(own, with_other_groups) : 1};
 }
 
 class PeerKernels final : public DomainKernels {
