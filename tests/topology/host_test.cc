@@ -134,6 +134,31 @@ TEST_F(FakeHost, PortsBondsAndGids) {
               ElementsAre(Port{"eno1", 1, "eno1", Network::ethernet, PortState::up, 25, 9000}));
 }
 
+// On a GB200 tray, two NICs are equally near to each of two GPUs.
+TEST(Rails, AFailedNicKeepsItsNumberAndASpareOneHasNone) {
+  const Hardware tray = make_preset("gb200-nvl72").hardware(0);
+  const auto type_with = [&](const std::vector<Nic>& nics) {
+    Hardware hardware = tray;
+    hardware.nics = nics;
+    return HostType(std::make_shared<const Hardware>(hardware));
+  };
+  for (int failed = 0; failed < 4; ++failed) {
+    std::vector<Nic> nics = tray.known_nics();
+    nics[failed].ports[0].state = PortState::down;
+    EXPECT_THAT(type_with(nics).rails, ElementsAre(0, 1, 2, 3));
+    EXPECT_EQ(type_with(nics).nic_of_gpu[failed], failed ^ 1);
+  }
+
+  std::vector<Nic> nics = tray.known_nics();
+  nics.push_back(nics[0]);
+  nics[0].ports[0].state = PortState::down;
+  EXPECT_THAT(type_with(nics).rails, ElementsAre(1, 4, 2, 3)) << "a fifth card stands in";
+  nics.pop_back();
+  nics[0].pci.bus_id = "0000:03:00.0";
+  nics[1].pci.bus_id = "0000:03:00.1";
+  EXPECT_THAT(type_with(nics).rails, ElementsAre(1, 2, 3)) << "a working card's other port has no cable";
+}
+
 TEST(Affinity, NamesTheDeviceAsUcxDoes) {
   const Topology dgx = make_preset("dgx-h100");
   EXPECT_EQ(affinity_of_nic(dgx.type(0), dgx.type(0).nic_of_gpu[5].value_or(0)).ucx_device, "mlx5_9:1");

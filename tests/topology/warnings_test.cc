@@ -113,11 +113,13 @@ TEST(Warnings, APortThatIsDownMovesNoOtherCable) {
   Inventory inventory = make_preset("gb200-nvl72").inventory();
   Hardware hardware = *inventory.hosts[4].hardware;
   std::vector<Nic> nics = hardware.known_nics();
-  nics[1].ports[0].state = PortState::down;
+  // With half its NICs down, the host numbers its rails anew.
+  nics[0].ports[0].state = nics[2].ports[0].state = PortState::down;
   hardware.nics = nics;
   inventory.hosts[4].hardware = std::make_shared<const Hardware>(hardware);
   EXPECT_THAT(warnings_of(Topology(inventory)),
-              ElementsAre(StartsWith("port-down node05: mlx5_1"), StartsWith("odd-host node05")));
+              ElementsAre(StartsWith("port-down node05: mlx5_0"), StartsWith("port-down node05: mlx5_4"),
+                          StartsWith("odd-host node05")));
 }
 
 TEST(Warnings, ALeafThatIsOff) {

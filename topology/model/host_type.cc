@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "topology/model/disjoint_sets.h"
@@ -96,6 +97,32 @@ std::vector<std::optional<int>> assign(const Hardware& hardware, const std::vect
   return chosen;
 }
 
+// The hardware with those NICs working that seem to have failed rather than to be spare. Such a NIC is on a
+// card with no working port, and most cards of its model and network work.
+Hardware repaired(Hardware hardware, const std::vector<int>& nics) {
+  const std::vector<Nic> found = hardware.known_nics();
+  const auto card_of = [&](int nic) {
+    const std::string& bus_id = found[nic].pci.bus_id;
+    return bus_id.empty() ? std::to_string(nic) : bus_id.substr(0, bus_id.rfind('.'));
+  };
+  std::vector<Nic> fixed = found;
+  for (const int nic : nics) {
+    if (found[nic].is_usable()) continue;
+    std::set<std::string> cards;
+    std::set<std::string> working;
+    for (const int other : nics) {
+      if (found[other].pci.id != found[nic].pci.id || found[other].network() != found[nic].network())
+        continue;
+      cards.insert(card_of(other));
+      if (found[other].is_usable()) working.insert(card_of(other));
+    }
+    if (2 * working.size() > cards.size() && !working.contains(card_of(nic)))
+      fixed[nic].ports.front().state = PortState::up;
+  }
+  hardware.nics = std::move(fixed);
+  return hardware;
+}
+
 std::vector<int> find_rails(const Hardware& hardware, const std::vector<int>& nics,
                             const std::vector<double>& rates) {
   std::vector<int> rails;
@@ -125,9 +152,16 @@ HostType::HostType(std::shared_ptr<const Hardware> parts)
   const std::vector<double> rates = nic_rates(*hardware);
   std::vector<int> nics = data_nics(*hardware, rates);
   rails = find_rails(*hardware, nics, rates);
+  const auto usable = [&](int nic) { return hardware->known_nics()[nic].is_usable(); };
+
+  // A NIC that fails keeps its rail, so that the others keep their numbers, unless a spare one stands in.
+  if (!std::ranges::all_of(nics, usable)) {
+    const std::vector<int> whole = find_rails(repaired(*hardware, nics), nics, rates);
+    if (std::ranges::all_of(rails, [&](int nic) { return std::ranges::count(whole, nic) > 0; }))
+      rails = whole;
+  }
 
   // A GPU whose NIC is down borrows another rail: the host's other NICs may be on another network.
-  const auto usable = [&](int nic) { return hardware->known_nics()[nic].is_usable(); };
   if (std::ranges::any_of(rails, usable)) nics = rails;
   std::erase_if(nics, std::not_fn(usable));
   std::ranges::sort(nics);
