@@ -53,7 +53,7 @@ TEST(Pastes, OfTwoLabelledHostsAreNotReadAsOne) {
     return label + replace_all(fixture("nvidia-smi.txt"), "\n", "\n" + label) + "\n";
   };
   EXPECT_THAT(refusal_of(labelled("node1: ") + labelled("node2: ")),
-              HasSubstr("one command's output a file"));
+              HasSubstr("give each host a file of its own"));
 }
 
 TEST(Pastes, OfAMatrixSurviveJoinedHeadingsTablesAndOtherOutput) {
@@ -74,6 +74,24 @@ TEST(Pastes, OfAMatrixSurviveJoinedHeadingsTablesAndOtherOutput) {
   EXPECT_THAT(refusal_of(replace_first(clean, "GPU0\t X ", "GPU0X") + clean),
               HasSubstr("has a row but no column"));
   EXPECT_THAT(refusal_of(clean.substr(heading.size())), HasSubstr("has no heading"));
+}
+
+TEST(Pastes, AMatrixAfterOtherTextIsNeverPassedOver) {
+  const std::string clean = fixture("nvidia-smi.txt");
+  const std::string labelled = "n2: " + replace_all(clean, "\n", "\nn2: ") + "\n";
+  const std::string one_line = replace_all(clean, "\n", " ") + "\n";
+  for (const std::string& text : {labelled + clean, clean + labelled, one_line + clean,
+                                  labelled + replace_all(labelled, "n2: ", "n3: ")})
+    EXPECT_THAT(refusal_of(text), HasSubstr("other text comes before a matrix's row")) << text;
+}
+
+TEST(Pastes, OutputThatIsNotReadGetsANote) {
+  const auto has_note = [](const std::string& text) {
+    return join(read_inventory(text).notes, "\n").find("is not read") != std::string::npos;
+  };
+  EXPECT_TRUE(has_note(fixture("hwloc2.xml") + fixture("nvidia-smi.txt")));
+  EXPECT_TRUE(has_note(fixture("nvidia-smi.txt") + fixture("slurm-tree.conf")));
+  for (const char* name : kFixtures) EXPECT_FALSE(has_note(fixture(name))) << name;
 }
 
 TEST(Pastes, AMatrixNeedsNoLegend) {

@@ -111,6 +111,10 @@ class MatrixReader {
   }
 
   void refuse_stray_row() const {
+    if (holds_first_matrix_row(lines_.text()))
+      fail_at(lines_.number(),
+              "other text comes before a matrix's row. Remove it, and give each host a file of its own, with "
+              "--from HOST=FILE");
     const std::vector<std::string_view> words = split(lines_.text(), kBetweenCells);
     if (words.size() > 2 && parse_cell(words[1]) && parse_cell(words[2]) && words[1] != "N/A")
       fail_at(lines_.number(), "{} has a row but no column; is a line missing or wrapped?", words[0]);
@@ -235,6 +239,16 @@ bool is_first_matrix_row(std::string_view line) {
   const std::vector<std::string_view> words = split(line, kBetweenCells);
   return words.size() > 2 && gpu_number(words[0]) && words[1] == "X" &&
          std::ranges::count(kPeerStatuses, words[2]) == 0;
+}
+
+bool holds_first_matrix_row(std::string_view line) {
+  if (is_first_matrix_row(line)) return true;
+  if (line.find("GPU0") == std::string_view::npos) return false;
+  const std::vector<std::string_view> words = split(line, kBetweenCells);
+  for (size_t at = 0; at + 2 < words.size(); ++at) {
+    if (words[at].ends_with("GPU0") && words[at + 1] == "X" && parse_cell(words[at + 2])) return true;
+  }
+  return false;
 }
 
 Inventory read_nvidia_smi(std::string_view text) {

@@ -26,7 +26,7 @@ std::optional<Format> format_of_line(std::string_view line, bool has_weft_json) 
   const auto has = [&](const char* part) { return line.find(part) != std::string_view::npos; };
   if (line.starts_with('{') && has_weft_json) return Format::json;
   if (line.starts_with('<') && (has("<?xml") || has("<system") || has("<topology"))) return Format::xml;
-  if (is_first_matrix_row(line)) return Format::nvidia_smi;
+  if (holds_first_matrix_row(line)) return Format::nvidia_smi;
   if (is_port_list_line(line)) return Format::ibnetdiscover_ports;
   const bool node = (word == "switch" || word == "ca" || word == "hca") && has("\"");
   if (node || word == "vendid") return Format::ibnetdiscover;
@@ -35,6 +35,17 @@ std::optional<Format> format_of_line(std::string_view line, bool has_weft_json) 
     if (line.starts_with(key)) return Format::slurm_yaml;
   }
   return std::nullopt;
+}
+
+// The readers pass over what follows their own output, and the user should know if it was of use.
+void note_unread_output(Lines lines, Format read, std::vector<std::string>& notes) {
+  while (lines.next()) {
+    if (format_of_line(lines.text(), false).value_or(read) == read) continue;
+    notes.push_back(fmt::format(
+        "another tool's output begins on line {} and is not read; give it a file and a --from of its own",
+        lines.number()));
+    return;
+  }
 }
 
 // Blanks what comes before the line, for the formats that have no room for a title or a command.
@@ -103,6 +114,7 @@ Inventory read_inventory(std::string_view content, std::string_view slurm_topolo
     if (!format) continue;
     Inventory inventory = read_as(*format, text, lines.text(), slurm_topology);
     if (format != Format::json) complete_from_catalogue(inventory);
+    note_unread_output(lines, *format, inventory.notes);
     return inventory;
   }
   if (trim(text).starts_with('{')) return from_json(text);  // which says what is wrong with it

@@ -20,6 +20,8 @@ Inventory read_slurm_yaml(std::string_view text, std::string_view name = {});
 
 // Whether a line is the first GPU's row in the matrix of `nvidia-smi topo -m`.
 bool is_first_matrix_row(std::string_view line);
+// The same, but also after other text, such as a host's label or a log's time stamp.
+bool holds_first_matrix_row(std::string_view line);
 // Whether a line begins like one of `ibnetdiscover -p`.
 bool is_port_list_line(std::string_view line);
 
