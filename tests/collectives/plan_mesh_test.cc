@@ -220,6 +220,31 @@ TEST(PlanNotes, WhatTheFilesDoNotSayIsMarked) {
   EXPECT_THAT(run_weft("plan barrier --preset dgx-h100").out, Not(HasSubstr("ssumed")));
 }
 
+TEST(PlanNotes, HostMemoryForWantOfKnownGpusIsMarked) {
+  const InputFile slurm("topology.conf", "BlockName=a Nodes=n[1-2]\n");
+  const std::string job = "plan barrier --from " + slurm.path;
+  EXPECT_THAT(run_weft(job).out, HasSubstr("whether the hosts have GPUs"));
+  EXPECT_THAT(run_weft(job + " --device cpu").out, Not(HasSubstr("whether the hosts have GPUs")));
+}
+
+TEST(PlanNotes, ANicThatIsFasterThanItsPcieLinkIsMarked) {
+  json topology = report("topo --preset dgx-h100 --hosts 2");
+  const auto text = [&] {
+    return run_weft("plan barrier --from " + InputFile("topology.json", topology.dump()).path).out;
+  };
+  EXPECT_THAT(text(), Not(HasSubstr("PCIe link")));
+  topology["host_types"][0]["nics"][0]["pci"]["link"] = {
+      {"gbyte_per_s", 31.51}, {"gt_per_s", 16}, {"width", 16}};
+  EXPECT_THAT(text(), HasSubstr("the PCIe link of one is reported as slower"));
+}
+
+TEST(PlanMesh, SaysHowToMakeSeveralHostsOfOneFile) {
+  const InputFile host("host.txt", "GPU0 GPU1\nGPU0 X NV4\nGPU1 NV4 X\n");
+  const std::string job = "plan barrier --mesh dp=8,tp=2 --over dp --from ";
+  EXPECT_THAT(run_weft(job + host.path).err, HasSubstr("'node[1-8]=FILE'"));
+  EXPECT_EQ(report(job + "node[1-8]=" + host.path)["hosts"], 8);
+}
+
 TEST(PlanNotes, TheTopologysNotesAreShown) {
   json topology = report("topo --preset dgx-h100");
   topology["notes"] = {"GPU 8 is left out"};

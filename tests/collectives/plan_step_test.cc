@@ -70,6 +70,12 @@ TEST(PlanStep, ASendMovesAtItsLinksRate) {
   }
 }
 
+TEST(PlanStep, ASendCanBePlannedAlone) {
+  EXPECT_EQ(report(std::string("plan send-recv --bytes 16M --over pp") + kStepJob)["total_us"],
+            step_report("collective,bytes,group\nsend-recv,16M,pp\n")["total_us"]);
+  EXPECT_THAT(run_weft("plan send-recv --preset dgx-h100").err, HasSubstr("needs --bytes"));
+}
+
 TEST(PlanStep, ReadsWhatPeopleAndSpreadsheetsWrite) {
   const json total = step_report(kTwoCalls)["total_us"];
   for (const char* content : {"\xef\xbb\xbf\"Collective\",\"Bytes\",\"Group\",\"Count\"\r\n\"AllReduce\",\"1,"
@@ -82,6 +88,8 @@ TEST(PlanStep, ReadsWhatPeopleAndSpreadsheetsWrite) {
                               "  #all-reduce 1G tp 1\n  all-gather  1g     pp+dp  3\n",
                               "\tcollective\tbytes\tover\tcount\tnotes\n\tall-reduce\t1.572864E+"
                               "06\ttp\t1200\t\"two\nlines\"\n\tall-gather\t1024MB\tpp,dp\t3\t50%\n",
+                              "## Calls\n\n| collective | bytes | group | count |\n|---|--:|---|:-:|\n"
+                              "| all-reduce | 1.5M | tp | 1,200 |\n| all-gather | 1 GiB | pp, dp | 3 |\n",
                               "\"# a, "
                               "b\",,,\ncollective,bytes,group,count,,\nall-reduce,1536K,tp,1200,,\nbarrier,,"
                               "tp,0\nall-gather,1G,pp+dp,3\n"})
@@ -115,6 +123,8 @@ TEST(PlanStep, NamesTheLineOfBadInput) {
     EXPECT_THAT(outcome.err, HasSubstr(std::string("step.csv: line 4: ") + cause));
   }
   EXPECT_THAT(run_step("").err, HasSubstr("no line is a header with the columns collective and bytes"));
+  EXPECT_THAT(run_step("model,70B\nall-gather,1G,dp\ncollective,bytes,group\nreduce,1G,dp\n").err,
+              HasSubstr("line 2: this call is above the header on line 3"));
   EXPECT_THAT(run_step("collective,bytes\n").err, HasSubstr("line 1: no call follows"));
   EXPECT_THAT(run_step("collective,bytes,bytes\n").err, HasSubstr("two columns 'bytes'"));
   EXPECT_THAT(run_step(kTwoCalls, " --preset dgx-h100").err,
@@ -134,6 +144,24 @@ TEST(PlanVersus, GivesBothTotalsAndTheirRatio) {
   EXPECT_EQ(both["rows"][3]["time_us"][1], both["systems"][1]["calls"][3]["total_us"]);
   EXPECT_THAT(run_weft(step + " --preset dgx-h100 --versus-preset gb200-nvl72").out,
               ContainsRegex(fmt::format("\ntotal .* {:.2f}\n", ratio)));
+}
+
+TEST(PlanVersus, RanksShareGpusOnlyIfTheyDoOnTheFirstSystem) {
+  const auto second_hosts = [](int per_host) {
+    return report(
+        fmt::format("plan barrier --preset dgx-h100 --ranks 32 --ranks-per-host {} --versus-preset "
+                    "gb200-nvl72",
+                    per_host))["systems"][1]["hosts"];
+  };
+  EXPECT_EQ(second_hosts(8), 8);  // a tray has four GPUs
+  EXPECT_EQ(second_hosts(2), 16);
+  EXPECT_EQ(second_hosts(16), 2);
+}
+
+TEST(PlanVersus, TellsTwoNetworksApart) {
+  EXPECT_THAT(
+      run_weft("plan barrier --preset dgx-h100 --versus-preset dgx-h100 --versus-network ethernet").out,
+      ContainsRegex("A: dgx-h100\n.*B: dgx-h100 with Ethernet\n"));
 }
 
 // A100 hosts have NICs of half the rate.

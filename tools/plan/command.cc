@@ -7,6 +7,7 @@
 #include "control/settings.h"
 #include "support/log.h"
 #include "support/text.h"
+#include "tools/bench/traffic.h"
 #include "tools/collective_names.h"
 #include "tools/plan/job.h"
 #include "tools/plan/report.h"
@@ -55,7 +56,14 @@ Reporter reporter_for(const PlanOptions& options) {
       return report_moe(groups, options.moe.layers(options.call.type, groups.ranks_in_each()));
     };
   }
-  const Collective call = make_call(parse_collective(options.collective), options.call);
+  const Collective call = make_call(parse_step_collective(options.collective), options.call);
+  if (call.kind == bench::kSendRecv) {
+    // It has no candidates to list, so it is shown as a step of one call.
+    if (!options.bytes || options.simulate)
+      fail(ErrorCode::invalid_argument, "send-recv needs --bytes, and cannot be simulated");
+    return [calls = std::array{StepCall{.call = call, .bytes = parse_bytes(*options.bytes), .over = *over}}](
+               const Job& job) { return report_step(job, calls); };
+  }
   if (!options.bytes && call.kind != CollectiveKind::barrier)
     return [call, over](const Job& job) { return report_sweep(Groups(job, *over), call); };
 
@@ -78,6 +86,7 @@ JobOptions versus_job(const PlanOptions& options, const Job& first) {
   job.network = options.versus_network.value_or(job.network);
   job.hosts.reset();
   job.ranks = first.ranks();
+  job.avoids_sharing_gpus = first.memory == MemoryKind::gpu && !first.shares_gpus();
   job.device = first.memory == MemoryKind::gpu ? "cuda" : "cpu";
   return job;
 }
@@ -155,8 +164,8 @@ void add_job_options(CLI::App& command, JobOptions& job) {
 Action define_plan(CLI::App& command) {
   const auto options = std::make_shared<PlanOptions>();
   command.option_defaults()->always_capture_default();
-  CLI::Option* const collective =
-      command.add_option("collective", options->collective, std::string(kCollectiveChoices) + "; or moe");
+  CLI::Option* const collective = command.add_option("collective", options->collective,
+                                                     std::string(kCollectiveChoices) + "; send-recv or moe");
   CLI::Option* const bytes =
       command.add_option("--bytes", options->bytes, "Size of the whole buffer; without it, a sweep of sizes")
           ->type_name("SIZE");

@@ -80,14 +80,28 @@ std::string normalised(std::string_view text) {
   return std::regex_replace(lines, std::regex("\xc2\xa0|\xe2\x80\xaf"), " ");
 }
 
-bool is_header(const std::string& line, char separator, std::span<const std::string_view> columns) {
-  if (line.starts_with('#') || line.starts_with("\"#")) return false;
-  const std::vector<std::string_view> cells =
-      split(line, separator == ' ' ? kBlanks : std::string_view(&separator, 1));
+// For lines that need not be well formed. It leaves out empty cells.
+std::vector<std::string> rough_cells(std::string_view line, char separator) {
+  std::vector<std::string> cells;
+  if (line.starts_with('#') || line.starts_with("\"#")) return cells;
+  for (const std::string_view cell :
+       split(line, separator == ' ' ? kBlanks : std::string_view(&separator, 1)))
+    cells.push_back(to_lower(fmt::format("{}", fmt::join(split(cell, " \t\""), " "))));
+  return cells;
+}
+
+bool is_header(std::string_view line, char separator, std::span<const std::string_view> columns) {
+  const std::string lower = to_lower(line);
   return std::ranges::all_of(columns, [&](std::string_view column) {
-    return std::ranges::any_of(
-        cells, [&](std::string_view cell) { return split(cell, " \t\"") == std::vector{column}; });
+    return lower.find(column) != std::string::npos &&
+           std::ranges::count(rough_cells(line, separator), column) > 0;
   });
+}
+
+// Empty, or the rule under a Markdown table's header.
+bool is_blank(const CsvRow& row) {
+  return std::ranges::all_of(
+      row.cells, [](const std::string& cell) { return cell.find_first_not_of("-:") == std::string::npos; });
 }
 
 }  // namespace
@@ -95,22 +109,24 @@ bool is_header(const std::string& line, char separator, std::span<const std::str
 Csv read_csv(std::string_view text, std::span<const std::string_view> columns) {
   const std::string clean = normalised(text);
   // Spaces come last, as a title may have the columns' names among its words.
-  for (const char separator : {',', ';', '\t', ' '}) {
+  for (const char separator : {',', ';', '\t', '|', ' '}) {
     Lines lines(clean);
-    while (lines.next() && !is_header(to_lower(lines.text()), separator, columns)) {
+    while (lines.next() && !is_header(lines.text(), separator, columns)) {
     }
     if (lines.text().empty()) continue;
     const size_t start = clean.rfind('\n', lines.text().data() - clean.data()) + 1;
     CsvReader reader(std::string_view(clean).substr(start), separator, lines.number());
     Csv csv{separator, reader.read_row()};
     for (std::string& name : csv.header.cells) name = to_lower(name);
+    for (Lines above(std::string_view(clean).substr(0, start)); above.next();)
+      csv.titles.push_back({above.number(), rough_cells(above.text(), separator)});
     while (!reader.is_done()) {
       CsvRow row = reader.read_row();
       if (row.cells.size() > csv.header.cells.size())
         fail_at(row.line,
                 "it has {} cells, but the header has {}. Put quotes around a cell that has a '{}' in it",
                 row.cells.size(), csv.header.cells.size(), separator);
-      if (row.cells.empty()) continue;
+      if (is_blank(row)) continue;
       row.cells.resize(csv.header.cells.size());
       csv.rows.push_back(std::move(row));
     }

@@ -39,15 +39,25 @@ int natural_ranks(const Topology& topology, std::optional<int> ranks_per_host) {
   return static_cast<int>(ranks);
 }
 
+const char* way_to_more_room(const Topology& topology, const JobOptions& options) {
+  if (options.preset) return "raise --hosts, or leave it out";
+  if (topology.host_count() == 1 && !is_live(options))
+    return "for several such hosts, name them before the file, as in 'node[1-8]=FILE'";
+  return "--ranks-per-host puts more on each";
+}
+
 Placement place_ranks(const Topology& topology, const JobOptions& options) {
   if (topology.host_count() == 0) fail(ErrorCode::invalid_argument, "the topology has no hosts");
   std::optional<int> per_host = options.ranks_per_host;
   const int ranks = options.ranks ? *options.ranks : natural_ranks(topology, per_host);
   // A launcher starts as many ranks as it is told to, whatever the GPUs and cores.
   if (is_live(options) && !per_host) per_host = ceiling(ranks, topology.host_count());
-  const char* const given =
-      options.mesh.empty() ? "--ranks and --ranks-per-host" : "--mesh and --ranks-per-host";
-  Placement placement = in_context(given, [&] { return fill_hosts(topology, ranks, per_host); });
+  Placement placement;
+  try {
+    placement = fill_hosts(topology, ranks, per_host);
+  } catch (const Failure& failure) {
+    fail(failure.code(), "{}; {}", failure.what(), way_to_more_room(topology, options));
+  }
   if (!options.round_robin) return placement;
 
   std::vector<std::pair<int, RankPlace>> turns;
@@ -64,7 +74,13 @@ Placement place_ranks(const Topology& topology, const JobOptions& options) {
 
 std::string Job::system() const {
   if (is_live(options)) return topology.host_count() == 1 ? "this host" : "this job's hosts";
-  return printable(options.preset.value_or(join(options.sources, " + ")));
+  if (!options.preset) return printable(join(options.sources, " + "));
+  return printable(*options.preset) + (options.network == "ethernet" ? " with Ethernet" : "");
+}
+
+bool Job::shares_gpus() const {
+  const int gpus = topology.hardware(placement.front().host).gpu_count();
+  return gpus > 0 && std::ranges::count(placement, placement.front().host, &RankPlace::host) > gpus;
 }
 
 Placement Job::placement_of(const Team& team) const {
@@ -95,6 +111,13 @@ std::optional<Job> load_job(JobOptions options) {
   }
   std::optional<Topology> topology = load(options);
   if (!topology) return std::nullopt;
+  if (options.avoids_sharing_gpus && topology->host_count() > 0) {
+    const int gpus = topology->hardware(0).gpu_count();
+    if (gpus > 0 && options.ranks_per_host > gpus) {
+      options.ranks_per_host.reset();
+      if (options.preset) return load_job(std::move(options));  // with more hosts
+    }
+  }
   Placement placement = place_ranks(*topology, options);
   const bool on_gpu = options.device.empty() ? placement.front().gpu.has_value() : options.device == "cuda";
   return Job{std::move(options), std::move(*topology), std::move(placement),

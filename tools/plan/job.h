@@ -31,10 +31,13 @@ struct JobOptions {
   std::optional<std::string> tuning;
   // A table fits one shape of communicator, so it is no error if it does not fit all of several.
   bool has_several_shapes = false;
+  // `ranks_per_host` was meant for another system, and gives way if this one's hosts have fewer GPUs.
+  bool avoids_sharing_gpus = false;
 };
 
 struct Job {
   int ranks() const { return static_cast<int>(placement.size()); }
+  bool shares_gpus() const;
   // The preset's or the files' names.
   std::string system() const;
   Placement placement_of(const Team& team) const;

@@ -41,6 +41,24 @@ std::map<std::string, size_t> find_columns(const CsvRow& header) {
   return columns;
 }
 
+// Sorting a table moves rows above its header, where they would pass for titles.
+void refuse_calls_above_header(const Csv& csv) {
+  const auto is_collective = [](const std::string& cell) {
+    try {
+      parse_step_collective(cell);
+      return true;
+    } catch (const Failure&) {
+      return false;
+    }
+  };
+  const auto is_number = [](const std::string& cell) { return cell.find_first_of("0123456789") == 0; };
+  for (const CsvRow& title : csv.titles) {
+    if (std::ranges::any_of(title.cells, is_number) && std::ranges::any_of(title.cells, is_collective))
+      fail_at(title.line, "this call is above the header on line {}; move it, or start it with a #",
+              csv.header.line);
+  }
+}
+
 // "1.5 GiB", "1,5 GiB", "1,048,576" or "2e9". A mark before three digits may set off thousands or a fraction,
 // and is refused unless the rest settles it. Spreadsheets that use points for thousands save semicolons.
 double parse_amount(const std::string& text, char separator, bool takes_unit) {
@@ -87,6 +105,7 @@ std::vector<StepCall> read_step(const std::string& path, const Mesh& mesh, const
   const auto read = [&] {
     const Csv csv = read_csv(read_text_file(path, kMaxStepFileBytes), kNeededColumns);
     const std::map<std::string, size_t> columns = find_columns(csv.header);
+    refuse_calls_above_header(csv);
     if (csv.rows.empty()) fail_at(csv.header.line, "no call follows the header");
 
     const auto call_of = [&](const CsvRow& row) {
