@@ -62,15 +62,20 @@ int parse_slots(std::string_view text) {
 class HostTable {
  public:
   // "node[1-4]", "node1:8", "user@node1", "2001:db8::1" or "[2001:db8::1]:8". Returns the last host's name.
-  std::string add(std::string_view entry, std::optional<int> slots) {
+  std::string add(std::string_view entry, std::optional<int> slots, std::optional<int> most = {}) {
     const size_t at = entry.find('@');
     const std::string_view user = at == std::string_view::npos ? "" : entry.substr(0, at);
     if (!user.empty()) entry.remove_prefix(at + 1);
     const size_t colon = entry.find(':', entry.starts_with('[') ? entry.find(']') : 0);
     if (colon != std::string_view::npos && !is_ipv6(entry)) {
-      slots = parse_slots(entry.substr(colon + 1));
+      const int number = parse_slots(entry.substr(colon + 1));
+      if (slots && *slots != number)
+        fail(ErrorCode::invalid_argument,
+             "':{}' and slots={} both give the slots; an ssh port belongs in ~/.ssh/config", number, *slots);
+      slots = number;
       entry = entry.substr(0, colon);
     }
+    if (!slots) slots = most;
     if (entry.starts_with('[') && entry.ends_with(']') && is_ipv6(entry.substr(1, entry.size() - 2)))
       entry = entry.substr(1, entry.size() - 2);
     if (entry.empty()) check_name(entry);
@@ -165,7 +170,7 @@ void add_line(HostTable& table, std::string_view line) {
       fail(ErrorCode::invalid_argument, "expected slots=N after the host's name, not '{:.40}'", words[at]);
     }
   }
-  const std::string host = table.add(words.front(), slots ? slots : most);
+  const std::string host = table.add(words.front(), slots, most);
   if (user) require_own_user(host, *user);
   if (port != "22") refer_to_ssh(host, "Port", port);
 }

@@ -50,6 +50,9 @@ TEST(Hostfile, SendsAnotherUserOrPortToSsh) {
   }
   EXPECT_THAT([] { parse_hostfile("b slots=2 port=2022"); },
               ThrowsMessage<Failure>(HasSubstr("'Host b' and 'Port 2022'")));
+  EXPECT_THAT([] { parse_hostfile("b:2022 slots=2"); },
+              ThrowsMessage<Failure>(HasSubstr("an ssh port belongs in ~/.ssh/config")));
+  EXPECT_EQ(placed(parse_hostfile("a:2 slots=2\nb:3 max_slots=8\n")), "a:2 b:3 ");
   const passwd* own = ::getpwuid(::geteuid());
   if (own == nullptr) GTEST_SKIP() << "this user has no name";
   EXPECT_EQ(placed(parse_hostfile(fmt::format("{0}@a:1\nb:2 user={0}", own->pw_name))), "a:1 b:2 ");
