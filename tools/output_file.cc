@@ -28,6 +28,11 @@ OutputFile::OutputFile(std::string_view option, fs::path path) : path_(std::move
   });
 }
 
+bool OutputFile::can_be_replaced() const {
+  std::error_code ignored;
+  return !fs::exists(path_) || (fs::is_regular_file(path_) && !fs::equivalent(path_, "/dev/stdout", ignored));
+}
+
 void OutputFile::write(std::string_view content) const {
   const fs::path draft =
       is_written_in_place(path_) ? path_ : fs::path(fmt::format("{}.{}", path_.string(), ::getpid()));

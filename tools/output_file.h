@@ -13,6 +13,8 @@ class OutputFile {
 
   // Replaces a plain file in one step, so that a failure leaves the old one.
   void write(std::string_view content) const;
+  // False for a pipe, a terminal and standard output, where a second write would add to the first.
+  bool can_be_replaced() const;
 
  private:
   std::filesystem::path path_;

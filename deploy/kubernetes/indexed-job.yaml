@@ -37,7 +37,7 @@ spec:
       containers:
         - name: weft
           image: weft:latest # built from deploy/Dockerfile, and pushed to your registry
-          command: [weft, check]
+          command: [weft, check, --gate] # to state what each NIC should carry, add: --expect, "380"
           env:
             - name: WEFT_COORDINATOR
               value: weft-check-0.weft-check:29400

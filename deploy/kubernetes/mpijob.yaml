@@ -22,7 +22,8 @@ spec:
             - name: launcher
               image: weft:latest # built from deploy/Dockerfile, and pushed to your registry
               command: [mpirun]
-              args: [--allow-run-as-root, --bind-to, none, weft, check]
+              # To state what each NIC should carry, add: --expect, "380"
+              args: [--allow-run-as-root, --bind-to, none, weft, check, --gate]
     Worker:
       replicas: 4
       template:

@@ -17,9 +17,12 @@ else
 fi
 
 report=weft-$SLURM_JOB_ID
+rm -f "$report.json" # a requeued job keeps its id
+read -ra options <<<"${CHECK_OPTIONS:-}"
 if ! srun --mpi=pmix --cpu-bind=none --no-kill --kill-on-bad-exit=0 --wait=0 "${inside[@]}" \
-  weft check --budget 3m --save "$report.json" --html "$report.html" --write-hostfile "$report.hosts" ||
-  [[ ! -s $report.json ]]; then # with these options, srun exits with 0 if it could not launch the tasks
+  weft check --gate --budget "${CHECK_BUDGET:-3m}" "${options[@]}" \
+  --save "$report.json" --html "$report.html" --write-hostfile "$report.hosts" ||
+  ! grep -qs '"complete": true' "$report.json"; then # with these options, srun exits with 0 if it could not launch the tasks
   echo "The check failed, so the program was not started. See $report.html; $report.hosts lists the sound hosts." >&2
   exit 1
 fi

@@ -22,6 +22,13 @@ bool is_installed(const std::string& program) {
   return run({"sh", "-c", "command -v " + program}).status == 0;
 }
 
+std::string saved_run(const std::string& host, const std::string& test, const std::string& device,
+                      double value) {
+  const nlohmann::json figure{{"test", test}, {"host", host}, {"device", device}, {"value", value}};
+  return fmt::format(R"({{"format": "weft-check", "version": 1, "ends": [], "figures": [{}]}})",
+                     figure.dump());
+}
+
 class SlurmScripts : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -38,14 +45,9 @@ class SlurmScripts : public ::testing::Test {
                 "WEFT_JOBS_DIR=" + scratch.path("jobs")});
   }
 
-  void add_program(const std::string& name, const std::string& script) const {
-    std::filesystem::permissions(scratch.write(name, script), std::filesystem::perms::owner_all);
-  }
-
   // A run of this node that no machine can match.
   std::string impossible_baseline() const {
-    return scratch.write("baseline.json", R"({"format": "weft-check", "version": 1, "ends": [], "figures": [
-        {"test": "shared-memory", "host": "localhost", "device": "rank 0", "value": 100000}]})");
+    return scratch.write("baseline.json", saved_run("localhost", "shared-memory", "rank 0", 100000));
   }
 
   const Scratch scratch;
@@ -59,17 +61,70 @@ TEST_F(SlurmScripts, TheBatchScriptRunsTheProgramOnlyAfterACleanCheck) {
   EXPECT_THAT(clean.out, HasSubstr("No fault found.\ntwo  words\ntwo  words\n"));
   EXPECT_EQ(read_text_file(scratch.path("weft-1.hosts")), "localhost slots=2\n");
 
-  add_program("weft", fmt::format("#!/bin/sh\nexec {} \"$@\" --baseline {}\n", kWeft, impossible_baseline()));
+  scratch.write_program(
+      "weft", fmt::format("#!/bin/sh\nexec {} \"$@\" --baseline {}\n", kWeft, impossible_baseline()));
   const Outcome faulty = in_slurm(submit);
   EXPECT_THAT(faulty.out, HasSubstr("status 1")) << faulty.err;
   EXPECT_THAT(faulty.out, HasSubstr("slow-memory"));
   EXPECT_THAT(faulty.out, Not(HasSubstr("two  words")));
 }
 
+// With a stand-in for srun, and a baseline that says nothing of this host.
+TEST(Gates, TheBatchScriptsStopAtADoubtAboutTheExpectation) {
+  const Scratch scratch;
+  scratch.write_program("srun", "#!/bin/sh\nwhile [ \"${1#--}\" != \"$1\" ]; do shift; done\nexec \"$@\"\n");
+  scratch.write("other.json", saved_run("elsewhere", "shared-memory", "rank 0", 1));
+  for (const Command& script : {Command{"job.sbatch"}, Command{"container.sbatch", "image.sqsh"}}) {
+    const auto submit = [&](const std::string& options) {
+      Command command{"env", "--chdir", scratch.path(""), "bash", kDeploy + "slurm/" + script.front()};
+      command.insert(command.end(), script.begin() + 1, script.end());
+      command.insert(command.end(), {"echo", "the program ran"});
+      return run(command, {path_with(scratch.path("")), "SLURM_JOB_ID=1",
+                           "CHECK_OPTIONS=--no-gpus --no-switches " + options});
+    };
+    EXPECT_THAT(submit("").out, HasSubstr("the program ran"));
+    const Outcome doubted = submit("--baseline other.json");
+    EXPECT_EQ(doubted.status, 1);
+    EXPECT_THAT(doubted.out, HasSubstr("the saved run has nothing on"));
+    EXPECT_THAT(doubted.out, Not(HasSubstr("the program ran")));
+  }
+}
+
+TEST(Gates, ThePrologFailsANodeThatDoesNotMeetItsBaseline) {
+  const Scratch scratch;
+  std::filesystem::copy_file(kDeploy + "slurm/prolog.sh", scratch.path("prolog.sh"));
+  scratch.write_program("logger", "#!/bin/sh\n");
+  // The prolog clears the environment, in which a sanitizer has its options.
+  scratch.write_program("weft",
+                        fmt::format("#!/bin/sh\nASAN_OPTIONS=detect_leaks=0 exec {} \"$@\"\n", kWeft));
+  const auto prolog = [&](const std::string& baseline, const std::string& smi, const std::string& more = "") {
+    scratch.write_program("nvidia-smi", "#!/bin/sh\n" + smi + "\n");
+    scratch.write("prolog.conf",
+                  fmt::format("PATH={}:$PATH reports={} baseline={} {}\n", scratch.path(""), scratch.path(""),
+                              scratch.write("baseline.json", baseline), more));
+    return run({"bash", scratch.path("prolog.sh")}, {"SLURM_JOB_ID=1"}).status;
+  };
+  const std::string host = CheckRun(run(check_command())).json["hosts"][0]["name"];
+  const std::string with_gpu = saved_run(host, "gpu-memory", "GPU99", 1);
+  const std::string busy = "echo 4711";
+  EXPECT_EQ(prolog(with_gpu, busy), 0);
+  EXPECT_EQ(prolog(saved_run("elsewhere", "gpu-memory", "GPU99", 1), busy), 1);
+  EXPECT_EQ(prolog("{", busy), 1);
+  scratch.write_program("hang", "#!/bin/sh\nexec sleep 60\n");
+  EXPECT_EQ(prolog(with_gpu, busy, "weft=hang limit=0.1"), 1);
+  EXPECT_EQ(prolog(with_gpu, busy, "weft=/no/weft"), 0);
+
+  if (std::filesystem::exists("/dev/nvidiactl")) GTEST_SKIP() << "this machine has not lost its GPUs";
+  EXPECT_EQ(prolog(with_gpu, "echo 'NVIDIA-SMI has failed: it cannot reach the driver'; exit 9"), 1);
+  EXPECT_THAT(read_text_file(scratch.path("job-1.txt")),
+              ::testing::AnyOf(HasSubstr("lacks GPU99"), HasSubstr("built without CUDA")));
+}
+
 // With a stand-in that skips Apptainer's own arguments.
 TEST_F(SlurmScripts, TheContainerScriptPutsBothStepsInTheImage) {
-  add_program("apptainer",
-              "#!/bin/sh\n[ \"$1 $5\" = 'exec my image.sif' ] || exit 9\nshift 5\nINSIDE=yes exec \"$@\"\n");
+  scratch.write_program(
+      "apptainer",
+      "#!/bin/sh\n[ \"$1 $5\" = 'exec my image.sif' ] || exit 9\nshift 5\nINSIDE=yes exec \"$@\"\n");
   const Outcome outcome =
       in_slurm(R"(sbatch --wait -n 2 "$0/container.sbatch" 'my image.sif' printenv INSIDE; cat weft-1.out)");
   EXPECT_THAT(outcome.out, HasSubstr("No fault found.\nyes\nyes\n")) << outcome.err;
@@ -103,6 +158,8 @@ TEST(Kubernetes, TheIndexedJobsPodsFindEachOther) {
   EXPECT_EQ(job["spec"]["parallelism"].as<int>(), pods);
   EXPECT_EQ(text_of(service["metadata"]["name"]), text_of(pod["subdomain"]));
   EXPECT_EQ(text_of(service["spec"]["selector"]["job-name"]), text_of(job["metadata"]["name"]));
+
+  EXPECT_THAT(pod["containers"][0]["command"].as<Command>(), ::testing::Contains("--gate"));
 
   const Cluster cluster({.hosts = pods, .rate = "200mbit"});
   SKIP_WITHOUT(cluster);
@@ -141,6 +198,7 @@ TEST(Kubernetes, TheMpiJobsLauncherStartsARankForEachSlot) {
   const YAML::Node worker = job["mpiReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0];
   EXPECT_EQ(job["slotsPerWorker"].as<int>(), worker["resources"]["limits"]["nvidia.com/gpu"].as<int>());
   EXPECT_EQ(text_of(launcher["command"][0]), "mpirun");
+  EXPECT_THAT(launcher["args"].as<Command>(), ::testing::Contains("--gate"));
 
   const Cluster cluster({.slots = 2, .rate = "200mbit"});
   SKIP_WITHOUT(cluster);

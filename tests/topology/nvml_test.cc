@@ -149,6 +149,15 @@ TEST(Nvml, TheStatedAbiIsThatOfNvidiasHeader) {
   EXPECT_EQ(offsetof(nvml::Event, data), offsetof(nvmlEventData_t, eventData));
   EXPECT_EQ(nvml::kXidCriticalError, nvmlEventTypeXidCriticalError);
   EXPECT_EQ(nvml::kTimedOut, NVML_ERROR_TIMEOUT);
+  EXPECT_EQ(nvml::kNoPermission, NVML_ERROR_NO_PERMISSION);
+  EXPECT_EQ(nvml::kDieSensor, unsigned{NVML_TEMPERATURE_GPU});
+  EXPECT_EQ(unsigned{nvml::slowdown_temperature}, unsigned{NVML_TEMPERATURE_THRESHOLD_SLOWDOWN});
+  EXPECT_EQ(unsigned{nvml::max_operating_temperature}, unsigned{NVML_TEMPERATURE_THRESHOLD_GPU_MAX});
+  EXPECT_EQ(nvml::sw_power_cap, nvmlClocksThrottleReasonSwPowerCap);
+  EXPECT_EQ(nvml::hw_slowdown, nvmlClocksThrottleReasonHwSlowdown);
+  EXPECT_EQ(nvml::sw_thermal_slowdown, nvmlClocksThrottleReasonSwThermalSlowdown);
+  EXPECT_EQ(nvml::hw_thermal_slowdown, nvmlClocksThrottleReasonHwThermalSlowdown);
+  EXPECT_EQ(nvml::hw_power_brake, nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
   EXPECT_GE(nvml::kMaxLinks, NVML_NVLINK_MAX_LINKS);
 #else
   GTEST_SKIP() << "no recent nvml.h was found; NVML_INCLUDE_DIR can name its folder";

@@ -7,6 +7,9 @@
 //   first=DDDD:BB:00.0  the address of GPU 0
 //   joining=1           the fabric manager has not finished
 //   xid=N               GPU 1 reports that Xid error, once it is watched
+//   driver=N            the driver's major version
+//   hot=G brake=G       a GPU that slows down for its temperature, or for the power supply
+//   pending=G worn=G    a GPU with a row that waits to be remapped, or whose remapping has failed
 
 #include <unistd.h>
 
@@ -143,6 +146,34 @@ Status nvmlDeviceGetMigMode(Device device, unsigned* current, unsigned* pending)
 Status nvmlDeviceGetMaxMigDeviceCount(Device /*device*/, unsigned* count) { return give(count, 7); }
 Status nvmlDeviceGetMigDeviceHandleByIndex(Device /*device*/, unsigned slot, Device* instance) {
   return slot < 2 ? give(instance, handle(kMigHandles + slot)) : kInvalidArgument;
+}
+
+Status nvmlSystemGetDriverVersion(char* text, unsigned size) {
+  std::snprintf(text, size, "%u.65.06", number("driver=", 580));
+  return kSuccess;
+}
+Status nvmlDeviceGetVbiosVersion(Device /*device*/, char* text, unsigned size) {
+  std::snprintf(text, size, "96.00.74.00.01");
+  return kSuccess;
+}
+Status nvmlDeviceGetTemperature(Device device, unsigned /*sensor*/, unsigned* celsius) {
+  return give(celsius, index_of(device) == number("hot=") ? 90 : 41);
+}
+Status nvmlDeviceGetTemperatureThreshold(Device /*device*/, Threshold which, unsigned* celsius) {
+  return give(celsius, which == max_operating_temperature ? 87 : 89);
+}
+// Every GPU is at its power cap, as a sound one is under load.
+Status nvmlDeviceGetCurrentClocksThrottleReasons(Device device, uint64_t* reasons) {
+  *reasons = sw_power_cap;
+  if (index_of(device) == number("hot=")) *reasons |= hw_slowdown | hw_thermal_slowdown;
+  if (index_of(device) == number("brake=")) *reasons |= hw_slowdown | hw_power_brake;
+  return kSuccess;
+}
+Status nvmlDeviceGetRemappedRows(Device device, unsigned* corrected, unsigned* uncorrected, unsigned* pending,
+                                 unsigned* failed) {
+  *corrected = 1;
+  *uncorrected = *pending = static_cast<unsigned>(index_of(device) == number("pending="));
+  return give(failed, index_of(device) == number("worn="));
 }
 
 // The H100s have an older driver, without the versioned call.

@@ -38,8 +38,12 @@ bool report_layers(Communicator& comm, const Bed& bed, const char* name, const s
                    Format format, size_t count,
                    const std::function<nlohmann::ordered_json(size_t index)>& measure) {
   const bool prints = comm.rank() == 0 && format != Format::json;
-  if (prints && format == Format::text)
+  std::optional<RunRecord> record;
+  if (comm.rank() == 0) record.emplace(bed.memory() == WEFT_MEMORY_CUDA);
+  if (record && format == Format::text) {
     fmt::print("# {} on {} ranks: {}; {}\n", name, comm.size(), bed.describe(), description);
+    record->print_comments();
+  }
   nlohmann::ordered_json rows;
   bool is_right = true;
   for (size_t index = 0; index < count; ++index) {
@@ -48,13 +52,14 @@ bool report_layers(Communicator& comm, const Bed& bed, const char* name, const s
     if (prints && rows.size() == 1) print_line(row, format, true);
     if (prints) print_line(row, format, false);
   }
-  if (comm.rank() == 0 && format == Format::json) {
-    const nlohmann::ordered_json report{{"format", fmt::format("weft-bench-{}", name)},
-                                        {"version", 1},
-                                        {"ranks", comm.size()},
-                                        {"bed", bed.describe()},
-                                        {"layer", description},
-                                        {"results", rows}};
+  if (record && format == Format::json) {
+    nlohmann::ordered_json report{{"format", fmt::format("weft-bench-{}", name)},
+                                  {"version", 1},
+                                  {"ranks", comm.size()},
+                                  {"bed", bed.describe()},
+                                  {"layer", description},
+                                  {"results", rows}};
+    record->add_to(report);
     fmt::print("{}\n", report.dump(2));
   }
   comm.barrier();  // a launcher would end rank 0 at the first failed exit

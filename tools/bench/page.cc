@@ -28,10 +28,14 @@ class BenchPage {
       : run_(run), rows_(rows), page_("weft bench", run.headline()) {}
 
   std::string write(const std::vector<PairRate>& pairs, const Topology& topology) && {
+    page_.paragraph(run_.record.provenance.line());
     add_findings(topology);
     add_maps(pairs);
     add_curves();
     add_table();
+    std::vector<html::Row> drivers;
+    for (const auto& [component, version] : run_.record.drivers) drivers.push_back({component, version});
+    page_.table("Drivers and firmware of rank 0's host", {"component", "version"}, drivers);
     page_.topology(topology);
     return page_.finish();
   }
@@ -90,17 +94,18 @@ class BenchPage {
   }
 
   html::HeatMap map_pairs(const std::vector<PairRate>& pairs) const {
-    std::map<bool, std::vector<double>> rates;
-    for (const PairRate& pair : pairs) rates[pair.share_host].push_back(pair.gbyte_per_s);
-    const std::array typical{quantile(rates[false], 0.5), quantile(rates[true], 0.5)};
+    std::map<PairRate::Kind, std::vector<double>> rates;
+    for (const PairRate& pair : pairs) rates[pair.kind].push_back(pair.gbyte_per_s);
+    std::map<PairRate::Kind, double> typical;
+    for (const auto& [kind, list] : rates) typical[kind] = quantile(list, 0.5);
     html::HeatMap map{.title = fmt::format("Ranks exchange {}: GB/s each way, coloured against like pairs",
                                            format_bytes(kPairBytes)),
                       .steps = {checking::kHealthy, checking::kSlow, 0.4}};
     for (int rank = 0; rank < run_.ranks; ++rank) map.rows.push_back(std::to_string(rank));
     map.columns = map.rows;
-    for (const auto& [rank, peer, share_host, rate] : pairs) {
+    for (const auto& [rank, peer, kind, rate] : pairs) {
       for (const auto& [row, column] : {std::pair(rank, peer), std::pair(peer, rank)})
-        map.cells.push_back({row, column, rate / typical[share_host], rounded(rate),
+        map.cells.push_back({row, column, rate / typical[kind], rounded(rate),
                              fmt::format("ranks {} and {}: {} GB/s", row, column, rounded(rate))});
     }
     return fold(std::move(map));
@@ -130,8 +135,8 @@ class BenchPage {
     if (pairs.empty() && !run_.sweeps) return;
     page_.heading(run_.sweeps ? "Pairs and algorithms" : "Pairs");
     page_.paragraph(
-        "All pairs of a round exchange at once, and are measured only briefly. To find a bad part, run weft "
-        "check.");
+        "A pair is compared with pairs of its kind: inside a host, on one rail, or across rails. Each is "
+        "measured only briefly, so to find a bad part, run weft check.");
     page_.figures({draw(map_pairs(pairs)), draw(map_algorithms())});
   }
 

@@ -90,6 +90,21 @@ void print_csv_line(const Json& fields, bool names) {
 
 }  // namespace
 
+void RunRecord::print_comments() const {
+  std::vector<std::string> versions;
+  versions.reserve(drivers.size());
+  for (const auto& [component, version] : drivers)
+    versions.push_back(fmt::format("{} {}", component, version));
+  fmt::print("# {}\n# {}\n", provenance.line(), join(versions, ", "));
+}
+
+void RunRecord::add_to(Json& report) const {
+  report["date"] = checking::utc_time(provenance.date);
+  report["weft_version"] = provenance.version;
+  report["command"] = provenance.command;
+  report["drivers"] = drivers;
+}
+
 std::string RunDescription::headline() const {
   return fmt::format("{} on {}: {}, {} buffers, {}{}", collective, count_of(ranks, "rank"), bed, buffers,
                      in_place ? "in place" : "out of place", rival.empty() ? "" : "; beside " + rival);
@@ -105,6 +120,7 @@ Report::Report(Format format, RunDescription run) : format_(format), run_(std::m
   if (format_ == Format::csv) print_csv_line(fields, true);
   if (format_ != Format::text) return;
   fmt::print("# {}\n", run_.headline());
+  run_.record.print_comments();
   print_text_line('#', fields, std::mem_fn(&Column::title), "algorithm");
   print_text_line('#', fields, std::mem_fn(&Column::unit), run_.sweeps ? "(*: the planner's choice)" : "");
 }
@@ -126,6 +142,7 @@ void Report::finish() const {
   Json document{{"format", "weft-bench"},   {"version", kFormatVersion}, {"collective", run_.collective},
                 {"ranks", run_.ranks},      {"device", run_.device},     {"buffers", run_.buffers},
                 {"in_place", run_.in_place}};
+  run_.record.add_to(document);
   if (!run_.rival.empty()) document["compared_with"] = run_.rival;
   Json& results = document["results"] = Json::array();
   for (const Row& row : rows_) results.push_back(fields_of(row, run_));

@@ -1,15 +1,30 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "collectives/collective.h"
 #include "tools/bench/measure.h"
+#include "tools/check/probe/versions.h"
+#include "tools/check/report/provenance.h"
 
 namespace weft::bench {
 
 enum class Format { text, json, csv };
+
+// The date, version and command, and this host's drivers.
+struct RunRecord {
+  explicit RunRecord(bool with_gpus) : drivers(checking::read_versions("/", with_gpus)) {}
+
+  void print_comments() const;
+  void add_to(nlohmann::ordered_json& report) const;
+
+  checking::Provenance provenance = checking::Provenance::of_this_run();
+  checking::Versions drivers;
+};
 
 struct RunDescription {
   std::string collective;
@@ -21,6 +36,7 @@ struct RunDescription {
   bool sweeps = false;  // a size may have a row for each algorithm
   std::string rival;    // "NCCL 2.28.9", if it is timed too
   bool checks_results = true;
+  RunRecord record{device == "cuda"};
 
   // "all-reduce on 4 ranks: host memory, ordinary buffers, out of place"
   std::string headline() const;

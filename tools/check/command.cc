@@ -1,18 +1,20 @@
-// `weft check`: its options, and rank 0's passes.
+// `weft check`: its options, and the delivery of its report.
 #include "tools/command.h"
 
 #include <CLI/CLI.hpp>
-#include <unistd.h>
 
 #include "support/log.h"
 #include "support/text.h"
 #include "tools/check/find_layout.h"
+#include "tools/check/interrupt.h"
 #include "tools/check/job.h"
+#include "tools/check/judge/health.h"
+#include "tools/check/judge/inventory.h"
 #include "tools/check/judge/judge.h"
-#include "tools/check/report/report.h"
-#include "tools/check/survey/survey.h"
+#include "tools/check/passes.h"
 #include "tools/number_option.h"
 #include "tools/output_file.h"
+#include "topology/host_list.h"
 #include "topology/read/read.h"
 
 namespace weft::checking {
@@ -31,6 +33,8 @@ struct Options {
   bool no_gpus = false;
   bool no_switches = false;
   bool strict = false;
+  bool gate = false;
+  double tolerance_percent = 10;
   bool quiet = false;
   std::optional<double> expected;
   std::vector<std::string> topology_files;
@@ -49,6 +53,7 @@ struct Files {
 
   void open(const Options& options) {
     standards.gbit_per_s = options.expected;
+    standards.tolerance = options.tolerance_percent / 100;
     if (options.baseline) {
       in_context("--baseline " + *options.baseline,
                  [&] { read_saved_run(read_text_file(*options.baseline, kMaxSavedRunBytes), standards); });
@@ -58,68 +63,18 @@ struct Files {
     if (options.html) outputs.push_back({{"--html", *options.html}, to_html});
     if (options.hostfile) outputs.push_back({{"--write-hostfile", *options.hostfile}, to_hostfile});
   }
-};
 
-// On a terminal, one line that changes; in a log, a line for each stage of the first pass.
-class Progress {
- public:
-  explicit Progress(bool quiet) : quiet_(quiet) {}
-
-  void show(int pass, std::string_view stage, int round, int total) {
-    const bool is_new = std::exchange(stage_, stage) != stage;
-    if (quiet_ || (!is_terminal_ && (!is_new || pass > 1))) return;
-    if (!is_terminal_)
-      return log_line(
-          fmt::format("checking: {}{}", stage, total > 1 ? fmt::format(", {} rounds", total) : ""));
-    fmt::print(stderr, "\r\033[Kweft: {}{}{}", pass > 1 ? fmt::format("pass {}: ", pass) : "", stage,
-               total > 1 ? fmt::format(", round {} of {}", round, total) : "");
-  }
-  void clear() const {
-    if (is_terminal_ && !quiet_) fmt::print(stderr, "\r\033[K");
-  }
-
- private:
-  bool quiet_;
-  bool is_terminal_ = ::isatty(STDERR_FILENO) != 0;
-  std::string stage_;
-};
-
-// Returns whether the pass found anything new.
-bool add_findings(const Verdict& pass, Verdict& all, bool announce) {
-  const auto key = [](const Finding& finding) {
-    return std::tie(finding.kind, finding.hosts, finding.device, finding.direction);
-  };
-  const size_t before = all.findings.size();
-  for (const Finding& finding : pass.findings) {
-    if (std::ranges::count(all.findings, key(finding), key) > 0) continue;
-    all.findings.push_back(finding);
-    if (announce) log_line(printable(fmt::format("{}: {}", finding.kind, finding.message)));
-  }
-  return all.findings.size() > before;
-}
-
-void run_passes(const Options& options, Crew& crew, Report& report) {
-  Progress progress(options.quiet);
-  const Deadline burn_in{Seconds(options.duration)};
-  for (report.passes = 1;; ++report.passes) {
-    const SurveyOptions how{.budget = Seconds(options.budget),
-                            .all_pairs = options.all_pairs,
-                            .seed = static_cast<unsigned>(report.passes),
-                            .progress = [&](std::string_view stage, int round, int total) {
-                              progress.show(report.passes, stage, round, total);
-                            }};
-    Measurements measured = survey(report.layout, report.standards, how,
-                                   [&](const std::vector<Task>& tasks) { return crew.run(tasks); });
-    progress.clear();
-    Verdict verdict = judge(report.layout, measured, report.standards);
-    if (add_findings(verdict, report.verdict, options.duration > 0) || report.verdict.findings.empty()) {
-      report.measured = std::move(measured);
-      report.verdict.doubts = std::move(verdict.doubts);
+  // An unfinished report. A failure must not end the burn-in, and a pipe takes only the final one.
+  void save(const Report& report) const {
+    for (const auto& [file, render] : outputs) {
+      try {
+        if (file.can_be_replaced()) file.write(render(report));
+      } catch (...) {
+        warn_once(current_failure().what());
+      }
     }
-    if (burn_in.expired()) break;
   }
-  report.seconds = burn_in.waited().count();
-}
+};
 
 // A file may describe more hosts than the job has.
 void add_topology(Topology topology, Report& report) {
@@ -136,19 +91,39 @@ void add_topology(Topology topology, Report& report) {
   report.topology = std::move(topology);
 }
 
-void note_unmatched_baseline(Report& report) {
-  std::set<std::string> saved;
-  for (const auto& [key, value] : report.standards.saved_figures) saved.insert(key.first);
-  std::vector<int> unknown;
-  for (int host = 0; host < report.layout.host_count(); ++host) {
-    if (!saved.contains(report.layout.hosts[host].name)) unknown.push_back(host);
+// With what is said once, however many passes there were.
+Report annotated(Report report) {
+  std::ranges::move(find_health_warnings(report.layout, report.measured),
+                    std::back_inserter(report.warnings));
+  std::vector<int> hidden;
+  for (const auto& [host, health] : report.measured.health) {
+    if (health.pci.is_acs_hidden) hidden.push_back(host);
   }
-  if (!unknown.empty())
-    report.verdict.doubts.push_back("the saved run has nothing on " + host_names(report.layout, unknown));
+  if (!hidden.empty())
+    report.notes.push_back(host_names(report.layout, hidden) + ": ACS is unknown: only root can read it");
+  const std::vector<std::string> absent = absent_hosts(report.layout, report.standards);
+  if (!absent.empty() && report.layout.hosts.size() < report.standards.saved_hosts.size())
+    report.notes.push_back("this job is smaller than the saved run, and leaves out " +
+                           brief_host_list(absent));
+  if (report.standards.gbit_per_s && report.layout.host_count() == 1)
+    report.notes.emplace_back(
+        "one host cannot measure its NICs, so only their ports' rates were held to --expect");
+  return report;
+}
+
+int status_of(const Options& options, const Report& report) {
+  const std::vector<Doubt>& doubts = report.verdict.doubts;
+  if (!report.verdict.findings.empty()) return kExitFailure;
+  if (!report.is_complete) return 128 + interrupt_signal();
+  const bool fails = (options.strict && !(report.warnings.empty() && doubts.empty())) ||
+                     (options.gate && std::ranges::any_of(doubts, &Doubt::is_stated));
+  return fails ? kExitFailure : kExitSuccess;
 }
 
 int deliver(const Options& options, const Files& files, const Report& report) {
-  // First, because Open MPI 5 tears a line of stdout when stderr follows it.
+  // A cancelled job's standard output may be gone, and a full disk must not cost what is printed.
+  if (!report.is_complete) files.save(report);
+  // Before the output, because Open MPI 5 tears a line of stdout when stderr follows it.
   for (const Finding& finding : report.verdict.findings) {
     if (options.format == "csv") log_line(printable(fmt::format("{}: {}", finding.kind, finding.message)));
   }
@@ -157,12 +132,12 @@ int deliver(const Options& options, const Files& files, const Report& report) {
                                              : to_text(report));
   if (std::fflush(stdout) != 0) fail_errno("write the output");
   for (const auto& [file, render] : files.outputs) file.write(render(report));
-  const bool is_in_doubt = !report.warnings.empty() || !report.verdict.doubts.empty();
-  return !report.verdict.findings.empty() || (options.strict && is_in_doubt) ? kExitFailure : kExitSuccess;
+  return status_of(options, report);
 }
 
 // Only rank 0's status tells of a fault. Launchers end a job at its first failed rank, report or no report.
 int run_check(const Options& options) {
+  const Provenance provenance = Provenance::of_this_run();
   const std::unique_ptr<Bootstrap> bootstrap = launcher_bootstrap(process_settings());
   Files files;
   std::optional<Job> job;
@@ -170,6 +145,7 @@ int run_check(const Options& options) {
     if (!from_rank_zero(*bootstrap, [&] { return files.open(options), ""; })) return kExitSuccess;
     job.emplace(*bootstrap,
                 JobOptions{!options.no_switches, !options.no_gpus, options.streams, files.described});
+    catch_interrupts(bootstrap->rank() == 0);
     if (bootstrap->rank() != 0) {
       job->crew().serve(process_settings().timeout + Seconds(options.budget));
       return kExitSuccess;
@@ -181,15 +157,26 @@ int run_check(const Options& options) {
       return kExitSuccess;
     }
     Finding finding{.kind = "no-start", .message = failure.what()};
+    finding.first_seen = finding.last_seen = std::time(nullptr);
     if (failure.culprit() != kNoCulprit) finding.ranks = {failure.culprit()};
-    return deliver(options, files, {.verdict = {{finding}}});
+    return deliver(options, files, {.verdict = {{finding}}, .provenance = provenance});
   }
-  Report report{.layout = job->layout, .standards = files.standards, .notes = job->notes};
-  run_passes(options, job->crew(), report);
-  job->crew().dismiss();
+  Report report{
+      .layout = job->layout, .standards = files.standards, .notes = job->notes, .provenance = provenance};
   if (job->topology) add_topology(std::move(*job->topology), report);
-  if (options.baseline) note_unmatched_baseline(report);
-  return deliver(options, files, report);
+  const PassOptions how{.survey = {.budget = Seconds(options.budget),
+                                   .all_pairs = options.all_pairs,
+                                   .is_interrupted = [] { return interrupt_signal() != 0; }},
+                        .duration = Seconds(options.duration),
+                        .quiet = options.quiet,
+                        .save = [&](const Report& so_far) { files.save(annotated(so_far)); }};
+  run_passes(how, [&](const std::vector<Task>& tasks) { return job->crew().run(tasks); }, report);
+  report = annotated(std::move(report));
+  // A launcher that cancels a job may kill its ranks as soon as one of them has left.
+  if (report.is_complete) job->crew().dismiss();
+  const int status = deliver(options, files, report);
+  if (!report.is_complete) job->crew().dismiss();
+  return status;
 }
 
 }  // namespace
@@ -221,9 +208,19 @@ Action define_check(CLI::App& command) {
   command.add_option("--expect", options->expected, "What each NIC should carry")
       ->type_name("GBIT/S")
       ->check(number_between(1e-3, 1e5));
-  command.add_option("--baseline", options->baseline, "Hold each figure to that of a saved run")
+  command
+      .add_option("--baseline", options->baseline,
+                  "Hold the hosts, devices and rates to those of a saved run")
       ->type_name("FILE");
-  command.add_flag("--strict", options->strict, "Exit with 1 also for a warning or a doubt");
+  command
+      .add_option("--tolerance", options->tolerance_percent,
+                  "How far below --expect or --baseline a rate may be (10)")
+      ->type_name("PERCENT")
+      ->transform(
+          [](const std::string& text) { return text.substr(0, text.size() - size_t{text.ends_with('%')}); })
+      ->check(number_between(0, 50));
+  command.add_flag("--gate", options->gate, "Exit with 1 also for a doubt about --expect or --baseline");
+  command.add_flag("--strict", options->strict, "Exit with 1 also for any doubt or warning");
   command.add_option("--format", options->format, "What to print")
       ->check(CLI::IsMember({"text", "json", "csv"}))
       ->capture_default_str();

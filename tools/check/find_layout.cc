@@ -11,8 +11,8 @@
 namespace weft::checking {
 namespace {
 
-// What one thread can copy and verify.
-constexpr double kRdmaGbitPerStream = 50;
+// What one thread can keep going. Over RDMA it touches no byte, and over TCP the kernel copies each.
+constexpr double kRdmaGbitPerStream = 200;
 constexpr double kTcpGbitPerStream = 15;
 constexpr int kMostStreams = 8;
 
@@ -43,6 +43,7 @@ class Builder {
                                packages.empty() ? "" : packages.front().model,
                                topology.host(*found).nvlink_fabric});
       add_gpus(layout_.host_count() - 1);
+      add_nics(layout_.host_count() - 1);
     }
     layout_.has_nccl = std::ranges::all_of(
         ranks, [](const RankFacts& one) { return one.has_nccl || one.gpu_bus_ids.empty(); });
@@ -67,13 +68,16 @@ class Builder {
     for (const int rank : slot.ranks) {
       for (const std::string& bus_id : ranks_[rank].gpu_bus_ids) seen_by[bus_id].push_back(rank);
     }
+    slot.nccl_version = ranks_[slot.ranks.front()].nccl_version;
+    slot.gpu_access = ranks_[slot.ranks.front()].gpu_access;
+    for (const int rank : slot.ranks) slot.gpu_access.is_limited &= ranks_[rank].gpu_access.is_limited;
     std::vector<std::optional<int>>& known = gpu_places_.emplace_back();
     for (const auto& [bus_id, ranks] : seen_by)
       known.push_back(find_gpu(topology_.host(places_[host]), bus_id));
     for (const auto& [bus_id, ranks] : seen_by) {
       const size_t place = slot.gpus.size();
-      GpuSlot& gpu =
-          slot.gpus.emplace_back(GpuSlot{.name = "GPU " + bus_id, .rank = ranks[place % ranks.size()]});
+      GpuSlot& gpu = slot.gpus.emplace_back(
+          GpuSlot{.name = "GPU " + bus_id, .rank = ranks[place % ranks.size()], .bus_id = bus_id});
       const std::vector<std::string>& visible = ranks_[gpu.rank].gpu_bus_ids;
       const std::optional<int> own = known[place];
       for (const auto& [other, unused] : seen_by) {
@@ -89,6 +93,20 @@ class Builder {
       if (!facts.mig_instances) gpu.memory_rate = facts.memory_gbyte_per_s;
       gpu.host_link_rate =
           facts.c2c_gbyte_per_s > 0.0 ? facts.c2c_gbyte_per_s : hardware.pcie_gbyte_per_s(*own);
+    }
+  }
+
+  void add_nics(int host) {
+    const HostType& type = type_of(host);
+    const std::vector<Nic>& nics = type.hardware->known_nics();
+    const auto is_virtual = [](const Nic& nic) { return nic.pci.bus_id.empty() && nic.rdma != true; };
+    for (int nic = 0; nic < std::ssize(nics); ++nic) {
+      const Affinity way = affinity_of_nic(type, nic);
+      // Beside a real NIC, the virtual ones belong to containers, which come and go.
+      const bool is_lasting = !is_virtual(nics[nic]) || std::ranges::all_of(nics, is_virtual);
+      layout_.hosts[host].nics.push_back({printable(way.ucx_device), nics[nic].is_usable(),
+                                          is_lasting && type.rail_of_nic(nic).has_value(),
+                                          nics[nic].pci.bus_id.empty() ? std::nullopt : way.port.gbit_per_s});
     }
   }
 
@@ -147,9 +165,15 @@ class Builder {
       const std::vector<int>& ranks = layout_.hosts[host].ranks;
       const int rank = ranks[number % ranks.size()];
       const std::optional<int> nic = nic_on(host, number, rails, name);
-      rail.ends.push_back(
-          nic ? Rail::End{rank, affinity_of_nic(type_of(host), *nic).ucx_device, leaf_of(host, *nic)}
-              : Rail::End{rank, name, kUnknownLeaf, "the host has no such device"});
+      if (!nic) {
+        rail.ends.push_back({rank, name, kUnknownLeaf, "the host has no such device"});
+        continue;
+      }
+      const Affinity way = affinity_of_nic(type_of(host), *nic);
+      rail.ends.push_back({.rank = rank,
+                           .device = way.ucx_device,
+                           .leaf = leaf_of(host, *nic),
+                           .mtu = way.port.is_usable() ? way.port.mtu : std::nullopt});
     }
     layout_.rails.push_back(std::move(rail));
   }

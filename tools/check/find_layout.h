@@ -14,6 +14,8 @@ struct RankFacts {
   int cores = 1;
   std::vector<std::string> gpu_bus_ids;  // by CUDA's device number
   bool has_nccl = false;
+  GpuAccess gpu_access;
+  std::string nccl_version;
 };
 
 // Shares each host's rails and GPUs among its ranks. `streams` is 0 to choose by the ports' rates.

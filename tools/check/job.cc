@@ -4,6 +4,7 @@
 #include "support/random.h"
 #include "support/text.h"
 #include "tools/check/find_layout.h"
+#include "tools/check/probe/pci.h"
 #include "tools/topo/live.h"
 #include "topology/discover/processors.h"
 #include "topology/host_list.h"
@@ -33,8 +34,9 @@ struct Introduction {
   std::string host_name;
   int cores;
   VisibleGpus gpus;
+  std::optional<int> granted_gpus;
 
-  WEFT_FIELDS(Introduction, version, leader, host_name, cores, gpus)
+  WEFT_FIELDS(Introduction, version, leader, host_name, cores, gpus, granted_gpus)
 };
 
 // Off RDMA, which is under test, unless the user's settings leave nothing else.
@@ -80,8 +82,9 @@ Job::Job(Bootstrap& bootstrap, const JobOptions& options) : bootstrap_(bootstrap
 std::string Job::share_out(const JobOptions& options) {
   tools::ClusterView view = tools::discover_cluster(bootstrap_, options.find_switches);
   const VisibleGpus gpus = options.use_gpus ? find_gpus() : VisibleGpus{};
-  const Introduction mine{WEFT_VERSION, view.leader, view.host_name, static_cast<int>(bound_cpus().size()),
-                          gpus};
+  const Introduction mine{WEFT_VERSION,   view.leader,
+                          view.host_name, static_cast<int>(bound_cpus().size()),
+                          gpus,           granted_gpus("/", std::getenv("CUDA_VISIBLE_DEVICES"))};
   std::exception_ptr failure;
   const auto plan = [&](const std::vector<std::string>& entries) {
     const Topology& found =
@@ -94,8 +97,15 @@ std::string Job::share_out(const JobOptions& options) {
         fail(ErrorCode::mismatch, "rank {} runs Weft {}, and rank 0 {}", ranks.size(), printable(version),
              WEFT_VERSION);
       const auto its = decoded<Introduction>(entry);
-      RankFacts& rank = ranks.emplace_back(
-          RankFacts{its.leader, its.host_name, its.cores, its.gpus.bus_ids, its.gpus.nccl_fault.empty()});
+      RankFacts& rank =
+          ranks.emplace_back(RankFacts{its.leader,
+                                       its.host_name,
+                                       its.cores,
+                                       its.gpus.bus_ids,
+                                       its.gpus.nccl_fault.empty(),
+                                       {its.granted_gpus && std::ssize(its.gpus.bus_ids) >= *its.granted_gpus,
+                                        its.gpus.is_unsupported, its.gpus.fault},
+                                       its.gpus.nccl_version});
       for (std::string& bus_id : rank.gpu_bus_ids) bus_id = normal_bus_id(bus_id);
       if (rank.leader != std::ssize(ranks) - 1) continue;
       if (!its.gpus.fault.empty() &&
@@ -107,6 +117,7 @@ std::string Job::share_out(const JobOptions& options) {
     for (const auto& [note, hosts] : hosts_by_note)
       notes.push_back(fmt::format("{}: {}", brief_host_list(hosts), note));
     layout = find_layout(found, ranks, options.streams);
+    layout.with_gpus = options.use_gpus;
 
     std::vector<std::vector<Duty>> duties(entries.size());
     for (int number = 0; number < layout.rail_count(); ++number) {

@@ -19,6 +19,21 @@ struct GpuSlot {
   std::optional<double> memory_rate;
   std::optional<double> host_link_rate;
   std::vector<double> nvlink_rates;  // to each of the host's GPUs; 0 without NVLink
+  std::string bus_id;
+};
+
+struct NicSlot {
+  std::string name;  // as a rail's end has it
+  bool is_up = true;
+  bool is_rail = true;  // one that collectives would use
+  std::optional<double> port_gbit_per_s;
+};
+
+// Why a host may have fewer GPUs in the check than it should.
+struct GpuAccess {
+  bool is_limited = false;      // the job was given only some, or none, and has all of those
+  bool is_unsupported = false;  // this build of Weft cannot use them
+  std::string fault;            // CUDA's account
 };
 
 struct HostSlot {
@@ -27,6 +42,9 @@ struct HostSlot {
   std::string processor;
   std::string nvlink_fabric;
   std::vector<GpuSlot> gpus;
+  std::vector<NicSlot> nics;
+  GpuAccess gpu_access;
+  std::string nccl_version;
 };
 
 // One NIC on every host or, for traffic from GPU memory, one GPU.
@@ -37,6 +55,7 @@ struct Rail {
     int leaf = kUnknownLeaf;
     std::string fault;  // why it could not be opened
     int gpu = 0;        // on a GPU rail, its rank's CUDA device number
+    std::optional<int> mtu;
   };
 
   std::string name;
@@ -53,6 +72,7 @@ struct Layout {
   std::vector<Rail> rails;  // the NICs' first
   std::vector<std::string> leaves;
   bool has_nccl = false;  // on every rank that drives a GPU
+  bool with_gpus = true;  // false with --no-gpus
 
   int host_count() const { return static_cast<int>(hosts.size()); }
   int rail_count() const { return static_cast<int>(rails.size()); }

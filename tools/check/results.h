@@ -3,8 +3,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <map>
+#include <set>
 
+#include "tools/check/health.h"
 #include "tools/check/layout.h"
 #include "tools/check/task.h"
 
@@ -15,10 +18,14 @@ struct Reading {
   double gbit_per_s = 0;
   double first_gbit_per_s = 0;  // beside the other pairs of its round
   double latency_us = 0;
-  double busy = 0;  // of the busier end
+  // What the path might have reached, had the processors at its ends kept up.
+  double ceiling_gbit_per_s = 0;
+  double least_latency_us = 0;
   uint64_t wrong_bytes = 0;
   int retests = 0;
-  std::string error;  // nothing got through
+  std::string error;          // nothing got through
+  bool drops_large = false;   // except for short messages
+  double lowest_ceiling = 0;  // of the retests
 };
 using Readings = std::map<Path, Reading>;
 
@@ -31,18 +38,11 @@ struct Figure {
   std::string device;
   std::string peers;  // figures of one probe are compared if this is equal
   std::optional<double> promised;
-  double value = 0;  // GB/s; for Probe::step, microseconds
+  double value = 0;       // GB/s; for Probe::step, microseconds
+  double unhindered = 0;  // what it would have been without its waits for a core
   uint64_t wrong_bytes = 0;
   int retests = 0;
   std::string error;
-};
-
-struct CounterRise {
-  int host = 0;
-  std::string device;
-  std::string name;
-  uint64_t rise = 0;
-  bool is_fault = false;  // congestion and corrected errors are not
 };
 
 struct CurvePoint {
@@ -63,11 +63,18 @@ struct RailResults {
 struct Measurements {
   std::vector<RailResults> rails;
   std::vector<Figure> figures;
-  std::vector<CounterRise> counters;
-  std::map<int, std::string> lost;  // ranks, with what was seen
+  std::map<int, HostHealth> health;  // by host
+  std::map<int, std::string> lost;   // ranks, with what was seen
   bool sampled = false;
   bool out_of_time = false;
+  bool was_interrupted = false;
   int rounds = 0;
+
+  // Empty for a host that was lost.
+  const HostHealth& health_of(int host) const {
+    static const HostHealth none;
+    return health.contains(host) ? health.at(host) : none;
+  }
 };
 
 // What figures are held to, besides their peers and the topology.
@@ -77,9 +84,18 @@ struct Standards {
     double send = 0;
     double receive = 0;
   };
+  struct SavedHost {
+    std::map<std::string, std::optional<double>> nics;  // with their ports' rates
+    std::map<std::string, std::string> gpus;            // with their bus ids, if the run has those
+  };
   std::optional<double> gbit_per_s;  // the operator's word for every NIC
+  double tolerance = 0.1;            // by which share a figure may fall short of that, or of the saved run
+  bool has_baseline = false;
+  std::map<std::string, SavedHost> saved_hosts;
   std::map<Key, Rates> saved_ends;
   std::map<Key, double> saved_figures;
+
+  bool is_stated() const { return gbit_per_s || has_baseline; }
 };
 
 struct Finding {
@@ -92,11 +108,23 @@ struct Finding {
   std::optional<double> expected;
   std::string unit;
   std::string message;
+  std::vector<std::string> absent_hosts;  // which the layout lacks
+  // The ends of the first and the last pass that found it.
+  std::time_t first_seen = 0;
+  std::time_t last_seen = 0;
+  int passes = 1;
+};
+
+// Where the evidence is too weak for a finding.
+struct Doubt {
+  std::string message;
+  bool is_stated = false;  // it leaves open whether --expect or the --baseline is met
+  std::string event;       // set for what happened once, which a later pass cannot clear
 };
 
 struct Verdict {
   std::vector<Finding> findings;
-  std::vector<std::string> doubts;  // where the evidence is too weak for one
+  std::vector<Doubt> doubts;
 };
 
 // The lowest value that at least `share` of them do not exceed; 0 if there is none.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -18,8 +19,8 @@ enum class Probe : int32_t {
   echo,    // `bytes` there and back
   // Inside a host.
   shared_memory,
-  step,      // a nap and a fixed piece of work
-  counters,  // `text` has their rise since the first such task, as lines of "device\tname\trise\tis a fault"
+  step,    // a nap and a fixed piece of work
+  health,  // `text` is a HostHealth, encoded
   gpu_memory,
   to_gpu,
   from_gpu,
@@ -40,7 +41,8 @@ struct Task {
   double seconds = 0;
   bool pings = false;  // for a rail that has no other task
   uint64_t bytes = 0;
-  int gpu = 0;  // CUDA's numbers
+  bool with_gpus = false;  // for Probe::health
+  int gpu = 0;             // CUDA's numbers
   int other_gpu = 0;
   int place = 0;
   int places = 0;
@@ -50,16 +52,27 @@ struct Task {
 struct Measured {
   double gbyte_per_s = 0;
   double time_us = 0;  // between hosts, half of the fastest round trip
-  double busy = 0;     // the share of a stream's time in which this end had work
+  // Shares of a stream's time: what the processor may have cost, which is 1 if its thread never ran out of
+  // work; and what that thread worked.
+  double cpu_share = 0;
+  double work_share = 0;
+  double cpu_delay_us = 0;  // the part of `time_us` that was spent waiting for a core
   uint64_t wrong_bytes = 0;
+  bool drops_large = false;  // a stream stalled at its start, although short messages had passed
 };
+
+// The most that the rate could have been, had the processor cost nothing.
+inline double ceiling_of(const Measured& measured) {
+  return measured.cpu_share < 1 ? measured.gbyte_per_s / (1 - measured.cpu_share) : INFINITY;
+}
 
 struct Outcome : Measured {
   std::string text;
   std::string error;
   bool lost = false;  // the rank did not answer, and will not be asked again
 
-  WEFT_FIELDS(Outcome, gbyte_per_s, time_us, busy, wrong_bytes, text, error)
+  WEFT_FIELDS(Outcome, gbyte_per_s, time_us, cpu_share, work_share, cpu_delay_us, wrong_bytes, drops_large,
+              text, error)
 };
 
 // One round: runs the tasks at once, and gives their outcomes in the same order.

@@ -20,6 +20,7 @@ constexpr std::array kLineColours{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
                                   "#e69f00", "#56b4e9", "#000",    "#888"};
 // From the best to the worst they also get darker, so that they survive in grey.
 constexpr std::array kHeatColours{"#d3ebe2", "#f7d154", "#ec8a3c", "#b3261e", "#1c1c1c"};
+constexpr const char* kCpuBoundColour = "#b9c8e8";
 
 // Host names differ at their ends.
 std::string shorten(const std::string& label) {
@@ -166,7 +167,10 @@ HeatMap fold(HeatMap map) {
   for (HeatMap::Cell& cell : map.cells) {
     const std::pair place(cell.row /= group, cell.column /= group);
     const auto [entry, is_new] = worst.try_emplace(place, cell);
-    if (!is_new && cell.share < entry->second.share) entry->second = cell;
+    const auto standing = [&](const HeatMap::Cell& one) {
+      return one.is_cpu_bound ? map.steps[1] : one.share;
+    };
+    if (!is_new && standing(cell) < standing(entry->second)) entry->second = cell;
   }
   map.cells.clear();
   for (auto& [place, cell] : worst) map.cells.push_back(std::move(cell));
@@ -174,7 +178,7 @@ HeatMap fold(HeatMap map) {
   map.columns.clear();
   for (size_t first = 0; first < map.rows.size(); first += group) map.columns.push_back(map.rows[first]);
   map.rows = map.columns;
-  map.title += fmt::format(" (each cell: the slowest of {0} × {0})", group);
+  map.title += fmt::format(", by the worst of {0} × {0}", group);
   return map;
 }
 
@@ -207,18 +211,25 @@ Markup draw(const HeatMap& map) {
     const double y = top + cell.row * height;
     svg += fmt::format(
         R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill="{}"><title>{}</title></rect>)",
-        x + 0.5, y + 0.5, width - 1, height - 1, kHeatColours[grade], escape(cell.hint));
+        x + 0.5, y + 0.5, width - 1, height - 1, cell.is_cpu_bound ? kCpuBoundColour : kHeatColours[grade],
+        escape(cell.hint));
     if (cell.text.empty() || static_cast<double>(cell.text.size()) * kLetterWidth > width - 2) continue;
     svg += text_at(x + width / 2, y + height / 2, "middle", cell.text,
-                   grade > 2 ? R"( pointer-events="none" fill="#fff")" : R"( pointer-events="none")");
+                   grade > 2 && !cell.is_cpu_bound ? R"( pointer-events="none" fill="#fff")"
+                                                   : R"( pointer-events="none")");
   }
   Legend legend(svg, top + rows * height + 18);
+  const auto explain = [&](const char* colour, const std::string& name) {
+    legend.add(fmt::format(R"(<rect y="-6" width="20" height="12" fill="{}"/>)", colour), name);
+  };
   for (size_t grade = 0; grade < kHeatColours.size(); ++grade) {
     const std::string name = grade == 4   ? "failed"
                              : grade == 3 ? fmt::format("below {:.0f}%", 100 * map.steps[2])
                                           : fmt::format("from {:.0f}%", 100 * map.steps[grade]);
-    legend.add(fmt::format(R"(<rect y="-6" width="20" height="12" fill="{}"/>)", kHeatColours[grade]), name);
+    explain(kHeatColours[grade], name);
   }
+  if (std::ranges::any_of(map.cells, &HeatMap::Cell::is_cpu_bound))
+    explain(kCpuBoundColour, "held up by the processor");
   return figure(map.title, legend.bottom(), svg);
 }
 

@@ -24,9 +24,10 @@ struct HeatMap {
   struct Cell {
     int row;
     int column;
-    double share;      // of what it should be; 0 for no result at all
-    std::string text;  // shown if there is room
-    std::string hint;  // shown under the pointer
+    double share;               // of what it should be; 0 for no result at all
+    std::string text;           // shown if there is room
+    std::string hint;           // shown under the pointer
+    bool is_cpu_bound = false;  // so its share says nothing of the path
   };
   std::string title;
   std::vector<std::string> rows;

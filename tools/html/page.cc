@@ -24,12 +24,14 @@ h2 { margin: 1.7em 0 .5em; font-size: 1.2em; border-bottom: 1px solid #d8dde5 }
 p { color: #4a5565; margin: .4em 0 .8em }
 .notice { margin: .45em 0; padding: .55em .9em; border-left: 5px solid; border-radius: 3px }
 .notice b { margin-right: .7em }
+.notice small { color: #4a5565; display: inline-block }
 .good { border-color: #2b7f66; background: #e9f5f0 }
 .doubt { border-color: #c99700; background: #fdf6e0 }
 .fault { border-color: #b3261e; background: #fcebe9 }
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 480px), 1fr)); gap: 1.2em 2em }
 figure { margin: 0 }
 figcaption, summary { font-weight: 600; margin: .6em 0 .3em }
+details { margin-top: 1.1em }
 summary { cursor: pointer }
 svg { width: 100%; font-size: 12px; fill: #1c2430 }
 .scroll { overflow-x: auto }
@@ -78,9 +80,9 @@ void Page::notices(const std::vector<Notice>& list) {
   for (size_t index = 0; index < list.size(); ++index) {
     if (index == kMostOpenNotices)
       source_ += fmt::format("<details><summary>{} more</summary>", list.size() - index);
-    const auto& [tone, label, text] = list[index];
-    source_ += fmt::format("<div class=\"notice {}\"><b>{}</b> {}</div>\n", kClasses[static_cast<int>(tone)],
-                           escape(label), escape(text));
+    const auto& [tone, label, text, time] = list[index];
+    source_ += fmt::format("<div class=\"notice {}\"><b>{}</b> {} <small>{}</small></div>\n",
+                           kClasses[static_cast<int>(tone)], escape(label), escape(text), escape(time));
   }
   if (list.size() > kMostOpenNotices) source_ += "</details>\n";
 }

@@ -23,6 +23,7 @@ struct Notice {
   Tone tone;
   std::string label;
   std::string text;
+  std::string time;
 };
 
 using Row = std::vector<std::string>;

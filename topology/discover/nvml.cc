@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "support/shared_library.h"
 #include "support/text.h"
-#include "topology/discover/nvml_abi.h"
+#include "topology/discover/nvml_library.h"
 #include "topology/model/notation.h"
 
 namespace weft {
@@ -12,55 +11,6 @@ namespace {
 
 using nvml::Device;
 using nvml::kSuccess;
-
-class Nvml {
- public:
-  Nvml() { require("nvmlInit_v2"); }
-  Nvml(const Nvml&) = delete;
-  Nvml& operator=(const Nvml&) = delete;
-  ~Nvml() { call("nvmlShutdown"); }
-
-  // A function that this driver lacks is "not supported".
-  template <class... Args>
-  nvml::Status call(const char* function, Args... args) const {
-    void* address = library_.find(function);
-    return address != nullptr ? reinterpret_cast<nvml::Status (*)(Args...)>(address)(args...)
-                              : nvml::kNotSupported;
-  }
-
-  template <class... Args>
-  void require(const char* function, Args... args) const {
-    if (const nvml::Status status = call(function, args...))
-      fail(ErrorCode::system, "{}: {}", function, explain(status));
-  }
-
-  // For the functions whose last argument is the result.
-  template <class Result = unsigned, class... Args>
-  std::optional<Result> get(const char* function, Args... args) const {
-    Result result{};
-    return call(function, args..., &result) == kSuccess ? std::optional(result) : std::nullopt;
-  }
-
-  std::string text(const char* function, Device device) const {
-    nvml::Text buffer{};
-    call(function, device, buffer.data(), static_cast<unsigned>(buffer.size()));
-    return buffer.data();
-  }
-
-  std::optional<unsigned> field(Device device, nvml::Field field, unsigned scope = 0) const {
-    nvml::FieldValue value{field, scope};
-    const bool known =
-        call("nvmlDeviceGetFieldValues", device, 1, &value) == kSuccess && value.status == kSuccess;
-    return known ? std::optional(value.value) : std::nullopt;
-  }
-
-  std::string explain(nvml::Status status) const {
-    return reinterpret_cast<const char* (*)(nvml::Status)>(library_.require("nvmlErrorString"))(status);
-  }
-
- private:
-  SharedLibrary library_{"libnvidia-ml.so.1"};
-};
 
 std::optional<PcieLink> query_pcie(const Nvml& driver, Device device, const char* generation_of,
                                    const char* width_of) {
@@ -180,22 +130,6 @@ std::vector<DriverGpu> query_nvml(std::vector<std::string>& notes) {
     }
   }
   return gpus;
-}
-
-std::vector<GpuErrors> query_gpu_errors() {
-  const Nvml driver;
-  std::vector<GpuErrors> all;
-  const unsigned count = driver.get("nvmlDeviceGetCount_v2").value_or(0);
-  for (unsigned index = 0; index < count; ++index) {
-    const std::optional<Device> device = driver.get<Device>("nvmlDeviceGetHandleByIndex_v2", index);
-    if (!device) continue;
-    const auto ecc = [&](nvml::MemoryError kind) {
-      return driver.get<uint64_t>("nvmlDeviceGetTotalEccErrors", *device, kind, nvml::kVolatileEcc);
-    };
-    all.push_back({static_cast<int>(index), ecc(nvml::corrected_error), ecc(nvml::uncorrected_error),
-                   driver.get("nvmlDeviceGetPcieReplayCounter", *device)});
-  }
-  return all;
 }
 
 std::vector<DriverGpu> visible_gpus(const std::vector<DriverGpu>& gpus, std::string_view setting) {

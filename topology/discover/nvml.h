@@ -26,16 +26,6 @@ struct DriverGpu {
 // used.
 std::vector<DriverGpu> query_nvml(std::vector<std::string>& notes);
 
-// Counts since the driver was loaded.
-struct GpuErrors {
-  int index = 0;
-  std::optional<uint64_t> corrected;
-  std::optional<uint64_t> uncorrected;
-  std::optional<uint64_t> pcie_replays;
-};
-// Throws where NVML cannot be used.
-std::vector<GpuErrors> query_gpu_errors();
-
 // The GPUs that a value of CUDA_VISIBLE_DEVICES selects, in its order. As in CUDA, an item is an index or the
 // start of a UUID, and the list ends at the first that names no GPU.
 std::vector<DriverGpu> visible_gpus(const std::vector<DriverGpu>& gpus, std::string_view setting);

@@ -12,6 +12,7 @@ using Status = int;
 inline constexpr Status kSuccess = 0;
 inline constexpr Status kInvalidArgument = 2;
 inline constexpr Status kNotSupported = 3;
+inline constexpr Status kNoPermission = 4;
 
 using Device = struct OpaqueDevice*;
 using Text = std::array<char, 96>;
@@ -37,6 +38,17 @@ enum FarEnd : unsigned { far_gpu = 0, far_cpu = 1, far_switch = 2, far_unknown =
 
 enum MemoryError : unsigned { corrected_error = 0, uncorrected_error = 1 };
 inline constexpr unsigned kVolatileEcc = 0;
+
+inline constexpr unsigned kDieSensor = 0;
+enum Threshold : unsigned { slowdown_temperature = 1, max_operating_temperature = 3 };
+// Bits of the reasons for which the clocks are held down.
+enum ClocksEvent : uint64_t {
+  sw_power_cap = 0x4,
+  hw_slowdown = 0x8,
+  sw_thermal_slowdown = 0x20,
+  hw_thermal_slowdown = 0x40,
+  hw_power_brake = 0x80
+};
 
 enum FabricState : uint8_t { fabric_unsupported, fabric_not_started, fabric_in_progress, fabric_completed };
 struct FabricInfo {

@@ -130,7 +130,7 @@ TEST(Blame, SaysWhatItCannotTell) {
 
   report = pair.check({.budget = Seconds(0)});
   EXPECT_THAT(blamed(report), IsEmpty());
-  EXPECT_THAT(report.verdict.doubts, Contains(HasSubstr("--budget")));
+  EXPECT_THAT(doubts(report), Contains(HasSubstr("--budget")));
 }
 
 TEST(Blame, FollowsAFaultThatStartsLate) {
@@ -151,7 +151,7 @@ TEST(Blame, AnOutageThatEndsIsADoubt) {
   };
   const Report report = cluster.check();
   EXPECT_THAT(blamed(report), IsEmpty());
-  EXPECT_THAT(report.verdict.doubts, ElementsAre(HasSubstr("14 paths on rail0 were dead")));
+  EXPECT_THAT(doubts(report), ElementsAre(HasSubstr("14 paths on rail0 were dead")));
 }
 
 TEST(Blame, ALostHostCostsOnlyItsOwnPaths) {
@@ -173,11 +173,12 @@ TEST(Blame, HoldsALikeSlowFabricToItsPortsAndToASavedRun) {
 
   cluster.layout.rails[0].port_gbit_per_s = Simulation::kGbit;
   EXPECT_THAT(blamed(cluster.check()), ElementsAre("slow-rail rail0 both"));
-  cluster.spoil = [](const Task&, Outcome& outcome) { outcome.busy = 1; };
+  cluster.spoil = [](const Task&, Outcome& outcome) { outcome.cpu_share = 1; };
   const Report limited = cluster.check();
   EXPECT_THAT(blamed(limited), IsEmpty());
-  EXPECT_THAT(limited.verdict.doubts, ElementsAre(HasSubstr("processors")));
+  EXPECT_THAT(doubts(limited), ElementsAre(HasSubstr("processors")));
 
+  cluster.spoil = [](const Task&, Outcome&) {};
   read_saved_run(saved, cluster.standards);
   const Report report = cluster.check();
   ASSERT_THAT(blamed(report), ElementsAre("slow-rail rail0 both"));
@@ -190,9 +191,8 @@ TEST(Blame, NamesCorruptionLatencyALateRankAndCounters) {
     if (task.probe == Probe::stream && !task.sends && task.rank == 1) outcome.wrong_bytes = 3;
     if (task.probe == Probe::stream && (task.rank == 2 || task.peer == 2)) outcome.time_us = 60;
     if (task.probe == Probe::step && task.rank == 3) outcome.time_us += 4000;
-    if (task.probe == Probe::counters && task.rank == 4)
-      outcome.text = "mlx5_0:1\tsymbol_error\t9\t1\nmlx5_1:1\tnp_cnp_sent\t70\t0\n";
   };
+  cluster.health[4].counters = {{"mlx5_0:1", "symbol_error", 9, true}, {"mlx5_1:1", "np_cnp_sent", 70}};
   EXPECT_THAT(blamed(cluster.check()),
               ElementsAre("corrupt-data node1 rail0 receive", "high-latency node2 rail0 both",
                           "late-rank node3 rank 3", "error-counter node4 mlx5_0:1"));

@@ -54,37 +54,51 @@ std::vector<std::string> seed_fault(const Cluster& cluster, int seed) {
   }
 }
 
-class Campaign : public ::testing::TestWithParam<int> {
+// A seed, and whether every core is kept busy meanwhile.
+class Campaign : public ::testing::TestWithParam<std::tuple<int, bool>> {
  protected:
-  void SetUp() override { SKIP_WITHOUT(cluster); }
+  void SetUp() override {
+    SKIP_WITHOUT(cluster);
+    while (std::get<bool>(GetParam()) && loops_.size() < std::thread::hardware_concurrency())
+      loops_.emplace_back([](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+        }
+      });
+  }
 
   CheckRun timed_check() const {
-    const Deadline limit(Seconds(30));
+    const Deadline limit(Seconds(60));
     CheckRun check(cluster);
-    fmt::print("{:.1f} s, {} rounds: {}\n", limit.waited().count(), check.json.value("rounds", 0),
-               ::testing::PrintToString(check.blamed()));
+    fmt::print("{:.1f} s, {} rounds, {} doubts: {}\n", limit.waited().count(), check.json.value("rounds", 0),
+               check.json["doubts"].size(), ::testing::PrintToString(check.blamed()));
     EXPECT_FALSE(limit.expired());
     return check;
   }
 
   const Cluster cluster{{.hosts = kHosts, .rails = 2, .leaves = 4, .rate = rate(1)}};
+
+ private:
+  std::vector<std::jthread> loops_;
 };
 
 TEST_P(Campaign, Fault) {
-  const std::vector<std::string> deserved = seed_fault(cluster, GetParam());
+  const std::vector<std::string> deserved = seed_fault(cluster, std::get<int>(GetParam()));
   const CheckRun check = timed_check();
   EXPECT_THAT(check.blamed(), ::testing::UnorderedElementsAreArray(deserved))
-      << check.json["findings"].dump(1);
+      << check.json["findings"].dump(1) << check.json["doubts"].dump(1);
   EXPECT_EQ(check.status, 1);
 }
 
 TEST_P(Campaign, Clean) {
   const CheckRun check = timed_check();
-  EXPECT_THAT(check.blamed(), IsEmpty()) << check.json["findings"].dump(1);
+  EXPECT_THAT(check.blamed(), IsEmpty()) << check.json["findings"].dump(1) << check.json["doubts"].dump(1);
   EXPECT_EQ(check.status, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, Campaign, ::testing::Range(0, kRuns));
+INSTANTIATE_TEST_SUITE_P(Idle, Campaign,
+                         ::testing::Combine(::testing::Range(0, kRuns), ::testing::Values(false)));
+INSTANTIATE_TEST_SUITE_P(Busy, Campaign,
+                         ::testing::Combine(::testing::Range(0, kRuns), ::testing::Values(true)));
 
 double iperf_gbit_per_s(const Cluster& cluster) {
   Process server(cluster.on(1, {"iperf3", "--server", "--one-off", "--forceflush"}));
@@ -97,15 +111,23 @@ double iperf_gbit_per_s(const Cluster& cluster) {
 
 TEST(Bandwidth, AgreesWithIperf) {
   if (run({"sh", "-c", "command -v iperf3"}).status != 0) GTEST_SKIP() << "there is no iperf3";
-  for (const char* shaped : {"100mbit", "400mbit", "2gbit"}) {
+  for (const char* shaped : {"100mbit", "400mbit", "2gbit", "none"}) {
     const Cluster cluster({.rate = shaped});
     SKIP_WITHOUT(cluster);
-    // The best of a few, since other work on the machine can only slow it.
-    const double iperf =
-        std::max({iperf_gbit_per_s(cluster), iperf_gbit_per_s(cluster), iperf_gbit_per_s(cluster)});
-    const double weft = CheckRun(cluster).json.at("rails").at(0).at("paths").at(0).at("gbit_per_s");
+    // The best of a few turns, since other work on the machine can only slow them.
+    double iperf = 0;
+    double weft = 0;
+    for (int turn = 0; turn < 3; ++turn) {
+      iperf = std::max(iperf, iperf_gbit_per_s(cluster));
+      const CheckRun check(cluster, {"--streams", "1"});
+      weft = std::max<double>(weft, check.json.at("rails").at(0).at("paths").at(0).at("gbit_per_s"));
+    }
     fmt::print("{}: iperf3 {:.4f} Gbit/s, weft check {:.4f}\n", shaped, iperf, weft);
-    EXPECT_NEAR(weft, iperf, iperf / 10);
+    EXPECT_GT(weft, 0.9 * iperf);
+    // Where only the processor limits both, the check may well be the faster.
+    if (shaped != std::string_view("none")) {
+      EXPECT_LT(weft, 1.1 * iperf);
+    }
   }
 }
 

@@ -2,13 +2,12 @@
 
 #include <csignal>
 #include <deque>
-#include <future>
+#include <thread>
 
+#include "support/deadline.h"
 #include "support/text.h"
 #include "tests/tools/check/runs.h"
 #include "tools/check/find_layout.h"
-#include "tools/check/probe/probes.h"
-#include "tools/check/probe/wire.h"
 #include "topology/catalogue/presets.h"
 
 namespace weft::testing {
@@ -87,7 +86,105 @@ TEST(Check, BurnsInOneHostAndHoldsItToASavedRun) {
   const CheckRun second(
       run(check_command({"--baseline", scratch.write("faster.json", "\xef\xbb\xbf" + saved.dump(1))})));
   EXPECT_EQ(second.status, 1);
-  EXPECT_THAT(second.blamed(), ElementsAre(::testing::StartsWith("slow-memory")));
+  ASSERT_THAT(second.blamed(), ElementsAre(::testing::StartsWith("slow-memory")));
+  EXPECT_GE(second.json["findings"][0]["first_seen"], second.json["date"]);
+}
+
+TEST(Check, NamesWhatHasVanishedOrFallenShortButNotWhatWasLeftOut) {
+  const Cluster cluster({.hosts = 3, .rails = 2, .rate = "200mbit"});
+  SKIP_WITHOUT(cluster);
+  const Scratch scratch;
+  const auto alone = [&](const Cluster::Command& options, const Cluster::Command& settings = {}) {
+    return CheckRun(run(cluster.on(1, check_command(options)), settings));
+  };
+  const Cluster::Command baseline{"--gate", "--baseline", scratch.path("saved.json")};
+  nlohmann::json saved = alone({}).json;
+  saved["figures"].clear();  // memory's rate varies with the machine's load
+  scratch.write("saved.json", saved.dump());
+  for (int host = 0; host < 3; ++host) cluster.configure(host, "ip link set rail1 down");
+  EXPECT_THAT(alone(baseline).blamed(), ElementsAre("missing-nic host1 rail1"));
+  EXPECT_THAT(alone(baseline, {"UCX_NET_DEVICES=rail0"}).blamed(), IsEmpty());
+
+  cluster.shape("host2:rail0", "160mbit", "out");
+  const CheckRun slow(cluster, {"--gate", "--expect", "0.19"});
+  EXPECT_EQ(slow.status, 1);
+  // On a crowded machine it may stay a doubt, which fails the gate too.
+  if (slow.blamed().empty()) {
+    EXPECT_EQ(slow.json["expectation_in_doubt"], true);
+  } else {
+    EXPECT_THAT(slow.blamed(), ::testing::Each(HasSubstr("host2")));
+  }
+}
+
+TEST(Check, NamesAHostWithAnotherMtu) {
+  const Cluster cluster({.hosts = 3, .rate = "200mbit"});
+  SKIP_WITHOUT(cluster);
+  cluster.configure(1, "ip link set rail0 mtu 1400");
+  const CheckRun check(cluster, {"--budget", "0.1"});
+  ASSERT_THAT(check.blamed(), ElementsAre("mtu-mismatch host1 rail0"));
+  EXPECT_THAT(check.out, HasSubstr("an MTU of 1400, where most hosts have 1500"));
+}
+
+// Ranks that share a core on an unshaped link can measure nothing but that core.
+TEST(Check, AProcessorThatCannotMeetTheExpectationFailsOnlyAGate) {
+  const Cluster cluster({});
+  SKIP_WITHOUT(cluster);
+  const auto check_with = [&](const Cluster::Command& options) {
+    Cluster::Command command = check_command(options);
+    command.insert(command.begin(), {"taskset", "-c", std::to_string(::sched_getcpu())});
+    return CheckRun(run(cluster.mpirun(command)));
+  };
+  const CheckRun check = check_with({"--expect", "4000"});
+  EXPECT_EQ(check.status, 0) << check.out;
+  EXPECT_THAT(check.json["doubts"].dump(), HasSubstr("processors"));
+  const CheckRun gate = check_with({"--expect", "4000", "--gate"});
+  EXPECT_EQ(gate.status, 1);
+  EXPECT_THAT(gate.blamed(), IsEmpty());
+}
+
+TEST(Check, AnInterruptedBurnInKeepsItsReports) {
+  for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
+    const Scratch scratch;
+    Cluster::Command command = check_command(
+        {"--duration", "1h", "--save", scratch.path("run.json"), "--html", scratch.path("a page.html")});
+    if (signal != SIGKILL)
+      command.insert(command.begin(), {"env", "--default-signal", kWeft, "run", "-n", "2", "--"});
+    Process process(command);
+    for (const Deadline limit(Seconds(120));
+         !std::filesystem::exists(scratch.path("a page.html")) && !limit.expired();)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    ::kill(process.pid(), signal);
+    const CheckRun check(process.wait());
+    EXPECT_EQ(check.status, 128 + signal) << check.err;
+    const auto saved = nlohmann::json::parse(read_text_file(scratch.path("run.json")));
+    if (signal != SIGKILL) {
+      EXPECT_EQ(saved, check.json);
+    }
+    EXPECT_EQ(saved["complete"], false);
+    EXPECT_THAT(saved["findings"], IsEmpty());
+    EXPECT_THAT(saved["figures"], ::testing::Not(IsEmpty()));
+    EXPECT_THAT(read_text_file(scratch.path("a page.html")), HasSubstr("did not run to its end"));
+    EXPECT_THAT(saved["command"].get<std::string>(),
+                ::testing::EndsWith("--html '" + scratch.path("a page.html") + "'"));
+  }
+}
+
+TEST(Check, ReportsRecordTheDateVersionCommandAndDrivers) {
+  const Scratch scratch;
+  const std::string version(trim(run({kWeft, "--version"}).out));
+  const std::string kernel(trim(run({"uname", "-r"}).out));
+  for (Cluster::Command command : {Cluster::Command{kWeft, "check", "--no-gpus", "--no-switches"},
+                                   Cluster::Command{kWeft, "bench", "all-reduce", "-e", "8", "-n", "1"}}) {
+    const std::string start = join(command, " ");
+    command.insert(command.end(), {"--html", scratch.path("page.html")});
+    const std::string text = run(command).out;
+    command.insert(command.end(), {"--format", "json"});
+    for (const std::string& report : {text, read_text_file(scratch.path("page.html")), run(command).out}) {
+      EXPECT_THAT(report, ::testing::ContainsRegex("20[0-9-]{8}T[0-9:]{8}Z"));
+      EXPECT_THAT(report, ::testing::AllOf(HasSubstr(version), HasSubstr(start.substr(start.rfind("/weft "))),
+                                           HasSubstr(kernel)));
+    }
+  }
 }
 
 TEST(Check, BadInputExitsWithTwoBeforeMeasuring) {
@@ -101,6 +198,12 @@ TEST(Check, BadInputExitsWithTwoBeforeMeasuring) {
       {{"--baseline", scratch.write("text", R"({"format": "weft-check", "version": "1"})")}, "not a number"},
       {{"--baseline", scratch.write("deep", std::string(100'000, '['))}, "nested"},
       {{"--html", scratch.path("no/page.html")}, "folder"},
+      {{"--baseline",
+        scratch.write(
+            "minus",
+            R"({"format": "weft-check", "version": 1, "ends": [{"host": "a", "device": "b", "send_gbit_per_s": -1}]})")},
+       "not a rate"},
+      {{"--tolerance", "90"}, "from 0 to 50"},
       {{"--budget", "soon"}, "--budget"}};
   for (const auto& [options, cause] : cases) {
     const auto outcome = run(check_command(options));
@@ -128,53 +231,12 @@ TEST(Check, SharesOutAPresetsRailsAndGpus) {
   const Layout layout = find_layout(topology, ranks, 0);
   ASSERT_EQ(layout.rails.size(), 16);
   EXPECT_EQ(layout.rails[3].port_gbit_per_s, 400);
-  EXPECT_EQ(layout.rails[3].streams, 8);
+  EXPECT_EQ(layout.rails[3].streams, 2);
   EXPECT_EQ(layout.rails[3].ends[1].rank, 11);
   EXPECT_NE(layout.rails[3].ends[1].leaf, layout.rails[4].ends[1].leaf);
   EXPECT_EQ(layout.rails[8 + 3].carrier, 3);
   EXPECT_EQ(layout.rails[8 + 3].ends[1].rank, 11);
   EXPECT_NEAR(layout.hosts[0].gpus[0].nvlink_rates[1], 450, 30);
-}
-
-TEST(Check, CountersReportOnlyTheirRise) {
-  const Scratch root;
-  const std::string port = "sys/class/infiniband/mlx5_0/ports/1/";
-  for (const char* folder : {"counters", "hw_counters"})
-    std::filesystem::create_directories(root.path(port + folder));
-  root.write(port + "counters/symbol_error", "40\n");
-  root.write(port + "counters/link_downed", "3\n");
-  root.write(port + "hw_counters/np_cnp_sent", "0\n");
-  Counters counters(root.path(""));
-  EXPECT_EQ(counters.rise(), "");
-  root.write(port + "counters/symbol_error", "42\n");
-  root.write(port + "hw_counters/np_cnp_sent", "900\n");
-  EXPECT_EQ(counters.rise(), "mlx5_0:1\tsymbol_error\t2\t1\nmlx5_0:1\tnp_cnp_sent\t900\t0\n");
-}
-
-TEST(Check, AStreamCountsTheBytesThatArriveWrong) {
-  std::array<std::unique_ptr<NetworkLinks>, 2> links;
-  try {
-    for (const int rank : {0, 1}) links[rank] = NetworkLinks::open({.rank = rank, .only_device = "lo"});
-  } catch (const Failure& failure) {
-    GTEST_SKIP() << failure.what();
-  }
-  const std::array addresses{links[0]->address(), links[1]->address()};
-  for (const auto& one : links) one->set_peers("secret", [&](int rank) { return addresses[rank]; });
-  // Ahead of the sender's data goes a message of this round, whose 64 bytes are not the pattern.
-  Link& data = links[0]->link(1, 1);
-  const std::array<uint32_t, 18> spoiled{7, 3};
-  std::memcpy(data.reserve(sizeof spoiled), spoiled.data(), sizeof spoiled);
-  data.send();
-  Wire sender(std::move(links[0]), Seconds(30));
-  Wire receiver(std::move(links[1]), Seconds(30));
-  for (const uint32_t round : {7, 8}) {
-    const std::array send{Task{.probe = Probe::stream, .peer = 1, .sends = true, .seconds = 0.01}};
-    const std::array receive{Task{.probe = Probe::stream, .rank = 1, .seconds = 0.01}};
-    auto sent = std::async(std::launch::async, [&] { return sender.run(round, send); });
-    const checking::Outcome outcome = receiver.run(round, receive).front();
-    EXPECT_EQ(outcome.error + sent.get().front().error, "");
-    EXPECT_EQ(outcome.wrong_bytes > 0, round == 7);
-  }
 }
 
 }  // namespace

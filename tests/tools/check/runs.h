@@ -25,8 +25,12 @@ class Scratch {
 
   std::string path(const std::string& name) const { return folder_ + "/" + name; }
   std::string write(const std::string& name, const std::string& content) const {
+    std::filesystem::create_directories(std::filesystem::path(path(name)).parent_path());
     std::ofstream(path(name)) << content;
     return path(name);
+  }
+  void write_program(const std::string& name, const std::string& script) const {
+    std::filesystem::permissions(write(name, script), std::filesystem::perms::owner_all);
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include "support/text.h"
 #include "tools/check/judge/judge.h"
+#include "tools/check/passes.h"
 
 namespace weft::testing {
 
@@ -12,11 +13,12 @@ Simulation::Simulation(const Shape& shape) : shape_(shape) {
   for (int host = 0; host < shape.hosts; ++host) {
     HostSlot& slot = layout.hosts.emplace_back(HostSlot{fmt::format("node{}", host)});
     for (int rail = 0; rail < shape.rails; ++rail) slot.ranks.push_back(host * shape.rails + rail);
+    for (int rail = 0; rail < shape.rails; ++rail) slot.nics.push_back({fmt::format("rail{}", rail)});
     std::vector<int> ordinals;
     while (std::ssize(ordinals) < shape.gpus) ordinals.push_back(static_cast<int>(ordinals.size()));
     for (const int gpu : ordinals) {
       slot.gpus.push_back({fmt::format("GPU{}", gpu), "X", slot.ranks[gpu % shape.rails], ordinals, 200, 100,
-                           std::vector<double>(shape.gpus, 100)});
+                           std::vector<double>(shape.gpus, 100), fmt::format("0000:1{}:00.0", gpu)});
     }
   }
   std::map<std::pair<int, int>, int> leaves;
@@ -40,11 +42,9 @@ Simulation::Simulation(const Shape& shape) : shape_(shape) {
   layout.has_nccl = true;
 }
 
-Report Simulation::check(const SurveyOptions& options) {
-  Report report{.layout = layout, .standards = standards};
-  report.measured =
-      survey(layout, standards, options, [&](const std::vector<Task>& tasks) { return run(tasks); });
-  report.verdict = judge(layout, report.measured, standards);
+Report Simulation::check(const SurveyOptions& options, Seconds duration) {
+  Report report{.layout = layout, .standards = standards, .provenance = Provenance::of_this_run()};
+  run_passes({options, duration, true}, [&](const std::vector<Task>& tasks) { return run(tasks); }, report);
   return report;
 }
 
@@ -89,6 +89,7 @@ std::vector<Outcome> Simulation::run(const std::vector<Task>& tasks) {
       outcome.gbyte_per_s = share * kGbit / 8 * std::uniform_real_distribution(0.95, 1.0)(random_);
       outcome.time_us += static_cast<double>(task.bytes) * 8 / kGbit / 1e3;
     }
+    if (task.probe == Probe::health) outcome.text = encoded(health[task.rank / shape_.rails]);
     spoil(task, outcome);
   }
   return outcomes;
@@ -99,9 +100,18 @@ std::vector<std::string> blamed(const Report& report) {
   for (const Finding& finding : report.verdict.findings) {
     std::vector<std::string> words{finding.kind, host_names(report.layout, finding.hosts), finding.device,
                                    finding.direction};
+    words.insert(words.end(), finding.absent_hosts.begin(), finding.absent_hosts.end());
     std::erase(words, "");
     lines.push_back(join(words, " "));
   }
+  return lines;
+}
+
+std::vector<std::string> doubts(const Report& report) {
+  std::vector<std::string> lines;
+  lines.reserve(report.verdict.doubts.size());
+  for (const Doubt& doubt : report.verdict.doubts)
+    lines.push_back((doubt.is_stated ? "stated: " : "") + doubt.message);
   return lines;
 }
 

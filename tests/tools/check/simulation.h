@@ -22,7 +22,7 @@ class Simulation {
   };
   explicit Simulation(const Shape& shape);
 
-  checking::Report check(const checking::SurveyOptions& options = {});
+  checking::Report check(const checking::SurveyOptions& options = {}, Seconds duration = {});
 
   checking::Layout layout;
   checking::Standards standards;
@@ -33,6 +33,7 @@ class Simulation {
   Limits receiving;
   Limits uplinks;  // by rail and leaf; all that cross one share it
   std::map<checking::Flow, double> paths;
+  std::map<int, checking::HostHealth> health;
   // Has the last word on each outcome.
   std::function<void(const checking::Task&, checking::Outcome&)> spoil = [](const auto&, auto&) {};
   double hiccups = 0;  // the chance that a stream runs at half its rate
@@ -50,5 +51,7 @@ class Simulation {
 
 // "slow-nic node3 rail0 send" for each finding.
 std::vector<std::string> blamed(const checking::Report& report);
+// Those about an expectation start with "stated: ".
+std::vector<std::string> doubts(const checking::Report& report);
 
 }  // namespace weft::testing

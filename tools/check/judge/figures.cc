@@ -17,20 +17,21 @@ struct Traits {
   double of_promise;  // what a sound device reaches, at least
   double slow;        // the share of the expected value below which it is a fault
   std::string_view advice;
+  bool is_steady = true;  // false where it varies with the NUMA node that a rank happens to run on
 };
 
 // A copy reads and writes each byte, so it has half of the memory's rate.
 constexpr std::array kTraits{
     Traits{Probe::shared_memory, "shared-memory", "slow-memory", "copies through shared memory", 0, 0.4,
-           "Check its memory modules, NUMA binding and other load"},
+           "Check its memory modules, NUMA binding and other load", false},
     Traits{Probe::step, "step", "late-rank", "", 0, 0,
            "Check its CPU binding and quota, and what else runs there"},
     Traits{Probe::gpu_memory, "gpu-memory", "slow-gpu", "copies within its memory", 0.35, kSlow,
            "Check its clocks, temperature and other users"},
     Traits{Probe::to_gpu, "host-to-gpu", "slow-gpu-link", "copies from host memory", 0.5, 0.65,
-           "Check its link's width and speed"},
+           "Check its link's width and speed", false},
     Traits{Probe::from_gpu, "gpu-to-host", "slow-gpu-link", "copies to host memory", 0.5, 0.65,
-           "Check its link's width and speed"},
+           "Check its link's width and speed", false},
     Traits{Probe::gpu_to_gpu, "gpu-to-gpu", "slow-gpu-peer", "copies", 0.7, kSlow,
            "Check its NVLinks, and peer access"},
     Traits{Probe::nccl_all_reduce, "nccl-all-reduce", "slow-all-reduce", "has a bus bandwidth", 0, kSlow,
@@ -79,17 +80,27 @@ Finding describe(const Layout& layout, const Figure& figure, const Expected& exp
 
 bool is_broken(const Figure& figure) { return !figure.error.empty() || figure.wrong_bytes > 0; }
 
-void record(Finding finding, bool is_confirmed, Verdict& verdict) {
+void record(Finding finding, bool is_confirmed, bool is_stated, Verdict& verdict) {
   const auto repeats = [&](const Finding& known) {
     return std::tie(known.kind, known.hosts, known.device) ==
            std::tie(finding.kind, finding.hosts, finding.device);
   };
-  if (!is_confirmed) return verdict.doubts.push_back("not confirmed: " + finding.message);
+  if (!is_confirmed) return verdict.doubts.push_back({"not confirmed: " + finding.message, is_stated});
   if (std::ranges::none_of(verdict.findings, repeats)) verdict.findings.push_back(std::move(finding));
 }
 
+// A value of 0 if the saved run has nothing on it.
+Expected saved_for(const Layout& layout, const Figure& figure, const Standards& standards) {
+  const Traits& traits = traits_of(figure.probe);
+  const auto saved = standards.saved_figures.find(
+      {figure.host ? layout.hosts[*figure.host].name : "", figure_key(traits.name, figure.device)});
+  if (saved == standards.saved_figures.end() || figure.probe == Probe::step) return {};
+  const double slow = 1 - standards.tolerance;
+  return {saved->second, "the saved run had", traits.is_steady ? slow : std::min(slow, traits.slow)};
+}
+
 // A host's GPUs are a small fabric of their own. `pairs` has places in Measurements::figures.
-void judge_gpu_pairs(const Layout& layout, const Measurements& measured,
+void judge_gpu_pairs(const Layout& layout, const Measurements& measured, const Standards& standards,
                      const std::vector<Expected>& expected, int host, const std::map<Path, size_t>& pairs,
                      Verdict& verdict) {
   const std::vector<GpuSlot>& gpus = layout.hosts[host].gpus;
@@ -98,7 +109,7 @@ void judge_gpu_pairs(const Layout& layout, const Measurements& measured,
     const Figure& figure = measured.figures[index];
     evidence.push_back(is_broken(figure)
                            ? Evidence{path, 0, kCertain}
-                           : Evidence{path, figure.value / expected[index].value, figure.retests});
+                           : Evidence{path, expected[index].share_of(figure.value), figure.retests});
   }
   for (const Suspect& suspect : blame(evidence, std::vector(gpus.size(), 0)).suspects) {
     const size_t index = pairs.at(suspect.witness);
@@ -108,7 +119,8 @@ void judge_gpu_pairs(const Layout& layout, const Measurements& measured,
                                                                     : "every pair of GPUs";
     Finding finding = describe(layout, figure, expected[index], device);
     if (suspect.part == Suspect::Part::end) finding.ranks = {gpus[suspect.hosts.front()].rank};
-    record(std::move(finding), suspect.is_confirmed, verdict);
+    record(std::move(finding), suspect.is_confirmed,
+           figure.value < saved_for(layout, figure, standards).limit(), verdict);
   }
 }
 
@@ -132,22 +144,20 @@ std::vector<Expected> expect_figures(const Layout& layout, const Measurements& m
 
   std::vector<Expected> all;
   for (const Figure& figure : measured.figures) {
-    Expected& best = all.emplace_back(Expected{typical.at({figure.probe, figure.peers}), "its peers reach"});
-    if (figure.probe == Probe::step) continue;
-    const double promised = figure.promised.value_or(0) * traits_of(figure.probe).of_promise;
-    if (promised > best.value) best = {promised, "its hardware should reach"};
-    const auto saved = standards.saved_figures.find({figure.host ? layout.hosts[*figure.host].name : "",
-                                                     figure_key(figure_name(figure.probe), figure.device)});
-    if (saved != standards.saved_figures.end() && saved->second > best.value)
-      best = {saved->second, "the saved run had"};
+    const Traits& traits = traits_of(figure.probe);
+    Expected& best =
+        all.emplace_back(Expected{typical.at({figure.probe, figure.peers}), "its peers reach", traits.slow});
+    best.consider(
+        {figure.promised.value_or(0) * traits.of_promise, "its hardware should reach", traits.slow});
+    best.consider(saved_for(layout, figure, standards));
   }
   return all;
 }
 
-bool falls_short(const Figure& figure, const Expected& expected) {
+bool falls_short(const Figure& figure, double value, const Expected& expected) {
   if (is_broken(figure)) return true;
-  if (figure.probe == Probe::step) return figure.value > expected.value + std::max(kLateUs, expected.value);
-  return figure.value < traits_of(figure.probe).slow * expected.value;
+  if (figure.probe == Probe::step) return value > expected.value + std::max(kLateUs, expected.value);
+  return value < expected.limit();
 }
 
 void judge_figures(const Layout& layout, const Measurements& measured, const Standards& standards,
@@ -158,13 +168,18 @@ void judge_figures(const Layout& layout, const Measurements& measured, const Sta
     const Figure& figure = measured.figures[index];
     if (figure.probe == Probe::gpu_to_gpu && figure.host) {
       gpu_pairs[*figure.host][figure.gpus] = index;
-    } else if (falls_short(figure, expected[index])) {
-      record(describe(layout, figure, expected[index], figure.device),
-             is_broken(figure) || figure.retests >= kCertain, verdict);
+    } else if (falls_short(figure, figure.value, expected[index])) {
+      Finding finding = describe(layout, figure, expected[index], figure.device);
+      const bool is_stated = figure.value < saved_for(layout, figure, standards).limit();
+      if (falls_short(figure, figure.unhindered, expected[index])) {
+        record(std::move(finding), is_broken(figure) || figure.retests >= kCertain, is_stated, verdict);
+      } else {
+        verdict.doubts.push_back({"it had to wait for a core: " + finding.message, is_stated});
+      }
     }
   }
   for (const auto& [host, pairs] : gpu_pairs)
-    judge_gpu_pairs(layout, measured, expected, host, pairs, verdict);
+    judge_gpu_pairs(layout, measured, standards, expected, host, pairs, verdict);
 }
 
 }  // namespace weft::checking

@@ -33,42 +33,29 @@ void judge_losses(const Layout& layout, const Measurements& measured, Verdict& v
   }
 }
 
-void judge_counters(const Layout& layout, const Measurements& measured, Verdict& verdict) {
-  std::map<std::pair<int, std::string>, Finding> by_device;
-  for (const CounterRise& counter : measured.counters) {
-    if (!counter.is_fault) continue;
-    Finding& finding = by_device[{counter.host, counter.device}];
-    if (finding.kind.empty()) {
-      finding = {.kind = "error-counter",
-                 .hosts = {counter.host},
-                 .device = counter.device,
-                 .measured = static_cast<double>(counter.rise),
-                 .expected = 0,
-                 .unit = "errors",
-                 .message = fmt::format("{} on {} counted errors during the check", counter.device,
-                                        layout.hosts[counter.host].name)};
-    }
-    finding.message += fmt::format("; {} rose by {}", counter.name, counter.rise);
-  }
-  for (auto& [key, finding] : by_device) verdict.findings.push_back(std::move(finding));
-}
-
 }  // namespace
 
 Verdict judge(const Layout& layout, const Measurements& measured, const Standards& standards) {
   Verdict verdict;
   judge_losses(layout, measured, verdict);
+  judge_inventory(layout, measured, standards, verdict);
   judge_network(layout, measured, standards, verdict);
   judge_figures(layout, measured, standards, verdict);
-  judge_counters(layout, measured, verdict);
+  judge_health(layout, measured, verdict);
   for (int rail = 0; rail < layout.rail_count(); ++rail) {
-    if (const int outages = measured.rails[rail].outages; outages > 0)
+    const std::string& name = layout.rails[rail].name;
+    // A path with the wrong MTU comes back for each short message.
+    const auto drops_large = [](const auto& entry) { return entry.second.drops_large; };
+    if (const int outages = measured.rails[rail].outages;
+        outages > 0 && std::ranges::none_of(measured.rails[rail].pairs, drops_large))
       verdict.doubts.push_back(
-          fmt::format("{} paths on {} were dead for some seconds, and came back; a link may be flapping",
-                      outages, layout.rails[rail].name));
+          {fmt::format("{} paths on {} were dead for some seconds, and came back; a link may be flapping",
+                       outages, name),
+           standards.is_stated(), "outage on " + name});
   }
   if (measured.out_of_time)
-    verdict.doubts.emplace_back("the time ran out before everything was measured; raise --budget");
+    verdict.doubts.push_back(
+        {"the time ran out before everything was measured; raise --budget", standards.is_stated()});
   return verdict;
 }
 

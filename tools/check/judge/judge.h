@@ -12,11 +12,14 @@ void judge_network(const Layout& layout, const Measurements& measured, const Sta
                    Verdict& verdict);
 void judge_figures(const Layout& layout, const Measurements& measured, const Standards& standards,
                    Verdict& verdict);
+void judge_inventory(const Layout& layout, const Measurements& measured, const Standards& standards,
+                     Verdict& verdict);
+void judge_health(const Layout& layout, const Measurements& measured, Verdict& verdict);
 
 // What each figure should be, in the order of Measurements::figures.
 std::vector<Expected> expect_figures(const Layout& layout, const Measurements& measured,
                                      const Standards& standards);
-bool falls_short(const Figure& figure, const Expected& expected);
+bool falls_short(const Figure& figure, double value, const Expected& expected);
 
 // "gpu-memory"
 std::string_view figure_name(Probe probe);

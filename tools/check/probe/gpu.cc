@@ -191,15 +191,24 @@ class NcclProbe {
 VisibleGpus find_gpus() {
   VisibleGpus gpus;
   int count = 0;
-  if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess)
-    return {.fault = cudaGetErrorString(error)};
+  if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
+    // CUDA gives the same error where there is no driver at all, whose version is then 0.
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    return {.fault = cudaGetErrorString(error),
+            .is_unsupported = error == cudaErrorInsufficientDriver && driver > 0};
+  }
   for (int gpu = 0; gpu < count; ++gpu) {
     std::array<char, 32> bus_id{};
-    cuda::check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), gpu), "cudaDeviceGetPCIBusId");
+    if (const cudaError_t error = cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), gpu);
+        error != cudaSuccess)
+      return {.fault = cudaGetErrorString(error)};
     gpus.bus_ids.emplace_back(bus_id.data());
   }
   try {
-    nccl::Library::get();
+    int version = 0;
+    nccl::Library::get().get_version(&version);
+    gpus.nccl_version = fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
   } catch (const Failure& failure) {
     gpus.nccl_fault = failure.what();
   }

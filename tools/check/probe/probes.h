@@ -1,9 +1,6 @@
 // The probes that need no rail. They throw when they fail.
 #pragma once
 
-#include <filesystem>
-#include <map>
-
 #include "support/deadline.h"
 #include "tools/check/task.h"
 
@@ -12,26 +9,14 @@ namespace weft::checking {
 Outcome probe_shared_memory();
 Outcome probe_step();
 
-// Error and congestion counters of the ports, the memory and the GPUs, where they can be read.
-class Counters {
- public:
-  // Tests give another root for /sys.
-  explicit Counters(std::filesystem::path root = "/") : root_(std::move(root)) {}
-
-  // As Probe::counters describes it.
-  std::string rise();
-
- private:
-  std::filesystem::path root_;
-  std::map<std::string, uint64_t> first_;
-};
-
 struct VisibleGpus {
   std::vector<std::string> bus_ids;  // by CUDA's device number
   std::string fault;                 // why there are none
+  bool is_unsupported = false;       // that lies with this build of Weft, and not with the host
   std::string nccl_fault;            // why NCCL cannot be used
+  std::string nccl_version;
 
-  WEFT_FIELDS(VisibleGpus, bus_ids, fault, nccl_fault)
+  WEFT_FIELDS(VisibleGpus, bus_ids, fault, is_unsupported, nccl_fault, nccl_version)
 };
 VisibleGpus find_gpus();
 

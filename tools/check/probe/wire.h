@@ -12,8 +12,7 @@ namespace weft::checking {
 class Wire {
  public:
   // A peer that is silent for `patience` fails its task.
-  Wire(std::unique_ptr<NetworkLinks> links, Seconds patience)
-      : links_(std::move(links)), patience_(patience) {}
+  Wire(std::unique_ptr<NetworkLinks> links, Seconds patience);
 
   // Runs greet, stream and echo tasks, all at once.
   std::vector<Outcome> run(uint32_t round, std::span<const Task> tasks);
@@ -22,6 +21,7 @@ class Wire {
 
  private:
   std::unique_ptr<NetworkLinks> links_;
+  std::unique_ptr<UserBuffers> pattern_;  // lent once, so that it is registered with the NIC once
   Seconds patience_;
   std::map<int, std::string> ended_;
 };

@@ -4,7 +4,7 @@
 
 namespace weft::checking {
 
-VisibleGpus find_gpus() { return {.fault = "this Weft was built without CUDA"}; }
+VisibleGpus find_gpus() { return {.fault = "this Weft was built without CUDA", .is_unsupported = true}; }
 
 Outcome probe_gpu(const Task&, Seconds) { fail(ErrorCode::unsupported, "{}", find_gpus().fault); }
 

@@ -14,13 +14,13 @@ Outcome failure_of(std::string error) { return {{}, {}, std::move(error)}; }
 Seconds limit_of(const Task& task) { return kProbeLimit + task.places * kLimitForEachPlace; }
 
 // On a thread that can be left behind, because a call into a driver or NCCL's start-up may never return.
-std::future<Outcome> start(const Task& task, const std::shared_ptr<Counters>& counters) {
-  std::packaged_task<Outcome()> work([task, counters]() -> Outcome {
+std::future<Outcome> start(const Task& task, const std::shared_ptr<HealthMonitor>& monitor) {
+  std::packaged_task<Outcome()> work([task, monitor]() -> Outcome {
     try {
       switch (task.probe) {
         case Probe::shared_memory: return probe_shared_memory();
         case Probe::step: return probe_step();
-        case Probe::counters: return {{}, counters->rise()};
+        case Probe::health: return {{}, encoded(monitor->read(task.with_gpus))};
         default: return probe_gpu(task, 0.8 * limit_of(task));
       }
     } catch (...) {
@@ -34,8 +34,11 @@ std::future<Outcome> start(const Task& task, const std::shared_ptr<Counters>& co
 
 void add_stream(Outcome& all, const Outcome& one) {
   all.gbyte_per_s += one.gbyte_per_s;
-  all.time_us = std::min(all.time_us, one.time_us);
-  all.busy = std::max(all.busy, one.busy);
+  if (one.time_us < all.time_us)
+    std::tie(all.time_us, all.cpu_delay_us) = std::pair(one.time_us, one.cpu_delay_us);
+  all.cpu_share = std::max(all.cpu_share, one.cpu_share);
+  all.work_share = std::max(all.work_share, one.work_share);
+  all.drops_large &= one.drops_large;
   all.wrong_bytes += one.wrong_bytes;
   if (all.error.empty()) all.error = one.error;
 }
@@ -71,8 +74,10 @@ std::vector<Outcome> Worker::run(uint32_t round, const std::vector<Task>& tasks)
       by_rail[task.rail].push_back(task);
     } else if (task.probe >= Probe::gpu_memory && hung_gpus_.contains(task.gpu)) {
       outcomes[index] = failure_of("an earlier copy on this GPU still hangs");
+    } else if (task.probe == Probe::health && has_hung_monitor_) {
+      outcomes[index] = failure_of("an earlier reading still hangs");
     } else {
-      others[index] = start(task, counters_);
+      others[index] = start(task, monitor_);
     }
   }
   std::map<int, std::future<std::vector<Outcome>>> rails;
@@ -92,6 +97,7 @@ std::vector<Outcome> Worker::run(uint32_t round, const std::vector<Task>& tasks)
         is_done ? future.get() : failure_of(fmt::format("it hung for {:.0f} s", limit_of(task).count()));
     if (!is_done && task.probe >= Probe::gpu_memory && task.probe <= Probe::from_gpu)
       hung_gpus_.insert(task.gpu);
+    has_hung_monitor_ |= !is_done && task.probe == Probe::health;
   }
   return outcomes;
 }

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "tools/check/probe/health_monitor.h"
 #include "tools/check/probe/probes.h"
 #include "tools/check/probe/wire.h"
 
@@ -25,7 +26,8 @@ class Worker {
   std::mutex busy_;
   std::map<int, std::vector<Wire>> wires_;
   // Shared with probes that may be left behind.
-  std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
+  std::shared_ptr<HealthMonitor> monitor_ = std::make_shared<HealthMonitor>();
+  bool has_hung_monitor_ = false;
   std::set<int> hung_gpus_;
 };
 

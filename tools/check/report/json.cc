@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/text.h"
+#include "tools/check/judge/health.h"
 #include "tools/check/judge/judge.h"
 #include "tools/check/report/report.h"
 
@@ -8,9 +9,6 @@ namespace weft::checking {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr const char* kFormat = "weft-check";
-constexpr int kVersion = 1;
 
 Json number(std::optional<double> value) {
   return value && std::isfinite(*value) ? Json(std::round(*value * 1e4) / 1e4) : Json();
@@ -34,6 +32,7 @@ Json rail_json(const Report& report, const Expectations& expectations, int index
             {"gbit_per_s", number(reading.gbit_per_s)},
             {"expected_gbit_per_s", number(expectations.of(Metric::bandwidth, index, path).value)},
             {"latency_us", reading.error.empty() ? number(reading.latency_us) : Json()},
+            {"cpu_bound", expectations.is_cpu_bound(Metric::bandwidth, index, path)},
             {"retests", reading.retests},
             {"wrong_bytes", reading.wrong_bytes},
             {"error", text_or_null(reading.error)}};
@@ -65,24 +64,35 @@ std::string dump(const Json& document) {
   return "{\n" + join(members, ",\n") + "\n}\n";
 }
 
-void read_rates(const Json& saved, Standards& standards) {
-  if (!saved.is_object() || saved.value("format", "") != kFormat)
-    fail(ErrorCode::invalid_argument, "it is not a run saved by `weft check --save`");
-  const Json& version = saved.at("version");
-  if (!version.is_number())
-    fail(ErrorCode::invalid_argument, "its version, {}, is not a number", version.dump());
-  if (version != kVersion)
-    fail(ErrorCode::invalid_argument, "it has version {}, and this Weft reads {}", version.dump(), kVersion);
-  for (const Json& end : saved.at("ends")) {
-    standards.saved_ends[{end.at("host"), end.at("device")}] = {end.at("send_gbit_per_s"),
-                                                                end.at("receive_gbit_per_s")};
+Json gpu_json(const GpuHealth& gpu) {
+  Json json{{"name", gpu.name},
+            {"bus_id", text_or_null(gpu.bus_id)},
+            {"celsius", number(gpu.celsius)},
+            {"max_celsius", number(gpu.max_celsius)},
+            {"throttled", throttle_reasons(gpu)},
+            {"remapped_rows", Json()}};
+  if (gpu.rows) {
+    json["remapped_rows"] = {{"corrected", gpu.rows->corrected},
+                             {"uncorrected", gpu.rows->uncorrected},
+                             {"pending", gpu.rows->is_pending != 0},
+                             {"failed", gpu.rows->has_failed != 0}};
   }
-  for (const Json& figure : saved.at("figures")) {
-    const std::string key =
-        figure_key(figure.at("test").get<std::string>(), figure.at("device").get<std::string>());
-    standards.saved_figures[{figure.at("host").is_null() ? "" : figure.at("host").get<std::string>(), key}] =
-        figure.at("value");
+  return json;
+}
+
+Json host_json(const Report& report, int host) {
+  const HostSlot& slot = report.layout.hosts[host];
+  Json json{{"name", slot.name}, {"ranks", slot.ranks}, {"nics", Json::array()}, {"gpus", Json::array()}};
+  for (const NicSlot& nic : slot.nics) {
+    if (nic.is_rail && nic.is_up)
+      json["nics"].push_back({{"name", nic.name}, {"port_gbit_per_s", number(nic.port_gbit_per_s)}});
   }
+  for (const GpuSlot& gpu : slot.gpus) json["gpus"].push_back({{"name", gpu.name}, {"bus_id", gpu.bus_id}});
+  const HostHealth& health = report.measured.health_of(host);
+  json["drivers"] = health.versions;
+  if (!slot.nccl_version.empty()) json["drivers"]["NCCL"] = slot.nccl_version;
+  json["gpu_health"] = list_of(health.gpus, gpu_json);
+  return json;
 }
 
 }  // namespace
@@ -94,22 +104,22 @@ std::string to_json(const Report& report) {
   const auto finding_json = [&](const Finding& finding) -> Json {
     return {{"kind", finding.kind},
             {"ranks", finding.ranks},
-            {"hosts", list_of(finding.hosts, name_of)},
+            {"hosts", finding.hosts.empty() ? Json(finding.absent_hosts) : list_of(finding.hosts, name_of)},
             {"device", text_or_null(finding.device)},
             {"direction", text_or_null(finding.direction)},
             {"measured", number(finding.measured)},
             {"expected", number(finding.expected)},
             {"unit", text_or_null(finding.unit)},
-            {"message", finding.message}};
+            {"message", finding.message},
+            {"first_seen", utc_time(finding.first_seen)},
+            {"last_seen", utc_time(finding.last_seen)},
+            {"passes", finding.passes}};
   };
   const auto warning_json = [](const Warning& warning) -> Json {
     return {{"kind", warning.kind},
             {"hosts", warning.hosts},
             {"device", text_or_null(warning.device)},
             {"message", warning.message}};
-  };
-  const auto host_json = [](const HostSlot& host) -> Json {
-    return {{"name", host.name}, {"ranks", host.ranks}};
   };
   const auto end_json = [&](const EndSummary& end) -> Json {
     return {{"host", name_of(end.host)},
@@ -127,45 +137,44 @@ std::string to_json(const Report& report) {
             {"wrong_bytes", figure.wrong_bytes},
             {"error", text_or_null(figure.error)}};
   };
-  const auto counter_json = [&](const CounterRise& counter) -> Json {
-    return {{"host", name_of(counter.host)},
-            {"device", counter.device},
-            {"name", counter.name},
-            {"rise", counter.rise}};
-  };
+  Json hosts = Json::array();
+  for (int host = 0; host < layout.host_count(); ++host) hosts.push_back(host_json(report, host));
+  Json counters = Json::array();
+  for (const auto& [host, health] : report.measured.health) {
+    for (const CounterRise& counter : health.counters) {
+      if (counter.rise > 0)
+        counters.push_back({{"host", name_of(host)},
+                            {"device", counter.device},
+                            {"name", counter.name},
+                            {"rise", counter.rise}});
+    }
+  }
+  const std::vector<Doubt>& doubts = report.verdict.doubts;
   Json rails = Json::array();
   for (int rail = 0; rail < layout.rail_count(); ++rail)
     rails.push_back(rail_json(report, expectations, rail));
-  return dump({{"format", kFormat},
-               {"version", kVersion},
+  return dump({{"format", kSavedFormat},
+               {"version", kSavedVersion},
+               {"date", utc_time(report.provenance.date)},
+               {"weft_version", report.provenance.version},
+               {"command", report.provenance.command},
+               {"tolerance_percent",
+                report.standards.is_stated() ? number(100 * report.standards.tolerance) : Json()},
+               {"complete", report.is_complete},
                {"findings", list_of(report.verdict.findings, finding_json)},
-               {"doubts", report.verdict.doubts},
+               {"doubts", list_of(doubts, std::mem_fn(&Doubt::message))},
+               {"expectation_in_doubt", std::ranges::any_of(doubts, &Doubt::is_stated)},
                {"warnings", list_of(report.warnings, warning_json)},
                {"notes", report.notes},
                {"seconds", number(report.seconds)},
                {"passes", report.passes},
                {"rounds", report.measured.rounds},
                {"sampled", report.measured.sampled},
-               {"hosts", list_of(layout.hosts, host_json)},
+               {"hosts", hosts},
                {"ends", list_of(summarise_ends(report), end_json)},
                {"figures", list_of(report.measured.figures, figure_json)},
-               {"counters", list_of(report.measured.counters, counter_json)},
+               {"counters", counters},
                {"rails", rails}});
-}
-
-void read_saved_run(std::string_view json, Standards& standards) {
-  constexpr int kDeepest = 8;
-  const auto keep = [](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > kDeepest) fail(ErrorCode::invalid_argument, "it is nested too deeply for a saved run");
-    return event != Json::parse_event_t::key || value != "rails";  // by far the largest part
-  };
-  try {
-    read_rates(Json::parse(json, keep), standards);
-  } catch (const Json::exception& error) {
-    const std::string_view what = error.what();  // "[json.exception.parse_error.101] parse error at ..."
-    fail(ErrorCode::invalid_argument, "it is not a run saved by `weft check --save`: {}",
-         what.substr(what.find(']') + 2, 200));
-  }
 }
 
 }  // namespace weft::checking

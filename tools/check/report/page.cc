@@ -4,6 +4,7 @@
 #include "tools/check/judge/judge.h"
 #include "tools/check/report/report.h"
 #include "tools/html/charts.h"
+#include "topology/host_list.h"
 
 namespace weft::checking {
 namespace {
@@ -17,10 +18,11 @@ std::vector<html::Notice> notices_of(const Report& report) {
   std::vector<html::Notice> notices;
   notices.reserve(report.verdict.findings.size() + report.verdict.doubts.size() + report.warnings.size() + 1);
   for (const Finding& finding : report.verdict.findings)
-    notices.push_back({Tone::fault, finding.kind, finding.message});
-  if (notices.empty()) notices.push_back({Tone::good, "No fault found.", ""});
-  for (const std::string& doubt : report.verdict.doubts)
-    notices.push_back({Tone::doubt, "too weak to call", doubt});
+    notices.push_back({Tone::fault, finding.kind, finding.message, when(report, finding)});
+  const bool is_open = !report.is_complete || std::ranges::any_of(report.verdict.doubts, &Doubt::is_stated);
+  if (notices.empty()) notices.push_back({is_open ? Tone::doubt : Tone::good, all_clear(report), ""});
+  for (const Doubt& doubt : report.verdict.doubts)
+    notices.push_back({Tone::doubt, "too weak to call", doubt.message});
   for (const Warning& warning : report.warnings)
     notices.push_back({Tone::doubt, warning.kind, to_string(warning)});
   return notices;
@@ -36,14 +38,17 @@ html::HeatMap map_of(const Report& report, const Expectations& expectations, con
     for (const auto& [path, reading] : report.measured.rails[rail].pairs) {
       const bool is_lost = expectations.is_lost(path.from) || expectations.is_lost(path.to);
       const bool is_dead = is_lost || !reading.error.empty();
+      const Expected expected = expectations.of(Metric::bandwidth, rail, path);
+      // The colours change where the verdict does.
+      if (expected.slow > map.steps[1]) map.steps = {(1 + expected.slow) / 2, expected.slow, 0.4};
       const std::string rate = is_dead ? "" : rounded(reading.gbit_per_s);
       map.cells.push_back(
-          {path.from, path.to,
-           is_dead ? 0 : reading.gbit_per_s / expectations.of(Metric::bandwidth, rail, path).value, rate,
+          {path.from, path.to, is_dead ? 0 : reading.gbit_per_s / expected.value, rate,
            fmt::format("{} to {} on {}: {}", map.rows[path.from], map.rows[path.to], layout.rails[rail].name,
                        is_lost   ? "a host was lost"
                        : is_dead ? reading.error
-                                 : fmt::format("{} Gbit/s, {} us", rate, rounded(reading.latency_us)))});
+                                 : fmt::format("{} Gbit/s, {} us", rate, rounded(reading.latency_us))),
+           expectations.is_cpu_bound(Metric::bandwidth, rail, path)});
     }
   }
   return fold(std::move(map));
@@ -60,13 +65,13 @@ void add_maps(const Report& report, html::Page& page) {
       if (report.layout.rails[rail].from_gpu != from_gpu) continue;
       const html::HeatMap map = map_of(report, expectations, {rail}, report.layout.rails[rail].name);
       const bool is_slow =
-          std::ranges::any_of(map.cells, [](const auto& cell) { return cell.share < kSlow; });
+          std::ranges::any_of(map.cells, [&](const auto& cell) { return cell.share < map.steps[1]; });
       is_slow || count <= kMostSeparateMaps ? maps.push_back(draw(map)) : sound.push_back(rail);
     }
     std::vector<std::string> names;
     names.reserve(sound.size());
     for (const int rail : sound) names.push_back(report.layout.rails[rail].name);
-    const std::string title = join(names, ", ") + (names.size() > 1 ? ": the slowest" : "");
+    const std::string title = (names.size() > 1 ? "The slowest of " : "") + brief_host_list(names);
     maps.push_back(draw(map_of(report, expectations, sound, title)));
   }
   page.heading("Pairs of hosts");
@@ -90,7 +95,7 @@ void add_ends(const Report& report, html::Page& page) {
       if (rail.from_gpu != from_gpu || table.rows.size() == kSlowestEndsShown) continue;
       table.rows.push_back({report.layout.hosts[end.host].name, rail.ends[end.host].device,
                             rounded(end.gbit_per_s.send), rounded(end.gbit_per_s.receive),
-                            rounded(end.latency_us)});
+                            end.latency_us > 0 ? rounded(end.latency_us) : "-"});
     }
     add_table(table, page);
   }
@@ -119,6 +124,7 @@ void add_curves(const Report& report, html::Page& page) {
 
 std::string to_html(const Report& report) {
   html::Page page("weft check", headline(report));
+  page.paragraph(report.provenance.line());
   page.heading("Findings");
   page.notices(notices_of(report));
   if (const Table rails = rail_table(report); !rails.rows.empty()) {
@@ -129,7 +135,9 @@ std::string to_html(const Report& report) {
   }
   page.heading("Hosts");
   add_table(figure_table(report), page);
+  add_table(gpu_table(report), page);
   add_table(counter_table(report), page);
+  add_table(version_table(report), page);
   if (report.topology) page.topology(*report.topology);
   for (const std::string& note : report.notes) page.paragraph("Note: " + note);
   return page.finish();

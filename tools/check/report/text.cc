@@ -60,16 +60,19 @@ std::string to_text(const Report& report) {
   std::vector<std::string> findings;
   findings.reserve(report.verdict.findings.size());
   for (const Finding& finding : report.verdict.findings)
-    findings.push_back(fmt::format("{}: {}", finding.kind, finding.message));
+    findings.push_back(fmt::format("{}: {} ({})", finding.kind, finding.message, when(report, finding)));
   std::vector<std::string> warnings;
   warnings.reserve(report.warnings.size());
   for (const Warning& warning : report.warnings) warnings.push_back(to_string(warning));
+  std::vector<std::string> doubts;
+  std::ranges::transform(report.verdict.doubts, std::back_inserter(doubts), &Doubt::message);
   // What matters most comes last, where a terminal leaves it.
-  return (report.layout.hosts.empty() ? "" : headline(report) + '\n') + format_table(rail_table(report)) +
-         format_table(figure_table(report)) + format_table(counter_table(report)) +
-         format_list("Notes", report.notes) + format_list("Warnings from the topology", warnings) +
-         format_list("Too weak to call", report.verdict.doubts) +
-         (findings.empty() ? "\nNo fault found.\n" : format_list("Faults", findings));
+  return report.provenance.line() + '\n' + (report.layout.hosts.empty() ? "" : headline(report) + '\n') +
+         format_table(version_table(report)) + format_table(rail_table(report)) +
+         format_table(figure_table(report)) + format_table(gpu_table(report)) +
+         format_table(counter_table(report)) + format_list("Notes", report.notes) +
+         format_list("Warnings", warnings) + format_list("Too weak to call", doubts) +
+         (findings.empty() ? '\n' + all_clear(report) + '\n' : format_list("Faults", findings));
 }
 
 std::string to_csv(const Report& report) {

@@ -10,17 +10,34 @@ const std::string& error_of(const Outcome& first, const Outcome& second) {
   return first.error.empty() ? second.error : first.error;
 }
 
+// The network is the limit only while both ends wait for it. If their shares add up to nearly all of the
+// time, they may only have waited for each other.
+double cpu_share_of(const Measured& sender, const Measured& receiver) {
+  constexpr double kMostOccupied = 0.8;
+  const double lost = sender.cpu_share + receiver.cpu_share;
+  return lost + sender.work_share + receiver.work_share >= kMostOccupied ? 1 : lost;
+}
+
 }  // namespace
 
 void add_reading(Readings& readings, Path path, const Measured& measured) {
   const double gbit_per_s = 8 * measured.gbyte_per_s;
+  const double ceiling = 8 * ceiling_of(measured);
+  const double least_latency_us = measured.time_us - measured.cpu_delay_us;
   Reading& reading = readings[path];
   if (reading.first_gbit_per_s == 0) {
-    reading = {gbit_per_s, gbit_per_s, measured.time_us, measured.busy, measured.wrong_bytes};
+    reading = {gbit_per_s, gbit_per_s, measured.time_us, ceiling, least_latency_us, measured.wrong_bytes};
     return;
   }
-  reading.gbit_per_s = reading.retests++ == 0 ? gbit_per_s : std::max(reading.gbit_per_s, gbit_per_s);
+  const bool is_first_retest = reading.retests++ == 0;
+  reading.gbit_per_s = is_first_retest ? gbit_per_s : std::max(reading.gbit_per_s, gbit_per_s);
+  // The second lowest, since a thread does not see everything that holds it up.
+  const double second = std::max(reading.lowest_ceiling, ceiling);
+  reading.lowest_ceiling = is_first_retest ? ceiling : std::min(reading.lowest_ceiling, ceiling);
+  reading.ceiling_gbit_per_s = std::max(
+      reading.gbit_per_s, reading.retests > 2 ? std::min(reading.ceiling_gbit_per_s, second) : second);
   reading.latency_us = std::min(reading.latency_us, measured.time_us);
+  reading.least_latency_us = std::min(reading.least_latency_us, least_latency_us);
   reading.wrong_bytes += measured.wrong_bytes;
 }
 
@@ -52,11 +69,12 @@ std::vector<Task> Flows::tasks_for(const std::vector<Flow>& flows, Probe probe, 
   return tasks;
 }
 
-void Flows::note_dead(const Flow& flow, const std::string& error) {
+void Flows::note_dead(const Flow& flow, const std::string& error, bool drops_large) {
   for (const Path path : {flow.path, flow.path.reversed()}) {
     Reading& reading = pairs_of(flow)[path];
     reading.retests = reading.error.empty() ? 0 : reading.retests + 1;
-    reading.gbit_per_s = 0;
+    reading.gbit_per_s = reading.ceiling_gbit_per_s = 0;
+    reading.drops_large |= drops_large;
     reading.error = error;
   }
 }
@@ -81,7 +99,7 @@ void Flows::greet(const std::vector<Flow>& flows) {
     if (!survey_.is_present(flow.path.from) || !survey_.is_present(flow.path.to)) continue;
     for (const Path path : {flow.path, flow.path.reversed()}) {
       // One that has come back keeps its rate of 0, and so is measured again.
-      if (is_open({flow.rail, path})) continue;
+      if (is_open({flow.rail, path}) || pairs_of(flow)[path].drops_large) continue;
       pairs_of(flow)[path] = {};
       ++survey_.measured.rails[flow.rail].outages;
     }
@@ -99,7 +117,8 @@ void Flows::stream(const std::vector<Flow>& flows, double seconds) {
     Outcome receiver = outcomes[2 * index + 1];
     const std::string& error = from_gpu || sender.lost ? error_of(sender, receiver) : receiver.error;
     if (!error.empty()) {
-      note_dead(flow, error);
+      // A sender that had no core sends nothing either.
+      note_dead(flow, error, receiver.drops_large && !sender.lost && sender.cpu_share < 0.5);
       continue;
     }
     for (const Path path : {flow.path, flow.path.reversed()}) {
@@ -107,24 +126,26 @@ void Flows::stream(const std::vector<Flow>& flows, double seconds) {
           known != pairs_of(flow).end() && !known->second.error.empty())
         pairs_of(flow).erase(known);
     }
-    receiver.busy = std::max(receiver.busy, sender.busy);
+    receiver.cpu_share = cpu_share_of(sender, receiver);
     add_reading(pairs_of(flow), flow.path, receiver);
     if (from_gpu) add_reading(pairs_of(flow), flow.path.reversed(), sender);
   }
 }
 
-std::map<Flow, double> Flows::load(std::vector<Flow> flows, double seconds) {
+std::map<Flow, Measured> Flows::load(std::vector<Flow> flows, double seconds) {
   std::erase_if(flows, [&](const Flow& flow) { return !is_open(flow); });
   const std::vector<Outcome> outcomes = survey_.run(tasks_for(flows, Probe::stream, seconds));
-  std::map<Flow, double> rates;
+  std::map<Flow, Measured> rates;
   for (size_t index = 0; index < flows.size(); ++index) {
     const Outcome& receiver = outcomes[2 * index + 1];
-    if (receiver.error.empty()) rates[flows[index]] = 8 * receiver.gbyte_per_s;
+    if (receiver.error.empty())
+      rates[flows[index]] = {.gbyte_per_s = receiver.gbyte_per_s,
+                             .cpu_share = cpu_share_of(outcomes[2 * index], receiver)};
     if (receiver.wrong_bytes == 0) continue;
     // Some links spoil data only under load.
     Readings& pairs = pairs_of(flows[index]);
     if (!pairs.contains(flows[index].path))
-      add_reading(pairs, flows[index].path, Measured{receiver.gbyte_per_s});
+      add_reading(pairs, flows[index].path, Measured{.gbyte_per_s = receiver.gbyte_per_s, .cpu_share = 1});
     pairs[flows[index].path].wrong_bytes += receiver.wrong_bytes;
   }
   return rates;

@@ -23,8 +23,8 @@ class Flows {
   void greet(const std::vector<Flow>& flows);
   // For flows that have their ends to themselves. On a GPU rail it measures both directions.
   void stream(const std::vector<Flow>& flows, double seconds);
-  // For any flows. Gives the rates of the open ones in Gbit/s, and keeps only their wrong bytes.
-  std::map<Flow, double> load(std::vector<Flow> flows, double seconds);
+  // For any flows. Gives the rates of the open ones, and keeps only their wrong bytes.
+  std::map<Flow, Measured> load(std::vector<Flow> flows, double seconds);
   void echo(const std::vector<Flow>& flows, uint64_t bytes);
 
  private:
@@ -32,7 +32,7 @@ class Flows {
   std::vector<Task> tasks_for(const std::vector<Flow>& flows, Probe probe, double seconds,
                               bool pings = false) const;
   Readings& pairs_of(const Flow& flow) const { return survey_.measured.rails[flow.rail].pairs; }
-  void note_dead(const Flow& flow, const std::string& error);
+  void note_dead(const Flow& flow, const std::string& error, bool drops_large = false);
 
   Survey& survey_;
 };

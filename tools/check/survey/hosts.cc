@@ -71,8 +71,10 @@ void record(Figure& figure, const Outcome& outcome) {
   figure.wrong_bytes += outcome.wrong_bytes;
   if (figure.probe != Probe::step) {
     figure.value = std::max(figure.value, outcome.gbyte_per_s);
+    figure.unhindered = std::max(figure.unhindered, ceiling_of(outcome));
   } else if (figure.value == 0 || outcome.time_us < figure.value) {
     figure.value = outcome.time_us;
+    figure.unhindered = outcome.time_us - outcome.cpu_delay_us;
   }
 }
 
@@ -102,7 +104,8 @@ std::vector<Figure*> suspects_of(Survey& survey) {
   std::vector<Figure*> suspects;
   for (size_t index = 0; index < expected.size(); ++index) {
     Figure& figure = survey.measured.figures[index];
-    if (figure.error.empty() && figure.retests < kCertain && falls_short(figure, expected[index]))
+    if (figure.error.empty() && figure.retests < kCertain &&
+        falls_short(figure, figure.value, expected[index]))
       suspects.push_back(&figure);
   }
   return suspects;
@@ -122,7 +125,7 @@ void survey_hosts(Survey& survey) {
   all.reserve(figures.size());
   for (Figure& figure : figures) all.push_back(&figure);
   measure(survey, "inside the hosts", all);
-  std::erase_if(figures, [](const Figure& figure) { return figure.value == 0 && figure.error.empty(); });
+  std::erase_if(figures, is_unmeasured);
   for (int retest = 0; retest < kCertain; ++retest)
     measure(survey, "suspects inside the hosts", suspects_of(survey));
 }

@@ -13,7 +13,7 @@ namespace {
 constexpr int kMostHostsForAllPairs = 32;
 constexpr int kMostRetestRounds = 64;
 constexpr int kMostLoadPeers = 7;
-constexpr double kRoundOverhead = 1.7;  // a round's time over its stream's
+constexpr double kRoundOverhead = 1.9;  // a round's time over its stream's
 
 class RailSurvey {
  public:
@@ -169,8 +169,8 @@ class RailSurvey {
     for (int repeat = 0; repeat == 0 || (repeat <= kCertain && suspects_an_uplink()); ++repeat) {
       for (const std::vector<Flow>& flows : permutations) {
         if (!survey_.may_start("all hosts at once")) return;
-        for (const auto& [flow, gbit_per_s] : flows_.load(flows, 2 * seconds_))
-          add_reading(results_of(flow.rail).loaded, flow.path, {gbit_per_s / 8});
+        for (const auto& [flow, measured] : flows_.load(flows, 2 * seconds_))
+          add_reading(results_of(flow.rail).loaded, flow.path, measured);
       }
     }
     for (const Flow& flow : crossing) {
@@ -184,8 +184,8 @@ class RailSurvey {
 
   void measure_all_to_all(const std::vector<Flow>& flows) {
     std::map<int, std::vector<double>> received;
-    for (const auto& [flow, gbit_per_s] : flows_.load(flows, 2 * seconds_))
-      received.try_emplace(flow.rail, hosts_).first->second[flow.path.to] += gbit_per_s;
+    for (const auto& [flow, measured] : flows_.load(flows, 2 * seconds_))
+      received.try_emplace(flow.rail, hosts_).first->second[flow.path.to] += 8 * measured.gbyte_per_s;
     for (const auto& [rail, rates] : received) results_of(rail).all_to_all_gbit_per_s = quantile(rates, 0.5);
   }
 

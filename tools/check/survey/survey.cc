@@ -1,25 +1,26 @@
 #include "tools/check/survey/survey.h"
 
-#include "support/text.h"
 #include "tools/check/judge/expectation.h"
 
 namespace weft::checking {
 namespace {
 
+struct Interruption {};
+
 // The first call of a process only notes where the counters stand.
-void read_counters(Survey& survey) {
+void read_health(Survey& survey) {
   std::vector<Task> tasks;
   tasks.reserve(survey.layout.hosts.size());
   for (const HostSlot& host : survey.layout.hosts)
-    tasks.push_back({.probe = Probe::counters, .rank = host.ranks.front()});
+    tasks.push_back(
+        {.probe = Probe::health, .rank = host.ranks.front(), .with_gpus = survey.layout.with_gpus});
   const std::vector<Outcome> outcomes = survey.run(tasks);
-  survey.measured.counters.clear();
   for (int host = 0; host < survey.layout.host_count(); ++host) {
-    for (const std::string_view line : split(outcomes[host].text, "\n")) {
-      const std::vector<std::string_view> cells = split(line, "\t");
-      if (cells.size() != 4) continue;
-      survey.measured.counters.push_back({host, std::string(cells[0]), std::string(cells[1]),
-                                          to_integer<uint64_t>(cells[2]).value_or(0), cells[3] == "1"});
+    const Outcome& outcome = outcomes[host];
+    if (outcome.error.empty()) {
+      survey.measured.health[host] = decoded<HostHealth>(outcome.text);
+    } else if (!outcome.lost) {
+      survey.measured.health[host].error = outcome.error;
     }
   }
 }
@@ -40,6 +41,8 @@ std::vector<Outcome> Survey::run(const std::vector<Task>& tasks) {
   if (tasks.empty()) return {};
   ++measured.rounds;
   std::vector<Outcome> outcomes = run_round_(tasks);
+  // The signal may have ended other ranks, which is no fault of theirs.
+  if (options.is_interrupted()) throw Interruption();  // NOLINT(bugprone-std-exception-baseclass)
   for (size_t index = 0; index < tasks.size(); ++index) {
     const int rank = tasks[index].rank;
     if (outcomes[index].lost && measured.lost.emplace(rank, outcomes[index].error).second)
@@ -75,12 +78,17 @@ std::vector<Outcome> run_with_nccl(Survey& survey, std::vector<Task> tasks, size
 Measurements survey(const Layout& layout, const Standards& standards, const SurveyOptions& options,
                     const RunRound& run_round) {
   Survey survey(layout, standards, options, run_round);
-  read_counters(survey);
-  survey_hosts(survey);
-  survey_rails(survey, false);
-  survey_rails(survey, true);
-  survey_all_reduce(survey);
-  read_counters(survey);
+  try {
+    read_health(survey);
+    survey_hosts(survey);
+    survey_rails(survey, false);
+    survey_rails(survey, true);
+    survey_all_reduce(survey);
+    read_health(survey);
+  } catch (const Interruption&) {
+    survey.measured.was_interrupted = true;
+  }
+  std::erase_if(survey.measured.figures, is_unmeasured);
   return std::move(survey.measured);
 }
 

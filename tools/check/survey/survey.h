@@ -17,6 +17,8 @@ struct SurveyOptions {
   // Before each round. `total` is 0 where it is not known.
   std::function<void(std::string_view stage, int round, int total)> progress = [](std::string_view, int,
                                                                                   int) {};
+  // After each round. If it is true, that round is dropped and the pass ends.
+  std::function<bool()> is_interrupted = [] { return false; };
 };
 
 // One pass over everything.
@@ -47,6 +49,8 @@ class Survey {
   Deadline deadline_;
   std::vector<bool> present_;
 };
+
+inline bool is_unmeasured(const Figure& figure) { return figure.value == 0 && figure.error.empty(); }
 
 // The stages.
 void survey_hosts(Survey& survey);
