@@ -46,7 +46,7 @@ TEST(Completion, OffersTheOptionsThatEachHelpLists) {
 
 TEST(Completion, EveryCollectiveThatItOffersCanBePlanned) {
   const std::set<std::string> names = candidates({"plan", ""});
-  EXPECT_THAT(names, IsSupersetOf({"all-reduce", "barrier", "moe"}));
+  EXPECT_THAT(names, IsSupersetOf({"all-reduce", "barrier", "send-recv", "moe"}));
   for (const std::string& name : names) {
     const Outcome outcome = run({kWeft, "plan", name, "--preset", "dgx-h100", "--ranks", "2"});
     EXPECT_EQ(outcome.status, 0) << outcome.err;

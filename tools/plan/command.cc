@@ -164,8 +164,8 @@ void add_job_options(CLI::App& command, JobOptions& job) {
 Action define_plan(CLI::App& command) {
   const auto options = std::make_shared<PlanOptions>();
   command.option_defaults()->always_capture_default();
-  CLI::Option* const collective = command.add_option("collective", options->collective,
-                                                     std::string(kCollectiveChoices) + "; send-recv or moe");
+  CLI::Option* const collective = command.add_option(
+      "collective", options->collective, std::string(kCollectiveChoices) + "; or send-recv or moe");
   CLI::Option* const bytes =
       command.add_option("--bytes", options->bytes, "Size of the whole buffer; without it, a sweep of sizes")
           ->type_name("SIZE");
