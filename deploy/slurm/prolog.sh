@@ -14,7 +14,7 @@ settings=$(dirname "$0")/prolog.conf
 # shellcheck source=/dev/null
 [[ ! -e $settings ]] || source "$settings"
 
-[[ ! -e $baseline ]] || options+=(--baseline "$baseline")
+[[ ! -e $baseline && ! -L $baseline ]] || options+=(--baseline "$baseline")
 # Another job's work would make a sound GPU look slow. Only a process id shows such work: without a driver, nvidia-smi
 # prints its complaint in the same place.
 if timeout 10 nvidia-smi --query-compute-apps=pid --format=csv,noheader 2>/dev/null | grep -qx '[0-9][0-9]*'; then
@@ -24,10 +24,13 @@ fi
 mkdir -p "$reports"
 report=$reports/job-${SLURM_JOB_ID:-none}
 rm -f "$report.json" # a requeued job keeps its id
+# The verdict must not depend on a disk that may be full or read-only.
+[[ ! -d $reports || ! -w $reports ]] || options+=(--save "$report.json")
 # Without the job's variables, it runs as one rank that sees all the GPUs.
-timeout --kill-after 5 "$limit" env -i PATH="$PATH" \
-  "$weft" check --gate --quiet --no-switches --save "$report.json" "${options[@]}" >"$report.txt" 2>&1
+output=$(timeout --kill-after 5 "$limit" env -i PATH="$PATH" \
+  "$weft" check --gate --quiet --no-switches "${options[@]}" 2>&1)
 status=$?
+printf '%s\n' "$output" >"$report.txt"
 
 drain() {
   logger -t weft "$1 before job ${SLURM_JOB_ID:-}; see $report.txt"
@@ -36,11 +39,11 @@ drain() {
 
 if ((status == 0)); then
   rm -f "$report".{json,txt}
-elif ((status == 1)) && [[ -s $report.json ]]; then
+elif ((status == 1)) && [[ -s $report.json || $output == *$'\nFaults\n'* || $output == *"it is not shown"* ]]; then
   drain "the check failed"
 elif ((status == 124 || status > 128)); then
   drain "the check hung or crashed"
-elif grep -qF -- "--baseline $baseline:" "$report.txt"; then
+elif [[ $output == *"--baseline $baseline:"* ]]; then
   drain "the baseline could not be read"
 else
   # A check that cannot start, for a wrong path say, must not drain the whole cluster.

@@ -110,6 +110,12 @@ TEST(Gates, ThePrologFailsANodeThatDoesNotMeetItsBaseline) {
   EXPECT_EQ(prolog(with_gpu, busy), 0);
   EXPECT_EQ(prolog(saved_run("elsewhere", "gpu-memory", "GPU99", 1), busy), 1);
   EXPECT_EQ(prolog("{", busy), 1);
+  const std::string no_disk = "reports=" + scratch.path("prolog.sh/reports");
+  EXPECT_EQ(prolog(with_gpu, busy, no_disk), 0);
+  EXPECT_EQ(prolog(saved_run("elsewhere", "gpu-memory", "GPU99", 1), busy, no_disk), 1);
+  EXPECT_EQ(prolog(saved_run(host, "shared-memory", "rank 0", 1e9), busy, no_disk), 1);
+  std::filesystem::create_symlink(scratch.path("unmounted"), scratch.path("link.json"));
+  EXPECT_EQ(prolog(with_gpu, busy, "baseline=" + scratch.path("link.json")), 1);
   scratch.write_program("hang", "#!/bin/sh\nexec sleep 60\n");
   EXPECT_EQ(prolog(with_gpu, busy, "weft=hang limit=0.1"), 1);
   EXPECT_EQ(prolog(with_gpu, busy, "weft=/no/weft"), 0);

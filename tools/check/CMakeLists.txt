@@ -1,8 +1,8 @@
 # All of `weft check` but its options and its start-up, which need a launcher.
 add_library(weft_check STATIC
   crew.cc find_layout.cc interrupt.cc passes.cc
-  judge/blame.cc judge/expectation.cc judge/figures.cc judge/health.cc judge/history.cc judge/inventory.cc
-  judge/judge.cc judge/missing_gpus.cc judge/network.cc judge/network_fault.cc
+  judge/blame.cc judge/coverage.cc judge/expectation.cc judge/figures.cc judge/health.cc judge/history.cc
+  judge/inventory.cc judge/judge.cc judge/missing_gpus.cc judge/network.cc judge/network_fault.cc
   probe/counters.cc probe/cpu_watch.cc probe/gpu_sensors.cc probe/health_monitor.cc probe/host.cc probe/pci.cc
   probe/versions.cc probe/wire.cc probe/worker.cc
   report/baseline.cc report/json.cc report/page.cc report/provenance.cc report/summary.cc report/text.cc

@@ -124,9 +124,7 @@ int deliver(const Options& options, const Files& files, const Report& report) {
   // A cancelled job's standard output may be gone, and a full disk must not cost what is printed.
   if (!report.is_complete) files.save(report);
   // Before the output, because Open MPI 5 tears a line of stdout when stderr follows it.
-  for (const Finding& finding : report.verdict.findings) {
-    if (options.format == "csv") log_line(printable(fmt::format("{}: {}", finding.kind, finding.message)));
-  }
+  if (options.format == "csv") fmt::print(stderr, "{}\n{}", report.provenance.line(), verdict_text(report));
   fmt::print("{}", options.format == "json"  ? to_json(report)
                    : options.format == "csv" ? to_csv(report)
                                              : to_text(report));

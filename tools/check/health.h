@@ -38,8 +38,9 @@ struct GpuHealth {
   std::optional<unsigned> max_celsius;
   std::map<uint64_t, int> throttled;  // for each nvml::ClocksEvent, the most samples in a row that showed it
   std::optional<RemappedRows> rows;
+  uint64_t alarms = 0;  // samples in which it was too hot, or throttled by more than its power cap
 
-  WEFT_FIELDS(GpuHealth, name, bus_id, fault, celsius, max_celsius, throttled, rows)
+  WEFT_FIELDS(GpuHealth, name, bus_id, fault, celsius, max_celsius, throttled, rows, alarms)
 };
 
 // By component, such as "kernel". Like devices of one host that differ have their versions joined.

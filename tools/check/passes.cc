@@ -45,13 +45,18 @@ void announce(const Report& report, const Finding& finding) {
 
 // Returns what is new.
 std::vector<Finding> add_pass(Measurements measured, Report& report) {
-  const Verdict verdict = judge(report.layout, measured, report.standards);
+  Verdict verdict = judge(report.layout, measured, report.standards);
+  const std::time_t now = std::time(nullptr);
+  for (Doubt& doubt : verdict.doubts) {
+    if (!doubt.event.empty()) doubt.message += fmt::format(" (first at {})", utc_time(now));
+  }
   Verdict& all = report.verdict;
   std::vector<Finding> findings = all.findings;
-  std::vector<Finding> news = add_findings(verdict.findings, std::time(nullptr), findings);
+  std::vector<Finding> news = add_findings(verdict.findings, now, findings);
   // A pass that was cut short counts only if it adds something.
   if (measured.was_interrupted && report.passes > 1 && news.empty()) {
     --report.passes;
+    add_events(verdict.doubts, all.doubts);
     return {};
   }
   all.findings = std::move(findings);

@@ -55,7 +55,7 @@ struct RailResults {
   Readings loaded;  // while every host sends and receives
   std::optional<double> bisection_gbit_per_s;
   std::optional<double> all_to_all_gbit_per_s;  // what the median host received
-  int outages = 0;                              // paths that were dead, and came back
+  std::set<Path> outages;                       // paths that were dead, and came back
   Path curve_path;
   std::vector<CurvePoint> curve;
 };
@@ -94,6 +94,7 @@ struct Standards {
   std::map<std::string, SavedHost> saved_hosts;
   std::map<Key, Rates> saved_ends;
   std::map<Key, double> saved_figures;
+  std::set<Key> saved_faults;  // hosts and kinds; no host for a fault of the whole job
 
   bool is_stated() const { return gbit_per_s || has_baseline; }
 };
@@ -113,6 +114,9 @@ struct Finding {
   std::time_t first_seen = 0;
   std::time_t last_seen = 0;
   int passes = 1;
+  bool is_new = false;  // the latest pass was the first to find it
+  // Of what is counted since the check began: a pass that adds nothing to this has not seen it again.
+  std::optional<uint64_t> tally;
 };
 
 // Where the evidence is too weak for a finding.

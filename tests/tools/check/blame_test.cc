@@ -151,7 +151,7 @@ TEST(Blame, AnOutageThatEndsIsADoubt) {
   };
   const Report report = cluster.check();
   EXPECT_THAT(blamed(report), IsEmpty());
-  EXPECT_THAT(doubts(report), ElementsAre(HasSubstr("14 paths on rail0 were dead")));
+  EXPECT_THAT(doubts(report), ElementsAre(HasSubstr("14 paths on rail0 at node5 were dead")));
 }
 
 TEST(Blame, ALostHostCostsOnlyItsOwnPaths) {

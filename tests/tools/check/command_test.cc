@@ -142,6 +142,16 @@ TEST(Check, AProcessorThatCannotMeetTheExpectationFailsOnlyAGate) {
   EXPECT_THAT(gate.blamed(), IsEmpty());
 }
 
+TEST(Check, SaysBesideItsCsvWhyAGateFailed) {
+  const std::string saved = WEFT_SOURCE_DIR "/tests/tools/released/0.1.0/check-two-hosts.json";
+  const auto outcome =
+      run({kWeft, "check", "--no-gpus", "--no-switches", "--format", "csv", "--gate", "--baseline", saved},
+          {"WEFT_HOST_ID=spare"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out, ::testing::MatchesRegex("rail,[a-z_,]*\n"));
+  EXPECT_THAT(outcome.err, HasSubstr("the saved run has nothing on spare"));
+}
+
 TEST(Check, AnInterruptedBurnInKeepsItsReports) {
   for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
     const Scratch scratch;

@@ -121,6 +121,60 @@ TEST(Expectation, IsInDoubtIfTheTimeRunsOut) {
               ElementsAre(StartsWith("stated: the time")));
 }
 
+TEST(Expectation, IsInDoubtForWhatTheBaselineHasNoRateOf) {
+  EXPECT_THAT(doubts(with_baseline({.rails = 2}, {}).check()),
+              ElementsAre("stated: the saved run has no rate for rail1 on node[0-7]"));
+  EXPECT_THAT(doubts(with_baseline({.hosts = 1, .gpus = 2}, {.hosts = 1}).check()),
+              ElementsAre("stated: the saved run has no rate for GPU0, GPU1 on node0"));
+  Simulation cluster({});
+  read_saved_run(to_json(cluster.check({.is_interrupted = [] { return true; }})), cluster.standards);
+  EXPECT_THAT(doubts(cluster.check()),
+              ElementsAre("stated: the saved run has no rate for rail0 on node[0-7]"));
+  cluster.standards.gbit_per_s = 97;
+  EXPECT_THAT(doubts(cluster.check()), IsEmpty());
+}
+
+TEST(Expectation, IsInDoubtIfTheBaselineHadFaults) {
+  Simulation cluster = with_baseline({}, {});
+  cluster.sending[{0, 7}] = 0.8;
+  const std::string faulty = to_json(cluster.check());
+  cluster.standards = {};
+  read_saved_run(faulty, cluster.standards);
+  EXPECT_THAT(doubts(cluster.check()),
+              ElementsAre(StartsWith("stated: the saved run had faults itself (slow-nic)")));
+  Simulation others({.hosts = 7});
+  others.standards = cluster.standards;
+  EXPECT_THAT(doubts(others.check()), IsEmpty());
+}
+
+TEST(Expectation, IsInDoubtForANicThatWasNotMeasured) {
+  Simulation cluster({.hosts = 3});
+  cluster.layout.hosts[2].nics.push_back({"rail1"});
+  EXPECT_THAT(doubts(cluster.check()), IsEmpty());
+  cluster.standards.gbit_per_s = 97;
+  EXPECT_THAT(doubts(cluster.check()), ElementsAre(StartsWith("stated: rail1 on node2 was not measured")));
+
+  cluster = Simulation({.hosts = 1});
+  cluster.standards.gbit_per_s = 97;
+  std::vector<NicSlot>& nics = cluster.layout.hosts[0].nics;
+  EXPECT_THAT(doubts(cluster.check()), ElementsAre(AllOf(StartsWith("stated"), HasSubstr("states no rate"))));
+  nics[0].port_gbit_per_s = 100;
+  EXPECT_THAT(doubts(cluster.check()), IsEmpty());
+  nics[0].is_up = false;
+  EXPECT_THAT(doubts(cluster.check()), ElementsAre(HasSubstr("it is down")));
+  nics.clear();
+  EXPECT_THAT(doubts(cluster.check()), ElementsAre(HasSubstr("has no NIC")));
+}
+
+TEST(Expectation, HoldsAHostsMemoryWhateverItsRanksAre) {
+  Simulation cluster = with_baseline({.hosts = 1}, {});
+  cluster.layout.hosts[0].name = "node5";
+  cluster.spoil = [](const Task& task, Outcome& outcome) {
+    if (task.probe == Probe::shared_memory) outcome.gbyte_per_s = 30;
+  };
+  EXPECT_THAT(blamed(cluster.check()), ElementsAre("slow-memory node5 rank 0"));
+}
+
 TEST(Vanished, ARailOrANicIsAFault) {
   EXPECT_THAT(blamed(with_baseline({}, {.rails = 2}).check()), ElementsAre("missing-rail rail1"));
   for (const int saved_hosts : {1, 4}) {
@@ -235,6 +289,73 @@ TEST(BurnIn, KeepsEachFaultOnceWithItsTimes) {
             std::tuple("slow-host", 10, 40, 4));
   EXPECT_EQ(std::tie(all[1].kind, all[1].first_seen, all[1].last_seen, all[1].passes),
             std::tuple("dead-nic", 10, 50, 3));
+}
+
+TEST(BurnIn, AFaultAppearsOnceWheneverItStarts) {
+  const std::map<std::string, std::function<void(Simulation&)>> faults{
+      {"slow-nic node3 rail0 send", [](Simulation& cluster) { cluster.sending[{0, 3}] = 0.5; }},
+      {"dead-nic node3 rail0 both",
+       [](Simulation& cluster) { cluster.sending[{0, 3}] = cluster.receiving[{0, 3}] = 0; }},
+      {"slow-uplink node[2-3] leaf1-0 both", [](Simulation& cluster) { cluster.uplinks[{0, 1}] = 0.5; }},
+      {"slow-rail rail0 both", [](Simulation& cluster) {
+         for (int host = 0; host < 8; ++host) cluster.sending[{0, host}] = 0.5;
+       }}};
+  for (const auto& [name, cause] : faults) {
+    for (int start = 1; start < 32; ++start) {
+      Simulation cluster({.hosts_per_leaf = 2, .leaves_are_known = true});
+      cluster.standards.gbit_per_s = 97;
+      cluster.spoil = [&](const Task&, Outcome&) {
+        if (cluster.rounds == start) cause(cluster);
+      };
+      const Report report =
+          cluster.check({.is_interrupted = [&] { return cluster.rounds > 200; }}, Seconds(600));
+      EXPECT_THAT(blamed(report), ElementsAre(name)) << "from round " << start;
+    }
+  }
+}
+
+TEST(BurnIn, ARailHidesNoNicThatWasSlowerOrSlowBefore) {
+  const auto slow = [](const char* kind, std::vector<int> hosts, double rate) {
+    return Finding{kind, {}, std::move(hosts), "rail0", "both", rate, 100, "Gbit/s"};
+  };
+  std::vector<Finding> all;
+  add_findings({slow("slow-nic", {1}, 50)}, 10, all);
+  add_findings({slow("slow-nic", {2}, 10), slow("slow-nic", {3}, 50)}, 20, all);
+  add_findings({slow("slow-rail", {}, 50)}, 30, all);
+  ASSERT_EQ(all.size(), 3);
+  EXPECT_THAT(all[0].hosts, ElementsAre(1));
+  EXPECT_THAT(all[1].hosts, ElementsAre(2));
+  EXPECT_EQ(all[2].first_seen, 20);
+}
+
+TEST(BurnIn, WhatHappenedOnceIsNotSeenAgainInEachPass) {
+  Simulation cluster({.hosts = 1, .gpus = 1});
+  cluster.health[0] = {
+      .counters = {{"mlx5_0:1", "link_downed", 1, true}},
+      .gpus = {{.name = "GPU0", .bus_id = "0000:10:00.0", .celsius = 88, .max_celsius = 87, .alarms = 3}}};
+  cluster.spoil = [&](const Task&, Outcome&) {
+    if (cluster.rounds == 50) cluster.health[0].counters[0].rise = 2;
+  };
+  const Report report = cluster.check({.is_interrupted = [&] { return cluster.rounds > 100; }}, Seconds(600));
+  ASSERT_THAT(blamed(report), ElementsAre("error-counter node0 mlx5_0:1", "hot-gpu node0 GPU0"));
+  EXPECT_GT(report.passes, 5);
+  EXPECT_EQ(report.verdict.findings[0].passes, 2);
+  EXPECT_THAT(report.verdict.findings[0].message, HasSubstr("rose by 2"));
+  EXPECT_EQ(report.verdict.findings[1].passes, 1);
+
+  std::vector<Finding> all = report.verdict.findings;
+  add_findings({{"throttled-gpu", {}, {0}, "GPU0"}}, 0, all);
+  ASSERT_EQ(all.size(), 2);
+  EXPECT_EQ(all[1].kind, "throttled-gpu");
+}
+
+TEST(BurnIn, AnOutageKeepsItsTime) {
+  Simulation cluster({.hosts = 4});
+  cluster.spoil = [&](const Task&, Outcome&) { cluster.sending[{0, 1}] = cluster.rounds / 4 == 1 ? 0 : 1; };
+  const Report report = cluster.check({.is_interrupted = [&] { return cluster.rounds > 100; }}, Seconds(600));
+  EXPECT_THAT(doubts(report),
+              ElementsAre(::testing::ContainsRegex("rail0 at node1 .*came back.*first at 20.*Z")));
+  EXPECT_THAT(to_hostfile(report), StartsWith("# The check did not run to its end."));
 }
 
 TEST(BurnIn, AnInterruptionKeepsWhatWasFoundAndLosesNoRank) {

@@ -22,7 +22,7 @@ Simulation::Simulation(const Shape& shape) : shape_(shape) {
     }
   }
   std::map<std::pair<int, int>, int> leaves;
-  for (int number = 0; number < shape.rails + shape.gpus; ++number) {
+  for (int number = 0; shape.hosts > 1 && number < shape.rails + shape.gpus; ++number) {
     const int gpu = number - shape.rails;
     const int carrier = number % shape.rails;
     Rail rail{.name = gpu < 0 ? fmt::format("rail{}", number) : fmt::format("GPU{}", gpu),

@@ -129,7 +129,8 @@ void judge_gpu_pairs(const Layout& layout, const Measurements& measured, const S
 std::string_view figure_name(Probe probe) { return traits_of(probe).name; }
 std::string_view figure_unit(Probe probe) { return probe == Probe::step ? "us" : "GB/s"; }
 std::string figure_key(std::string_view name, std::string_view device) {
-  return fmt::format("{} {}", name, device);
+  // A host's ranks have other numbers in another job.
+  return name == figure_name(Probe::shared_memory) ? std::string(name) : fmt::format("{} {}", name, device);
 }
 
 std::vector<Expected> expect_figures(const Layout& layout, const Measurements& measured,

@@ -40,6 +40,7 @@ void judge_counters(const Layout& layout, int host, const HostHealth& health, Ve
                  .unit = "errors",
                  .message = subject + " counted errors during the check"};
     }
+    finding.tally = finding.tally.value_or(0) + counter.rise;
     finding.message += fmt::format("; {} rose by {}", counter.name, counter.rise);
     if (counter.allowed)
       finding.message += fmt::format(", where a bit error rate of 1e-12 gives {:.1f}", *counter.allowed);
@@ -60,13 +61,15 @@ void judge_gpu(const Layout& layout, int host, const GpuHealth& gpu, Verdict& ve
   const std::string reasons = join(throttle_reasons(gpu), ", ");
   if (samples >= kSamplesOfAFault) {
     report("throttled-gpu", fmt::format("was throttled ({}){}. Check its cooling and power supply", reasons,
-                                        gpu.celsius ? fmt::format(", at up to {} °C", *gpu.celsius) : ""));
+                                        gpu.celsius ? fmt::format(", at up to {} °C", *gpu.celsius) : ""))
+        .tally = gpu.alarms;
   } else if (gpu.celsius && gpu.max_celsius && gpu.celsius >= gpu.max_celsius) {
     Finding& finding =
         report("hot-gpu", fmt::format("reached {} °C, and may be throttled from {}. Check its cooling",
                                       *gpu.celsius, *gpu.max_celsius));
     std::tie(finding.measured, finding.expected, finding.unit) =
         std::tuple(gpu.celsius, gpu.max_celsius, "C");
+    finding.tally = gpu.alarms;
   } else if (samples > 0) {
     verdict.doubts.push_back({fmt::format("{} was throttled for a moment ({})", subject, reasons)});
   }

@@ -20,6 +20,7 @@ bool is_a_rate(const Finding& finding) {
 // Whether `a` says all that `b` does.
 bool covers(const Finding& a, const Finding& b) {
   if (a.kind == "lost-host" && b.kind == "lost-rank") return a.hosts == b.hosts;
+  if (a.kind == "throttled-gpu" && b.kind == "hot-gpu") return a.hosts == b.hosts && a.device == b.device;
   if (!includes(split(a.device, ","), split(b.device, ","))) return false;
   if (is_a_rate(a) && is_a_rate(b)) {
     if (a.kind.starts_with("slow-") && b.kind.starts_with("dead-")) return false;
@@ -41,6 +42,20 @@ bool covers(const Finding& a, const Finding& b) {
   return a.hosts == b.hosts && a.direction == b.direction;
 }
 
+// A rail or an uplink that fails in mid-pass spares the paths that were measured before, so that pass blames
+// other parts. `early` is such a finding, which the next pass has not repeated.
+bool is_onset_of(const Finding& early, const Finding& whole) {
+  constexpr double kAlike = 0.7;
+  if (!early.is_new || early.unit != "Gbit/s" || whole.unit != early.unit ||
+      early.measured < kAlike * whole.measured.value_or(0))
+    return false;
+  // An uplink's device may be its leaf, and not its rail.
+  if (whole.kind.ends_with("-rail"))
+    return early.kind.ends_with("-uplink") || includes(split(whole.device, ","), split(early.device, ","));
+  return whole.kind.ends_with("-uplink") &&
+         (early.hosts.empty() || std::ranges::find_first_of(early.hosts, whole.hosts) != early.hosts.end());
+}
+
 }  // namespace
 
 std::vector<Finding> add_findings(const std::vector<Finding>& pass, std::time_t now,
@@ -49,26 +64,29 @@ std::vector<Finding> add_findings(const std::vector<Finding>& pass, std::time_t 
   std::set<Finding*> seen;
   for (Finding finding : pass) {
     finding.first_seen = finding.last_seen = now;
+    finding.is_new = true;
     const auto known = std::ranges::find_if(all, [&](const Finding& old) { return covers(old, finding); });
     if (known == all.end()) {
       news.push_back(std::move(finding));
       continue;
     }
+    if (finding.tally && finding.tally == known->tally) continue;
     known->last_seen = now;
+    known->is_new = false;
     known->passes += static_cast<int>(seen.insert(&*known).second);
-    // Counters go on rising.
-    if (finding.kind == "error-counter")
-      std::tie(known->measured, known->expected, known->message) =
-          std::tie(finding.measured, finding.expected, finding.message);
+    if (finding.tally)
+      std::tie(known->tally, known->measured, known->expected, known->message) =
+          std::tie(finding.tally, finding.measured, finding.expected, finding.message);
   }
   for (Finding& finding : news) {
     std::erase_if(all, [&](const Finding& old) {
-      if (!covers(finding, old)) return false;
+      if (!covers(finding, old) && !is_onset_of(old, finding)) return false;
       finding.first_seen = std::min(finding.first_seen, old.first_seen);
       finding.passes = std::max(finding.passes, old.passes + 1);
       return true;
     });
   }
+  for (Finding& old : all) old.is_new = false;
   all.insert(all.end(), news.begin(), news.end());
   return news;
 }

@@ -15,11 +15,6 @@ const NicSlot* find_nic(const HostSlot& host, const std::string& name) {
   return found == host.nics.end() ? nullptr : &*found;
 }
 
-// An RDMA device is named with its port.
-bool is_allowed(const std::string& nic) {
-  return NetworkLinks::user_allows(nic, nic.find(':') != std::string::npos);
-}
-
 std::optional<int> usual_mtu(const Rail& rail) {
   std::map<int, int> tally;
   for (const Rail::End& end : rail.ends) {
@@ -35,14 +30,8 @@ class InventoryJudge {
 
   // A job with fewer hosts has left them out on purpose. One of the same size has got others in their place.
   void judge_hosts() const {
-    if (!standards_.has_baseline) return;
-    std::vector<int> unknown;
-    for (int host = 0; host < layout_.host_count(); ++host) {
-      if (!standards_.saved_hosts.contains(layout_.hosts[host].name)) unknown.push_back(host);
-    }
-    if (!unknown.empty()) doubt("the saved run has nothing on " + host_names(layout_, unknown));
     const std::vector<std::string> absent = absent_hosts(layout_, standards_);
-    if (absent.empty() || std::ssize(unknown) == layout_.host_count() ||
+    if (absent.empty() || absent.size() == standards_.saved_hosts.size() ||
         layout_.hosts.size() < standards_.saved_hosts.size())
       return;
     verdict_.findings.push_back(
@@ -54,18 +43,11 @@ class InventoryJudge {
 
   void judge_nics() const {
     std::map<std::string, std::vector<int>> vanished;
-    std::map<std::string, std::vector<int>> unmeasured;
     std::map<std::string, size_t> owners;
     for (int host = 0; host < layout_.host_count(); ++host) {
       for (const auto& [nic, unused] : saved_host(layout_.hosts[host], standards_).nics) {
         ++owners[nic];
-        const auto is_end = [&](const Rail& rail) { return rail.ends[host].device == nic; };
-        if (has_vanished(layout_.hosts[host], nic, standards_)) {
-          vanished[nic].push_back(host);
-        } else if (layout_.host_count() > 1 && is_allowed(nic) &&
-                   std::ranges::none_of(layout_.rails, is_end)) {
-          unmeasured[nic].push_back(host);
-        }
+        if (has_vanished(layout_.hosts[host], nic, standards_)) vanished[nic].push_back(host);
       }
     }
     for (const auto& [nic, hosts] : vanished) {
@@ -80,10 +62,6 @@ class InventoryJudge {
         for (const int host : hosts) report_vanished(host, nic);
       }
     }
-    for (const auto& [nic, hosts] : unmeasured)
-      doubt(fmt::format(
-          "{} on {} was in the saved run, but was not measured, because it belongs to no rail now", nic,
-          host_names(layout_, hosts)));
   }
 
   // A host alone can send to nobody, but its ports tell what they were negotiated at.
@@ -132,17 +110,7 @@ class InventoryJudge {
     }
   }
 
-  void judge_nccl() const {
-    const auto is_all_reduce = [](const auto& entry) {
-      return entry.first.second.starts_with(figure_name(Probe::nccl_all_reduce));
-    };
-    if (!layout_.has_nccl && std::ranges::any_of(standards_.saved_figures, is_all_reduce))
-      doubt("the saved run tested NCCL, which cannot be loaded now");
-  }
-
  private:
-  void doubt(std::string message) const { verdict_.doubts.push_back({std::move(message), true}); }
-
   void report_vanished(int host, const std::string& nic) const {
     const HostSlot& slot = layout_.hosts[host];
     verdict_.findings.push_back(
@@ -166,6 +134,11 @@ const Standards::SavedHost& saved_host(const HostSlot& host, const Standards& st
   static const Standards::SavedHost none;
   const auto found = standards.saved_hosts.find(host.name);
   return found == standards.saved_hosts.end() ? none : found->second;
+}
+
+// An RDMA device is named with its port.
+bool is_allowed(const std::string& nic) {
+  return NetworkLinks::user_allows(nic, nic.find(':') != std::string::npos);
 }
 
 bool has_vanished(const HostSlot& host, const std::string& nic, const Standards& standards) {
@@ -202,7 +175,6 @@ void judge_inventory(const Layout& layout, const Measurements& measured, const S
   for (const Rail& rail : layout.rails) judge.judge_mtus(rail);
   for (int host = 0; host < layout.host_count(); ++host)
     judge_missing_gpus(layout, host, measured, standards, verdict);
-  judge.judge_nccl();
 }
 
 }  // namespace weft::checking

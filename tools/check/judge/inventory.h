@@ -8,6 +8,9 @@ namespace weft::checking {
 // Empty if the saved run has nothing on it.
 const Standards::SavedHost& saved_host(const HostSlot& host, const Standards& standards);
 
+// UCX_NET_DEVICES does not exclude it.
+bool is_allowed(const std::string& nic);
+
 // The saved run had it, and it is now gone or down, although nobody has excluded it.
 bool has_vanished(const HostSlot& host, const std::string& nic, const Standards& standards);
 

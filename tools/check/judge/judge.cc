@@ -33,26 +33,34 @@ void judge_losses(const Layout& layout, const Measurements& measured, Verdict& v
   }
 }
 
+void doubt_outages(const Layout& layout, int rail, const RailResults& results, const Standards& standards,
+                   Verdict& verdict) {
+  // A path with the wrong MTU comes back for each short message.
+  const auto drops_large = [](const auto& entry) { return entry.second.drops_large; };
+  if (results.outages.empty() || std::ranges::any_of(results.pairs, drops_large)) return;
+  std::vector<int> shared{results.outages.begin()->from, results.outages.begin()->to};
+  for (const Path path : results.outages)
+    std::erase_if(shared, [&](int host) { return host != path.from && host != path.to; });
+  const std::string where =
+      layout.rails[rail].name + (shared.empty() ? "" : " at " + host_names(layout, shared));
+  verdict.doubts.push_back(
+      {fmt::format("{} paths on {} were dead for some seconds, and came back; a link may be flapping",
+                   results.outages.size(), where),
+       standards.is_stated(), "outage on " + where});
+}
+
 }  // namespace
 
 Verdict judge(const Layout& layout, const Measurements& measured, const Standards& standards) {
   Verdict verdict;
   judge_losses(layout, measured, verdict);
   judge_inventory(layout, measured, standards, verdict);
+  judge_coverage(layout, standards, verdict);
   judge_network(layout, measured, standards, verdict);
   judge_figures(layout, measured, standards, verdict);
   judge_health(layout, measured, verdict);
-  for (int rail = 0; rail < layout.rail_count(); ++rail) {
-    const std::string& name = layout.rails[rail].name;
-    // A path with the wrong MTU comes back for each short message.
-    const auto drops_large = [](const auto& entry) { return entry.second.drops_large; };
-    if (const int outages = measured.rails[rail].outages;
-        outages > 0 && std::ranges::none_of(measured.rails[rail].pairs, drops_large))
-      verdict.doubts.push_back(
-          {fmt::format("{} paths on {} were dead for some seconds, and came back; a link may be flapping",
-                       outages, name),
-           standards.is_stated(), "outage on " + name});
-  }
+  for (int rail = 0; rail < layout.rail_count(); ++rail)
+    doubt_outages(layout, rail, measured.rails[rail], standards, verdict);
   if (measured.out_of_time)
     verdict.doubts.push_back(
         {"the time ran out before everything was measured; raise --budget", standards.is_stated()});

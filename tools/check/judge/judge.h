@@ -14,6 +14,7 @@ void judge_figures(const Layout& layout, const Measurements& measured, const Sta
                    Verdict& verdict);
 void judge_inventory(const Layout& layout, const Measurements& measured, const Standards& standards,
                      Verdict& verdict);
+void judge_coverage(const Layout& layout, const Standards& standards, Verdict& verdict);
 void judge_health(const Layout& layout, const Measurements& measured, Verdict& verdict);
 
 // What each figure should be, in the order of Measurements::figures.

@@ -50,7 +50,9 @@ void GpuSensors::sample() {
     const nvml::Device device = devices_[place];
     if (device == nullptr) continue;
     GpuHealth& gpu = gpus_[place];
-    gpu.celsius = std::max(gpu.celsius, driver_.get("nvmlDeviceGetTemperature", device, nvml::kDieSensor));
+    const std::optional celsius = driver_.get("nvmlDeviceGetTemperature", device, nvml::kDieSensor);
+    gpu.celsius = std::max(gpu.celsius, celsius);
+    bool is_alarming = gpu.max_celsius && celsius >= gpu.max_celsius;
     std::optional reasons = driver_.get<uint64_t>("nvmlDeviceGetCurrentClocksEventReasons", device);
     if (!reasons) reasons = driver_.get<uint64_t>("nvmlDeviceGetCurrentClocksThrottleReasons", device);
     for (const uint64_t reason : {nvml::sw_power_cap, nvml::hw_slowdown, nvml::sw_thermal_slowdown,
@@ -58,7 +60,9 @@ void GpuSensors::sample() {
       int& streak = streaks_[{place, reason}];
       streak = (reasons.value_or(0) & reason) != 0 ? streak + 1 : 0;
       if (streak > 0) gpu.throttled[reason] = std::max(gpu.throttled[reason], streak);
+      is_alarming |= streak > 0 && reason != nvml::sw_power_cap;
     }
+    gpu.alarms += uint64_t{is_alarming};
   }
 }
 

@@ -16,7 +16,7 @@ const Saved& list_at(const Saved& object, const char* key) {
   return list;
 }
 
-// For what the first release did not write.
+// The first release did not write all of them.
 Saved list_if_any(const Saved& object, const char* key) {
   return object.contains(key) ? list_at(object, key) : Saved::array();
 }
@@ -72,10 +72,21 @@ void read_rates(const Saved& saved, Standards& standards) {
     const std::string test = figure.at("test");
     const std::string device = figure.at("device");
     const std::string host = figure.at("host").is_null() ? "" : figure.at("host").get<std::string>();
-    standards.saved_figures[{host, figure_key(test, device)}] = rate_at(figure, "value");
+    const double value = rate_at(figure, "value");
+    double& lowest =
+        standards.saved_figures.try_emplace({host, figure_key(test, device)}, value).first->second;
+    lowest = std::min(lowest, value);
     if (host.empty()) continue;
     Standards::SavedHost& own = standards.saved_hosts[host];
     if (test == figure_name(Probe::gpu_memory)) own.gpus.try_emplace(device);
+  }
+}
+
+void read_faults(const Saved& saved, Standards& standards) {
+  for (const Saved& finding : list_if_any(saved, "findings")) {
+    const Saved& hosts = list_at(finding, "hosts");
+    for (const Saved& host : hosts) standards.saved_faults.emplace(host, finding.at("kind"));
+    if (hosts.empty()) standards.saved_faults.emplace("", finding.at("kind"));
   }
 }
 
@@ -92,6 +103,7 @@ void read_saved_run(std::string_view json, Standards& standards) {
     check_version(saved);
     read_hosts(saved, standards);
     read_rates(saved, standards);
+    read_faults(saved, standards);
     standards.has_baseline = true;
   } catch (const Saved::exception& error) {
     const std::string_view what = error.what();  // "[json.exception.parse_error.101] parse error at ..."

@@ -25,6 +25,8 @@ inline constexpr const char* kSavedFormat = "weft-check";
 inline constexpr int kSavedVersion = 1;
 
 std::string to_text(const Report& report);
+// The end of the text: warnings, doubts and faults.
+std::string verdict_text(const Report& report);
 std::string to_json(const Report& report);
 // A row for each path.
 std::string to_csv(const Report& report);

@@ -56,7 +56,7 @@ bool fits_a_hostfile(const std::string& name) {
 
 }  // namespace
 
-std::string to_text(const Report& report) {
+std::string verdict_text(const Report& report) {
   std::vector<std::string> findings;
   findings.reserve(report.verdict.findings.size());
   for (const Finding& finding : report.verdict.findings)
@@ -66,13 +66,16 @@ std::string to_text(const Report& report) {
   for (const Warning& warning : report.warnings) warnings.push_back(to_string(warning));
   std::vector<std::string> doubts;
   std::ranges::transform(report.verdict.doubts, std::back_inserter(doubts), &Doubt::message);
+  return format_list("Warnings", warnings) + format_list("Too weak to call", doubts) +
+         (findings.empty() ? '\n' + all_clear(report) + '\n' : format_list("Faults", findings));
+}
+
+std::string to_text(const Report& report) {
   // What matters most comes last, where a terminal leaves it.
   return report.provenance.line() + '\n' + (report.layout.hosts.empty() ? "" : headline(report) + '\n') +
          format_table(version_table(report)) + format_table(rail_table(report)) +
          format_table(figure_table(report)) + format_table(gpu_table(report)) +
-         format_table(counter_table(report)) + format_list("Notes", report.notes) +
-         format_list("Warnings", warnings) + format_list("Too weak to call", doubts) +
-         (findings.empty() ? '\n' + all_clear(report) + '\n' : format_list("Faults", findings));
+         format_table(counter_table(report)) + format_list("Notes", report.notes) + verdict_text(report);
 }
 
 std::string to_csv(const Report& report) {
@@ -95,7 +98,7 @@ std::string to_hostfile(const Report& report) {
   for (const Finding& finding : report.verdict.findings) {
     for (const int host : finding.hosts) reasons.emplace(host, finding.kind);
   }
-  std::string text;
+  std::string text = report.is_complete ? "" : "# The check did not run to its end.\n";
   for (int host = 0; host < report.layout.host_count(); ++host) {
     const HostSlot& slot = report.layout.hosts[host];
     if (!fits_a_hostfile(slot.name)) reasons.emplace(host, "not a host name");

@@ -101,7 +101,7 @@ void Flows::greet(const std::vector<Flow>& flows) {
       // One that has come back keeps its rate of 0, and so is measured again.
       if (is_open({flow.rail, path}) || pairs_of(flow)[path].drops_large) continue;
       pairs_of(flow)[path] = {};
-      ++survey_.measured.rails[flow.rail].outages;
+      survey_.measured.rails[flow.rail].outages.insert(path);
     }
   }
 }
