@@ -48,7 +48,9 @@ TEST(Completion, EveryCollectiveThatItOffersCanBePlanned) {
   const std::set<std::string> names = candidates({"plan", ""});
   EXPECT_THAT(names, IsSupersetOf({"all-reduce", "barrier", "send-recv", "moe"}));
   for (const std::string& name : names) {
-    const Outcome outcome = run({kWeft, "plan", name, "--preset", "dgx-h100", "--ranks", "2"});
+    std::vector<std::string> command{kWeft, "plan", name, "--preset", "dgx-h100", "--ranks", "2"};
+    if (name == "send-recv") command.emplace_back("--bytes=1M");
+    const Outcome outcome = run(command);
     EXPECT_EQ(outcome.status, 0) << outcome.err;
   }
 }
