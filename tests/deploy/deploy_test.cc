@@ -58,7 +58,8 @@ TEST_F(SlurmScripts, TheBatchScriptRunsTheProgramOnlyAfterACleanCheck) {
       R"(sbatch --wait -n 2 "$0/job.sbatch" echo 'two  words'; echo "status $?"; cat weft-1.out)";
   const Outcome clean = in_slurm(submit);
   EXPECT_THAT(clean.out, HasSubstr("status 0")) << clean.err;
-  EXPECT_THAT(clean.out, HasSubstr("No fault found.\ntwo  words\ntwo  words\n"));
+  EXPECT_THAT(clean.out,
+              ::testing::ContainsRegex("No fault found.\n(srun: [^\n]*\n)*two  words\ntwo  words\n"));
   EXPECT_EQ(read_text_file(scratch.path("weft-1.hosts")), "localhost slots=2\n");
 
   scratch.write_program(

@@ -18,6 +18,7 @@ namespace {
 
 // The same groups of ranks, with other rates.
 Tiers rerated(Tiers tiers, const std::function<void(Tier&)>& change) {
+  // NOLINTNEXTLINE(modernize-loop-convert): its iterators are const
   for (int tier = 0; tier < tiers.size(); ++tier) change(tiers[tier]);
   return tiers;
 }
