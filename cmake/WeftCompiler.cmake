@@ -37,4 +37,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${weft_cxx_flags}>")
 if(WEFT_SANITIZE)
   add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${WEFT_SANITIZE})
+  # Beside AddressSanitizer, GCC gives this warning for sound code, std::regex and std::optional among it.
+  if(WEFT_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    add_compile_options(-Wno-maybe-uninitialized)
+  endif()
 endif()
