@@ -65,6 +65,9 @@ int run_command_line(int argc, char** argv) {
   if (std::set<std::string>{"info", "plan", "status", "topo"}.contains(chosen->get_name())) {
     for (const std::string& warning : take_setting_warnings()) warn("{}", warning);
   }
+  // The agent forks first. A thread that held a lock at that moment would leave it locked in the child.
+  std::optional<SuspensionWatch> suspensions;
+  if (chosen->get_name() != "agent") suspensions.emplace();
   return actions.at(chosen)();
 }
 
@@ -100,7 +103,6 @@ int report(const std::exception& error, bool is_usage) {
 
 int main(int argc, char** argv) {
   weft::tools::block_file_size_signal();
-  const weft::SuspensionWatch suspensions;
   try {
     const int status = weft::tools::run_command_line(argc, argv);
     weft::tools::flush_output();
