@@ -94,6 +94,7 @@ std::string to_lower(std::string_view text) {
 std::string count_of(size_t count, std::string_view thing) {
   if (count == 1) return fmt::format("1 {}", thing);
   if (thing.ends_with("leaf")) return fmt::format("{} {}ves", count, thing.substr(0, thing.size() - 1));
+  if (thing.ends_with("ry")) return fmt::format("{} {}ies", count, thing.substr(0, thing.size() - 1));
   return fmt::format("{} {}{}", count, thing, thing.ends_with("ch") ? "es" : "s");
 }
 

@@ -68,8 +68,7 @@ std::string describe_nics(const std::vector<const NicUsage*>& nics) {
   std::string text = nics.empty() ? "" : "\nNICs\n";
   for (const NicUsage* nic : std::span(nics).first(std::min(nics.size(), kMostShown))) {
     text += fmt::format("  {} on {}: sends {}, receives {}, {}, {}\n", nic->name, nic->host,
-                        in_gbit(nic->send_rate), in_gbit(nic->receive_rate),
-                        nic->retries == 1 ? "1 retry" : fmt::format("{} retries", nic->retries),
+                        in_gbit(nic->send_rate), in_gbit(nic->receive_rate), count_of(nic->retries, "retry"),
                         count_of(nic->failovers, "failover"));
   }
   if (nics.size() <= kMostShown) return text;
