@@ -14,7 +14,7 @@ weft_module(topology
     discover/processors.cc discover/sysfs.cc discover/verbs.cc
     model/affinity.cc model/assumptions.cc model/hardware.cc model/host_type.cc model/notation.cc
     model/placement.cc model/switch_levels.cc model/team.cc model/tier_rates.cc model/tiers.cc
-    model/topology.cc model/validate.cc
+    model/topology.cc model/uplink_load.cc model/validate.cc
   USES weft_support
   PRIVATE_USES PkgConfig::hwloc weft_json)
 target_include_directories(weft_topology PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -5,17 +5,12 @@
 #include <unordered_map>
 
 #include "topology/model/tier_rates.h"
+#include "topology/model/uplink_load.h"
 
 namespace weft::tools {
 namespace {
 
 constexpr int kNowhere = -1;
-
-// As in Tiers, a host is where its first rail is.
-int pod_of(const Topology& topology, const SwitchLevel& level, int host) {
-  const std::span<const Uplink> uplinks = topology.uplinks(host);
-  return uplinks.empty() ? kNowhere : level.pod_of_switch[uplinks.front().attachment.network_switch];
-}
 
 template <class Range, class Label>
 bool are_together(const Range& range, Label label) {
@@ -193,31 +188,18 @@ void Sharing::share_uplinks(const SwitchLevel& level) {
     return pod_of(topology, level, part.places.front().host);
   };
   std::vector<bool> leaves;
-  std::vector<bool> sends_up(topology.host_count());
+  std::set<int> senders;
   for (size_t group = 0; group < parts_.size(); ++group) {
     leaves.push_back(uses_network_[group] && !are_together(parts_[group], pod_of_part));
     if (!leaves.back()) continue;
-    for (const Part& part : parts_[group]) sends_up[part.places.front().host] = true;
+    for (const Part& part : parts_[group]) senders.insert(part.places.front().host);
   }
-  const auto for_each_cable = [&](int host, const auto& visit) {
-    for (const Uplink& uplink : topology.uplinks(host)) {
-      const int pod = level.pod_of_switch[uplink.attachment.network_switch];
-      if (pod >= 0) visit(pod, topology.fabric().cables[uplink.attachment.cable].gbit_per_s.value_or(0));
-    }
-  };
-  std::vector<double> demand(level.pods.size());
-  for (int host = 0; host < topology.host_count(); ++host) {
-    if (sends_up[host]) for_each_cable(host, [&](int pod, double rate) { demand[pod] += rate; });
-  }
+  const UplinkLoad load(topology, level, {senders.begin(), senders.end()});
   for (size_t group = 0; group < parts_.size(); ++group) {
     double& worst = oversubscription_[group].emplace_back(1);
     if (!leaves[group]) continue;
-    for (const Part& part : parts_[group]) {
-      for_each_cable(part.places.front().host, [&](int pod, double /*rate*/) {
-        const double up = level.pods[pod].up_gbit_per_s.value_or(0);
-        if (up > 0) worst = std::max(worst, demand[pod] / up);
-      });
-    }
+    for (const Part& part : parts_[group])
+      worst = std::max(worst, load.oversubscription(part.places.front().host));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "support/error.h"
 #include "topology/model/assumptions.h"
+#include "topology/model/uplink_load.h"
 
 namespace weft {
 namespace {
@@ -193,20 +194,13 @@ void rate_network(Tier& tier, const Topology& topology, const std::vector<HostLo
   }
 }
 
-double find_oversubscription(const Topology& topology, const std::vector<HostLoad>& loads, int level) {
-  const SwitchLevel& switches = topology.switch_levels()[level - 1];
-  std::vector<double> demand(switches.pods.size());
-  for (const HostLoad& load : loads) {
-    for (const Uplink& uplink : topology.uplinks(load.host)) {
-      const int pod = switches.pod_of_switch[uplink.attachment.network_switch];
-      if (pod >= 0) demand[pod] += topology.fabric().cables[uplink.attachment.cable].gbit_per_s.value_or(0);
-    }
-  }
+double find_oversubscription(const Topology& topology, const std::vector<HostLoad>& loads,
+                             const SwitchLevel& level) {
+  std::vector<int> hosts(loads.size());
+  std::ranges::transform(loads, hosts.begin(), &HostLoad::host);
+  const UplinkLoad load(topology, level, hosts);
   double worst = 1;
-  for (size_t pod = 0; pod < demand.size(); ++pod) {
-    const double up = switches.pods[pod].up_gbit_per_s.value_or(0);
-    if (up > 0) worst = std::max(worst, demand[pod] / up);
-  }
+  for (const int host : hosts) worst = std::max(worst, load.oversubscription(host));
   return worst;
 }
 

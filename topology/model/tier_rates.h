@@ -24,6 +24,7 @@ void rate_pcie(Tier& tier, const Topology& topology, const std::vector<HostLoad>
 void rate_network(Tier& tier, const Topology& topology, const std::vector<HostLoad>& loads,
                   MemoryKind memory);
 // For traffic that leaves the pods of the given switch level.
-double find_oversubscription(const Topology& topology, const std::vector<HostLoad>& loads, int level);
+double find_oversubscription(const Topology& topology, const std::vector<HostLoad>& loads,
+                             const SwitchLevel& level);
 
 }  // namespace weft

@@ -8,6 +8,7 @@
 #include "topology/model/assumptions.h"
 #include "topology/model/disjoint_sets.h"
 #include "topology/model/tier_rates.h"
+#include "topology/model/uplink_load.h"
 
 namespace weft {
 namespace {
@@ -127,14 +128,12 @@ void Tiers::add_network_tiers(const Topology& topology, const Placement& placeme
   };
   int level = 1;
   for (const SwitchLevel& switches : topology.switch_levels()) {
-    // A host is where its first rail is, so that one stray cable or a storage network joins no groups.
     const auto pod = [&](const RankPlace& place) -> int64_t {
-      const std::span<const Uplink> uplinks = topology.uplinks(place.host);
-      return uplinks.empty() ? kAlone : switches.pod_of_switch[uplinks.front().attachment.network_switch];
+      return pod_of(topology, switches, place.host);
     };
-    add(keys_of(placement, pod), level);
+    add(keys_of(placement, pod), level++);
     network.oversubscription =
-        std::max(network.oversubscription, find_oversubscription(topology, loads, level++));
+        std::max(network.oversubscription, find_oversubscription(topology, loads, switches));
   }
   add(std::vector<int64_t>(ranks_, 0), 0);
 }
