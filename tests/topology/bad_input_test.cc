@@ -27,6 +27,7 @@ TEST(Pastes, GiveTheSameAsTheCleanFile) {
         {"BOM", "\xef\xbb\xbf" + clean},
         {"spaces", replace_all(clean, "\t", "    ")},
         {"no-break spaces", replace_all(clean, "\t", "\xc2\xa0 ")},
+        {"narrow no-break spaces", replace_all(clean, "\t", "\xe2\x80\xaf ")},
         {"indented", "    " + replace_all(clean, "\n", "\n    ")},
         {"trailing blanks", replace_all(clean, "\n", "  \n")},
         {"colours", "\x1b[4m" + replace_all(clean, "\n", "\x1b[0m\n\x1b[1;32m")},

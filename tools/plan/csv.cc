@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <regex>
 
 #include "support/text.h"
 #include "topology/read/paste.h"
@@ -73,13 +72,6 @@ class CsvReader {
   int line_;
 };
 
-// Without a byte order mark, with Unix line ends, and with plain spaces for no-break ones.
-std::string normalised(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  const std::string lines = std::regex_replace(std::string(text), std::regex("\r\n?"), "\n");
-  return std::regex_replace(lines, std::regex("\xc2\xa0|\xe2\x80\xaf"), " ");
-}
-
 // For lines that need not be well formed. It leaves out empty cells.
 std::vector<std::string> rough_cells(std::string_view line, char separator) {
   std::vector<std::string> cells;
@@ -107,7 +99,7 @@ bool is_blank(const CsvRow& row) {
 }  // namespace
 
 Csv read_csv(std::string_view text, std::span<const std::string_view> columns) {
-  const std::string clean = normalised(text);
+  const std::string clean = plain_text(text);
   // Spaces come last, as a title may have the columns' names among its words.
   for (const char separator : {',', ';', '\t', '|', ' '}) {
     Lines lines(clean);

@@ -73,7 +73,7 @@ void blank_margin(std::string& text) {
 
 }  // namespace
 
-std::string clean_paste(std::string_view text) {
+std::string plain_text(std::string_view text) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   std::string clean;
   clean.reserve(text.size());
@@ -86,6 +86,9 @@ std::string clean_paste(std::string_view text) {
     } else if (c == '\xc2' && text.starts_with("\xc2\xa0")) {
       clean += ' ';
       used = 2;
+    } else if (c == '\xe2' && text.starts_with("\xe2\x80\xaf")) {
+      clean += ' ';
+      used = 3;
     } else if (const size_t escape = c == '\x1b' || c == '^' || c == '[' ? escape_length(text) : 0) {
       used = escape;
     } else {
@@ -93,6 +96,11 @@ std::string clean_paste(std::string_view text) {
     }
     text.remove_prefix(used);
   }
+  return clean;
+}
+
+std::string clean_paste(std::string_view text) {
+  std::string clean = plain_text(text);
   blank_surroundings(clean);
   blank_margin(clean);
   return clean;

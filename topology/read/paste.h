@@ -10,9 +10,12 @@
 
 namespace weft {
 
-// Removes a byte order mark and colour escapes, turns no-break spaces into spaces and all line ends into
-// '\n', and blanks a margin that all lines share, and prompts and code fences above and below the content.
-// Lines keep their numbers.
+// Removes a byte order mark and colour escapes, and turns no-break spaces into spaces and all line ends into
+// '\n'.
+std::string plain_text(std::string_view text);
+
+// Plain text that also has blanks for a margin that all lines share, and for prompts and code fences above
+// and below the content. Lines keep their numbers.
 std::string clean_paste(std::string_view text);
 
 // Walks over the lines, trimmed, that are not blank.
