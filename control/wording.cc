@@ -22,8 +22,9 @@ class Wording {
       return finding_.processes.size() == 1 ? one : many;
     };
     const auto departure = [&](std::string_view usual) {
-      return fmt::format("{} {} before it completed {}. Look at its own output for the cause", who,
-                         detail.empty() ? usual : detail, without_comma(call));
+      return fmt::format("{} {} before {} completed {}. Look at {} own output for the cause", who,
+                         detail.empty() ? usual : detail, verb("it", "they"), without_comma(call),
+                         verb("its", "their"));
     };
 
     switch (finding_.cause) {

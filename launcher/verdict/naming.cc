@@ -46,7 +46,8 @@ std::string detail_of(const JobView& job, const Finding& finding) {
   if (finding.cause == Cause::unreachable || finding.cause == Cause::silent)
     return "host " + brief_host_list({hosts.begin(), hosts.end()});
   if (finding.cause != Cause::died || endings.size() != 1 || endings.begin()->empty()) return "";
-  return (finding.processes.size() == 1 ? "" : "each ") + *endings.begin();
+  const std::string& ending = *endings.begin();
+  return finding.processes.size() > 1 && ending.starts_with("was ") ? "were" + ending.substr(3) : ending;
 }
 
 // What sets the timeout of those who wait for the culprit.

@@ -68,6 +68,14 @@ TEST_F(Invented, AStreamThatNeverReachesItsCallIsNamedWithItsGpuAndXid) {
                     HasSubstr("its CUDA stream has not reached it"), HasSubstr("communicator 'data'")));
 }
 
+TEST_F(Invented, RanksThatDiedAlikeAreNamedInOneSentence) {
+  form(1, "data", {0, 1, 2});
+  wait(1, 0);
+  for (const int process : {1, 2}) job.processes[process].ending = "was killed by signal 9 (Killed)";
+  EXPECT_THAT(word_verdict(job, {Cause::died, {1, 2}, {1}}, 1).text,
+              HasSubstr("rank 2 (pid 102 on node) were killed by signal 9 (Killed) before they completed"));
+}
+
 TEST_F(Invented, AStreamHeldUpByAnotherCommunicatorIsNotBlamed) {
   form(1, "a", {0, 1});
   form(2, "b", {1, 2});
