@@ -14,6 +14,7 @@ constexpr Seconds kOutageWhileEnding{10};
 
 void Outages::end(int agent, bool returned) {
   const auto absence = absent_.extract(agent);
+  if (absence.empty() && !returned) last_departure_ = {.redials = redials_};
   if (absence.empty() || !returned || !absence.mapped().was_named) return;
   if (std::ranges::none_of(absent_, [](const auto& entry) { return entry.second.was_named; }))
     say_(fmt::format("every host answers again, after {:.0f} s", absence.mapped().outage.length().count()));
@@ -49,8 +50,7 @@ std::vector<Outages::Loss> Outages::review(Hope hope) {
       losses.push_back({agent, !was_closed});
     } else if (length >= limits_.host_timeout) {
       if (!joined) joined = agents_with_a_data_path();
-      const bool is_gone =
-          was_closed || (hope == Hope::hosts_answer ? redials_.expired() : length >= limits_.in_the_dark);
+      const bool is_gone = was_closed || has_had_its_time(agent, absence.outage, hope);
       // Its data path also ends when the ranks elsewhere finish, and it may be just about to return.
       if (joined->contains(agent))
         absence.grace = Deadline(std::min(limits_.host_timeout, kOutageWhileEnding));
@@ -60,6 +60,14 @@ std::vector<Outages::Loss> Outages::review(Hope hope) {
   }
   if (losses.empty()) warn_of_absences();
   return losses;
+}
+
+bool Outages::has_had_its_time(int agent, const Outage& outage, Hope hope) const {
+  if (hope == Hope::hosts_answer) return redials_.expired();
+  if (outage.length() >= limits_.in_the_dark) return true;
+  // Ranks that worked with those that have finished may have finished too, and still hold their output.
+  return last_departure_ && last_departure_->since.waited() < outage.length() &&
+         last_departure_->redials.expired() && !shares_a_communicator(agent);
 }
 
 void Outages::warn_of_absences() {
@@ -113,6 +121,16 @@ std::set<int> Outages::agents_with_a_data_path() const {
     if (agents.size() > 1) joined.merge(agents);
   }
   return joined;
+}
+
+// Whether or not the other hosts' ranks are still there.
+bool Outages::shares_a_communicator(int agent) const {
+  const auto is_there = [&](const auto& entry) { return roster_.agent_of(entry.second.process) == agent; };
+  return std::ranges::any_of(job_.groups, [&](const auto& entry) {
+    const Group& group = entry.second;
+    return !group.failure && std::ranges::any_of(group.members, is_there) &&
+           !std::ranges::all_of(group.members, is_there);
+  });
 }
 
 }  // namespace weft::launcher

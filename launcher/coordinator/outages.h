@@ -33,7 +33,7 @@ class Outages {
       : job_(job), roster_(roster), limits_(limits), say_(std::move(say)) {}
 
   void begin(int agent, const std::string& host, const Outage& outage) { absent_[agent] = {host, outage}; }
-  // It is back or, unless `returned`, given up.
+  // It is back or, unless `returned`, has left or is given up.
   void end(int agent, bool returned);
   void hear(const control::Silence& silence);
 
@@ -55,10 +55,18 @@ class Outages {
     Deadline grace{Seconds(0)};
   };
 
+  // A host has left in good order, so the coordinator's own network worked then.
+  struct Departure {
+    Deadline since{kLongestTimeout};
+    Deadline redials;
+  };
+
+  bool has_had_its_time(int agent, const Outage& outage, Hope hope) const;
   void warn_of_absences();
   // The agents of the processes that others have lately found silent, or whose connections have broken.
   std::set<int> agents_reported(bool broken) const;
   std::set<int> agents_with_a_data_path() const;
+  bool shares_a_communicator(int agent) const;
   bool is_active(const Member& member) const;
 
   const JobView& job_;
@@ -68,6 +76,7 @@ class Outages {
   std::map<int, Absence> absent_;
   // When this host's own network returns, the others redial one by one.
   Deadline redials_{Seconds(0)};
+  std::optional<Departure> last_departure_;
   std::map<std::tuple<uint64_t, int, bool>, Deadline> reports_;  // by the fields of a Silence
 };
 

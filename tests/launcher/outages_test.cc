@@ -107,6 +107,29 @@ TEST_F(NetworkOutage, OfTheLauncherLeavesEachHostTimeToRedialThoughNoDataPathJoi
   EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 
+TEST_F(NetworkOutage, OfAHostWithoutADataPathLosesItInTimeThoughTheOthersHaveFinished) {
+  job = std::make_unique<Process>(
+      weft_run_on(*cluster, {"--keep-going", "sh", "-c", "echo running; until [ -e $0 ]; do sleep 0.1; done",
+                             folder / "end"}),
+      Command{"WEFT_HOST_TIMEOUT=6", "WEFT_TIMEOUT=3600"});
+  ASSERT_TRUE(has_printed(*job, "running", 2));
+  cluster->configure(1, "ip route add blackhole 10.77.0.254");
+  let_pass(Seconds(1));
+  write_file("end", "");
+  const Outcome outcome = outcome_of(*job).value_or(Outcome{-1});
+  EXPECT_GT(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("host1"), Not(HasSubstr("host0"))));
+}
+
+TEST_F(NetworkOutage, OfAHostsControlPathIsWaitedOutAfterItsPeersHaveFinished) {
+  start();
+  cluster->configure(1, "ip route add blackhole 10.77.0.254");
+  write_file("end", "");
+  let_pass(3 * kHostTimeout);
+  cluster->configure(1, "ip route del blackhole 10.77.0.254");
+  finish();
+}
+
 TEST_F(NetworkOutage, OfAHostsControlPathLeavesItsLateRankTheOnlyCulprit) {
   cluster = nullptr;
   cluster = std::make_unique<Cluster>(ClusterShape{.slots = 2});
