@@ -1,5 +1,6 @@
 // A libnccl.so.2 for the simulated machine. Like NCCL, it compares nothing, has no deadline, sums in an order
-// of its own, and blocks a caller until the peer of its first transfer has made one too.
+// of its own, and blocks a caller until the peer of its first transfer has made one too. It fails as soon as
+// a call is enqueued after a peer has aborted, and refuses the calls after that.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -26,6 +27,7 @@ constexpr Op kFirstScaledSum = 5;
 // From one rank to another. Nothing marks where a message ends.
 struct Pipe {
   std::atomic<bool> is_connected;
+  std::atomic<bool> is_closed;
   std::atomic<size_t> written;
   std::atomic<size_t> read;
   std::array<std::byte, 128 << 10> ring;
@@ -75,6 +77,7 @@ struct OpaqueComm {
   bool is_blocking;
   int device;
   std::vector<std::array<std::byte, 8>> factors;
+  std::atomic<Result> state = Result::success;
 };
 
 namespace {
@@ -98,6 +101,10 @@ size_t size_of(Type type) { return size_of(static_cast<DataType>(type)); }
 
 Result launch(Comm comm, Stream stream, std::function<void()> body) {
   if (*comm->aborted) return Result::invalid_argument;
+  if (comm->state != Result::success) return comm->state;
+  for (int peer = 0; peer < comm->size; ++peer) {
+    if (comm->pipe(false, peer, peer).is_closed) comm->state = Result::remote_error;
+  }
   if (launch_function(std::move(body), static_cast<cudaStream_t>(stream)) != cudaSuccess)
     return Result::cuda_error;
   return comm->is_blocking ? Result::success : Result::in_progress;
@@ -236,9 +243,12 @@ Result ncclCommSplit(Comm comm, int, int, Comm* part, Config*) {
 Result ncclCommCount(Comm comm, int* size) { return *size = comm->size, Result::success; }
 Result ncclCommUserRank(Comm comm, int* rank) { return *rank = comm->rank, Result::success; }
 Result ncclCommCuDevice(Comm comm, int* device) { return *device = comm->device, Result::success; }
-Result ncclCommAbort(Comm comm) { return *comm->aborted = true, Result::success; }
+Result ncclCommAbort(Comm comm) {
+  if (comm->pipes != nullptr) comm->pipe(false, comm->rank, comm->rank).is_closed = true;
+  return *comm->aborted = true, Result::success;
+}
 Result ncclCommDestroy(Comm) { return Result::success; }
-Result ncclCommGetAsyncError(Comm, Result* state) { return *state = Result::success; }
+Result ncclCommGetAsyncError(Comm comm, Result* state) { return *state = comm->state, Result::success; }
 
 Result ncclRedOpCreatePreMulSum(Op* op, void* factor, Type type, int, Comm comm) {
   *op = kFirstScaledSum + static_cast<Op>(comm->factors.size());

@@ -62,7 +62,8 @@ void NcclWatchdog::run(const std::stop_token& stop) {
   comms_->abort();
 }
 
-// A call has no deadline while its stream has not reached it.
+// A call has no deadline while its stream has not reached it. NCCL's proxy can fail before that, though, and
+// the HangDetector must then know whom to ask.
 std::optional<HangDetector::Wait> NcclWatchdog::find_wait() {
   const uint64_t finished = order_.last_finished().number;
   const bool is_in_next = order_.started(finished + 1).has_value();
@@ -70,7 +71,8 @@ std::optional<HangDetector::Wait> NcclWatchdog::find_wait() {
   const std::scoped_lock lock(mutex_);
   while (!pending_.empty() && pending_.front().turn <= finished) pending_.pop_front();
   if (replayed) return replayed;
-  if (!pending_.empty() && (is_in_next || relay_.a_kernel_stands_still())) return pending_.front().wait;
+  if (!pending_.empty() && (is_in_next || error_patience_ || relay_.a_kernel_stands_still()))
+    return pending_.front().wait;
   // NCCL connects two ranks at their first use, and the caller waits for that. Behind earlier calls it may
   // only be waiting for room in CUDA's queue.
   return pending_.size() <= 1 ? being_enqueued_ : std::nullopt;
@@ -82,8 +84,7 @@ void NcclWatchdog::watch_errors() {
     comms_->throw_if_failed();
   } catch (const Failure& failure) {
     if (!error_patience_) error_patience_.emplace(Seconds(1));
-    if (error_patience_->expired())
-      health_.record({failure.code(), fmt::format("{}: {}", health_.me().describe(), failure.what())});
+    if (error_patience_->expired()) health_.record(failure);
   }
 }
 

@@ -156,6 +156,31 @@ TEST_F(OnGpu, ACallerThatIsStuckInsideNcclGetsTheVerdict) {
   }
 }
 
+// NCCL's proxy sees the closed connection while the stream is still busy, and then refuses further calls.
+TEST_F(OnGpu, ALostPeerIsNamedThoughNcclFailsBeforeTheStreamReachesTheCall) {
+  for (const int calls : {1, 20}) {
+    SCOPED_TRACE(fmt::format("{} calls", calls));
+    run_job({.ranks = 2, .algorithm = "nccl", .agents = false, .hosts = {0, 1}}, [&](Rank& rank) {
+      Summer summer(rank);
+      summer.sum();
+      summer.device.finish();
+      rank.meet("summed");
+      if (rank.index() == 0) summer.comm.abort();
+      std::this_thread::sleep_for(2s);  // NCCL is aborted a second later
+      if (rank.index() == 1) {
+        delay_stream(summer.device.stream(), 4s);
+        const Error error = error_of([&] {
+          for (int call = 0; call < calls; ++call, std::this_thread::sleep_for(10ms)) summer.sum();
+          summer.device.finish();
+        });
+        EXPECT_EQ(error.status(), WEFT_ERROR_PEER_LOST) << error.what();
+        EXPECT_EQ(error.culprit(), 0) << error.what();
+      }
+      rank.meet("failed");
+    });
+  }
+}
+
 TEST_F(OnGpu, TheLatePeerOfAnExchangeOverNcclIsNamed) {
   run_job({.ranks = 3, .hosts = {0, 1, 2}, .environment = {"WEFT_NCCL=1"}}, [](Rank& rank) {
     Summer summer(rank);
