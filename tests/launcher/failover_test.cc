@@ -201,11 +201,23 @@ TEST_F(Failover, WithoutChecksumsThatDamageSpoilsASum) {
   EXPECT_THAT(outcome_of(*job).value_or(Outcome{}).out, HasSubstr("wrong sum"));
 }
 
+TEST_F(Failover, ABurstOfDamageOnTheOnlyRailIsWaitedOut) {
+  raise(2, 1);
+  SKIP_WITHOUT(*cluster);
+  if (!is_installed("nft")) GTEST_SKIP() << "it takes nftables";
+  start();
+  damage(1, 0, 1);
+  let_pass(Seconds(3));
+  repair(1);
+  EXPECT_TRUE(carries_data(0));
+  finish();
+}
+
 TEST_F(Failover, ARailThatDamagesEverythingIsLeftOrElseFailsTheCallByName) {
   raise(2);
   SKIP_WITHOUT(*cluster);
   if (!is_installed("nft")) GTEST_SKIP() << "it takes nftables";
-  start();
+  start({"WEFT_HOST_TIMEOUT=4"});
   damage(1, 0, 1);
   for (int round = 0; round < 20; ++round) ASSERT_TRUE(carries_data(1));
   longest_call();
@@ -257,7 +269,7 @@ TEST_F(Failover, SeededFaultsSpoilNoSumAndLoseNoJob) {
       repair(host);
     }
     EXPECT_TRUE(carries_data(0) && carries_data(1)) << "after fault " << fault;
-    pauses[kind].push_back(longest_call().count());
+    if (!HasFailure()) pauses[kind].push_back(longest_call().count());
   }
   finish();
   for (auto& [kind, seconds] : pauses) {

@@ -15,7 +15,6 @@ constexpr Seconds kStallPingPeriod{0.25};
 // shows sooner that the path is at fault.
 constexpr Seconds kUcxStallLimit{0.7};
 constexpr Seconds kWatchAfterTraffic{1.5};
-constexpr int kMostDamagesInARow = 64;
 
 Seconds ping_period(const LocalEndpoint& local) { return local.options.host_timeout / 32; }
 
@@ -82,7 +81,6 @@ void Peer::take_back(const Path& broken) {
     ++local_.counters.resent;
   }
   owes_ack_now_ |= broken.was_up;  // the last may have been lost
-  damages_in_a_row_ += broken.fault.kind == Path::Fault::Kind::damage;
 }
 
 MessageRef Peer::hello(RouteEnds ends, bool is_first) {
@@ -192,7 +190,7 @@ void Peer::put_in_order(MessageRef message) {
     MessageRef next = std::move(early_.front());
     early_.erase(early_.begin());
     ++arrived_;
-    damages_in_a_row_ = 0;
+    routes_.note_progress();
     owes_ack_now_ |= next->header.wants_ack != 0;
     local_.deliver(*this, std::move(next));
   }
@@ -202,6 +200,7 @@ void Peer::hear_confirmed(uint32_t sequence) {
   if (!is_after(sequence, confirmed_) || is_after(sequence, sent_)) return;
   const auto end = unconfirmed_.begin() + (sequence - confirmed_);
   confirmed_ = sequence;
+  routes_.note_progress();
   for (const MessageRef& message : std::ranges::subrange(unconfirmed_.begin(), end)) {
     const Header& header = message->header;
     if (header.is_large())
@@ -218,7 +217,7 @@ void Peer::review() {
   if (has_ended_) return;
   routes_.review();
   if (const std::string failure = routes_.failure(); !failure.empty()) return end(failure);
-  if (damages_in_a_row_ >= kMostDamagesInARow) {
+  if (routes_.damage_lasts()) {
     return end(local_.grievances[their_id_] =
                    "messages arrive damaged, however often they are sent, on " + routes_.damaged_link());
   }

@@ -73,7 +73,6 @@ class Peer final : PathOwner {
   bool owes_ack_now_ = false;
   std::vector<MessageRef> early_;  // by sequence
   std::vector<MessageRef> batch_;
-  int damages_in_a_row_ = 0;
 
   // While nothing more is confirmed.
   struct Stall {

@@ -28,6 +28,8 @@ constexpr Seconds kUcxRedial{1};
 
 constexpr Seconds kDamageMemory{10};
 constexpr int kDamagesToShun = 3;
+// Each costs a connection, so from then on the attempts are spaced out, as in an outage.
+constexpr int kDamagesToRest = 64;
 
 }  // namespace
 
@@ -78,7 +80,7 @@ Path* PeerRoutes::adopt(std::unique_ptr<Path> path, const Hello& hello) {
   };
   if (hello.is_first && local_.address.id() < theirs_.id() && std::ranges::any_of(paths_, crosses))
     return nullptr;
-  if (is_shunned(routes_[route]) && !carriers_.empty()) return nullptr;
+  if (is_shunned(routes_[route]) && (!carriers_.empty() || !rest_.expired())) return nullptr;
   return &add(std::move(path), route, false);
 }
 
@@ -207,6 +209,11 @@ void PeerRoutes::note_damage(Route& route) {
   route.damages = route.damage_memory.expired() ? 1 : route.damages + 1;
   route.damage_memory = Deadline(kDamageMemory);
   ++local_.counters.damaged;
+  if (++damages_in_a_row_ == kDamagesToRest) damage_patience_ = Deadline(local_.options.host_timeout);
+  if (damages_in_a_row_ >= kDamagesToRest) {
+    rest_ = Deadline(kLongestRedial);
+    damage_lasts_ = damage_patience_.expired();
+  }
   local_.warnings.give(
       "damage " + name_of(route),
       fmt::format("a message arrived damaged on {}, and is sent again. Check those NICs, and "
@@ -268,7 +275,8 @@ void PeerRoutes::dial_sockets() {
     if (route.ends.is_ucx) continue;
     const int wanted = route.is_own ? (route.up > 0 ? sockets_each : 1) : !is_served && !has_hope;
     is_settled_ &= route.up >= wanted && route.pending == 0 && !is_shunned(route);
-    if (route.up + route.pending < wanted && route.pause.expired() && (!is_shunned(route) || !is_served))
+    if (route.up + route.pending < wanted && route.pause.expired() &&
+        (!is_shunned(route) || (!is_served && rest_.expired())))
       dial(index);
   }
 }

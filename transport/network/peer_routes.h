@@ -51,6 +51,11 @@ class PeerRoutes {
   std::string describe() const;
   std::string damaged_link() const;
 
+  // A message has got through, in either direction.
+  void note_progress() { damages_in_a_row_ = 0; }
+  // Nothing has got through undamaged for as long as an outage may last.
+  bool damage_lasts() const { return damage_lasts_; }
+
   // On each tick.
   void gauge(Seconds since_last);
   // Adds one for each route on which anything has happened since the last time.
@@ -113,6 +118,10 @@ class PeerRoutes {
   bool is_settled_ = false;
   bool is_outage_reported_ = false;
   std::optional<Deadline> outage_;
+  int damages_in_a_row_ = 0;
+  Deadline damage_patience_{Seconds(0)};
+  Deadline rest_{Seconds(0)};  // before a shunned route is tried again for want of another
+  bool damage_lasts_ = false;
 };
 
 }  // namespace weft::network
