@@ -27,8 +27,6 @@ struct RunOptions {
   std::optional<std::string> replace;
   std::string output_folder;
   bool dry_run = false;
-  bool respawn = false;
-  int most_respawns = 10;
   launcher::JobOptions job{.binding = launcher::kBindings.front()};
 };
 
@@ -87,8 +85,7 @@ int run(RunOptions options) {
   launcher::JobOptions& job = options.job;
   job.hosts = hosts_of(options);
   job.spares = launcher::share_ranks(job.hosts, options.ranks, options.ranks_per_host);
-  job.most_respawns = options.respawn ? options.most_respawns : 0;
-  job.keep_going |= options.respawn;
+  job.keep_going |= job.most_respawns > 0;
   job.console.folder = options.output_folder;
   for (const std::string& given : options.exports) job.environment.push_back(exported(given));
   if (options.replace) {
@@ -129,12 +126,10 @@ Action define_run(CLI::App& command, const std::vector<std::string>& from_dashes
   command.add_flag("--tag-output", options->job.console.tag, "Put its rank before each line");
   command.add_option("--output-dir", options->output_folder, "Write each rank's output to files there");
   command.add_flag("--keep-going", options->job.keep_going, "Let the others go on when a rank fails");
-  CLI::Option* respawn = command.add_flag(
-      "--respawn", options->respawn, "Also replace a lost rank or host when the others call weft_restore");
-  command.add_option("--max-respawns", options->most_respawns, "How often each rank may be replaced")
-      ->check(count)
-      ->needs(respawn)
-      ->capture_default_str();
+  command
+      .add_option("--respawn", options->job.most_respawns,
+                  "Also start up to this many replacements for lost ranks, when the others call weft_restore")
+      ->check(CLI::Range(0, 1 << 24));
   command.add_flag("--dry-run", options->dry_run, "Show where the ranks would run, and start nothing");
   command.prefix_command();
   command.footer("The program and its arguments follow: weft run -n 4 -- PROGRAM ARGS...");

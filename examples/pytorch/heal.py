@@ -1,6 +1,6 @@
 """DDP that loses a rank in mid-step, and finishes with the weights of an undisturbed run.
 
-Run: weft run -n 4 --respawn -- python examples/pytorch/heal.py --lose 2@10
+Run: weft run -n 4 --respawn 1 -- python examples/pytorch/heal.py --lose 2@10
 """
 
 import argparse

@@ -8,9 +8,13 @@
 namespace weft::launcher {
 
 void Respawner::replace(const Replace& order) {
-  if (order.generation > options_.most_respawns) {
-    fail(ErrorCode::peer_lost, "rank {} has been replaced {} already (--max-respawns)", order.rank,
-         count_of(options_.most_respawns, "time"));
+  // An order is repeated until its replacement has come.
+  if (const std::pair replacement(order.rank, order.generation); !granted_.contains(replacement)) {
+    if (std::ssize(granted_) == options_.most_respawns) {
+      fail(ErrorCode::peer_lost, "rank {} cannot be replaced, since the job has had its {} (--respawn)",
+           order.rank, count_of(options_.most_respawns, "replacement"));
+    }
+    granted_.insert(replacement);
   }
   const size_t seat = crew_.seat_of_rank(order.rank);
   const std::optional<int> stream = crew_.stream_of(seat);

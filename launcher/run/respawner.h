@@ -49,6 +49,7 @@ class Respawner {
   const JobOptions& options_;
   Judge::Say say_;
   std::vector<JobHost> spares_;
+  std::set<std::pair<int, int>> granted_;       // ranks and generations
   std::map<size_t, Search> searches_;           // by seat
   std::map<int, std::pair<int, int>> ordered_;  // by rank: the generation, and the stream that it went to
   std::map<int, std::string> stand_ins_;        // by stream: why it has given up, if it has

@@ -21,9 +21,9 @@ class Restore : public JobTest {
   }
 
   // On the cluster, if there is one.
-  void start(int ranks, const Command& scenario = {}, const Command& options = {}) {
+  void start(int ranks, const Command& scenario = {}, int respawns = 10'000) {
     ranks_ = ranks;
-    const Command words = Command{"-n", std::to_string(ranks), "--respawn"} + options +
+    const Command words = Command{"-n", std::to_string(ranks), "--respawn", std::to_string(respawns)} +
                           Command{program, "heal", "pace_ms=2", "until=" + (folder / "end").string(),
                                   "ping=" + write_file("ping", "")} +
                           scenario;
@@ -130,14 +130,14 @@ TEST_F(Restore, ARankThatHangsIsKilledAndReplaced) {
   EXPECT_THAT(finish().err, ContainsRegex("rank 1 .* is alive but has not entered"));
 }
 
-TEST_F(Restore, ARankThatKeepsDyingEndsTheJob) {
-  start(3, {}, {"--max-respawns", "1"});
+TEST_F(Restore, ALossBeyondTheReplacementsAllowedEndsTheJob) {
+  start(3, {}, 1);
   kill_ranks({2});
   ASSERT_TRUE(is_whole());
-  ::kill(pid_of(2), SIGKILL);
+  ::kill(pid_of(1), SIGKILL);
   const Outcome outcome = outcome_of(*job).value_or(Outcome{});
   EXPECT_NE(outcome.status, 0);
-  EXPECT_EQ(count_of(outcome.out, "rank 2 has been replaced 1 time already (--max-respawns)"), 2)
+  EXPECT_EQ(count_of(outcome.out, "rank 1 cannot be replaced, since the job has had its 1 replacement"), 2)
       << outcome.out;
 }
 
@@ -150,7 +150,7 @@ TEST_F(Restore, IsRefusedWithoutRespawn) {
 
 TEST_F(Restore, AJobThatDoesNotRestoreStillFails) {
   const Outcome outcome =
-      run({kWeft, "run", "-n", "3", "--respawn", kScenario, "loop", "victim=1", "fault=exit"});
+      run({kWeft, "run", "-n", "3", "--respawn", "1", kScenario, "loop", "victim=1", "fault=exit"});
   EXPECT_EQ(outcome.status, 7);
   EXPECT_THAT(outcome.err, Not(HasSubstr("replacing")));
 }
@@ -225,7 +225,7 @@ TEST_F(Restore, AHostThatVanishesWithoutASpareEndsTheJob) {
 TEST_F(Restore, SeededLossesOnTwoHostsEndWithTheRightWeights) {
   cluster.emplace(ClusterShape{.hosts = 2, .slots = 2});
   SKIP_WITHOUT(*cluster);
-  start(4, {"count=3000"}, {"--max-respawns", "10000"});
+  start(4, {"count=3000"});
   std::mt19937 random(setting("SOAK_SEED", 1));
   std::map<std::string, int> kinds;
   for (int losses = 0; losses < setting("RESTORE_LOSSES", 12); ++losses) {
@@ -252,7 +252,7 @@ using GpuRestore = Restore;
 
 TEST_F(GpuRestore, SeededLossesEndWithTheRightWeights) {
   if (run({kScenario, "has-gpu"}).status != 0) GTEST_SKIP() << "this needs a GPU";
-  start(3, {"gpu=1", "count=100000"}, {"--max-respawns", "10000"});
+  start(3, {"gpu=1", "count=100000"});
   std::mt19937 random(setting("SOAK_SEED", 1));
   for (int losses = 0; losses < setting("RESTORE_LOSSES", 2); ++losses) {
     let_pass(Seconds(1e-5 * static_cast<double>(random() % 3000)));

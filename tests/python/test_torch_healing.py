@@ -110,7 +110,7 @@ def test_torchfts_wrapper_is_configured_again_and_again(place):
     wrapper.abort()
 
 
-@as_job(3, options=["--respawn"])
+@as_job(3, options=["--respawn", "10"])
 def test_the_package_restores():
     comm = weft.Communicator()
     if not weft.is_replacement():
@@ -127,7 +127,7 @@ def test_the_package_restores():
     assert count.tolist() == [1, 3]
 
 
-@as_job(3, options=["--respawn"])
+@as_job(3, options=["--respawn", "10"])
 def test_subgroups_are_made_afresh_after_the_host_of_the_store_is_replaced():
     dist.init_process_group("weft", timeout=timedelta(seconds=60))
     pair = dist.new_group([0, 1])
@@ -154,7 +154,16 @@ def test_restore_is_refused_with_a_store_of_the_scripts_own(place):
 def test_the_example_ends_with_the_weights_of_an_undisturbed_run(kind):
     def weights(*losses):
         job = weft_run(
-            3, HEAL, "--device", kind, "--steps", "8", "--lose", *losses, options=["--respawn"], timeout=300
+            3,
+            HEAL,
+            "--device",
+            kind,
+            "--steps",
+            "8",
+            "--lose",
+            *losses,
+            options=["--respawn", "10"],
+            timeout=300,
         )
         assert job.stderr.count("replacing rank") == len(losses)
         return re.findall(r"weights (\w+) after step 8", job.stdout)
@@ -164,7 +173,7 @@ def test_the_example_ends_with_the_weights_of_an_undisturbed_run(kind):
     assert weights("2@3", "0@5") == undisturbed
 
 
-@as_job(3, options=["--respawn"])
+@as_job(3, options=["--respawn", "10"])
 def test_a_rank_that_hangs_in_a_subgroup_is_replaced_without_a_second_deadline():
     comm = weft.Communicator(timeout=float("inf"))
     if not weft.is_replacement():

@@ -214,7 +214,7 @@ def test_a_bad_value_is_refused(place, names):
 
 
 @pytest.mark.slow
-@as_job(3, options=["--respawn", "--replace", "gloo,nccl"])
+@as_job(3, options=["--respawn", "10", "--replace", "gloo,nccl"])
 def test_a_lost_rank_is_replaced():
     dist.init_process_group("cpu:gloo,cuda:nccl", timeout=timedelta(seconds=60))
     if not weft.is_replacement():
