@@ -169,8 +169,9 @@ std::string phase_line(const Json& phase) {
   std::string text = text_of(phase["collective"]);
   if (phase["repeats"] > 1) text = fmt::format("{} x {}", text_of(phase["repeats"]), text);
   if (phase["bytes"] > 0) text += " of " + bytes_of(phase["bytes"]);
-  if (phase["scope"] != "job")
-    text += fmt::format(" {} each {}", phase["scope"] == "host" ? "in" : "along", text_of(phase["scope"]));
+  // For GPUs that scope is an NVLink domain, which may span hosts.
+  if (phase["scope"] == "host") text += " in each domain of " + count_of(phase["ranks"], "rank");
+  if (phase["scope"] == "rail") text += " along each rail";
   text += ": " + text_of(phase["backend"]);
   if (phase.contains("algorithm")) text += " " + text_of(phase["algorithm"]);
   if (phase.value("chunks", 1) > 1) text += fmt::format(" in {} chunks, each", text_of(phase["chunks"]));
