@@ -60,7 +60,13 @@ std::string Process::output_so_far() const { return contents(out_); }
 Outcome Process::wait() {
   int status = 0;
   if (::waitpid(std::exchange(pid_, 0), &status, 0) < 0) fail_errno("wait for a child");
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), contents(out_), contents(err_)};
+  // Open MPI says this when its child for ssh wins a harmless race, as on a busy machine.
+  std::string err = contents(err_);
+  for (size_t at = 0; (at = err.find("] plm:rsh: Warning: setpgid(")) != std::string::npos;) {
+    const size_t start = err.rfind('\n', at) + 1;
+    err.erase(start, std::min(err.find('\n', at), err.size() - 1) + 1 - start);
+  }
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), contents(out_), err};
 }
 
 }  // namespace weft::testing
