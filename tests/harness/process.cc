@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <regex>
 
 #include "support/error.h"
 
@@ -61,12 +62,9 @@ Outcome Process::wait() {
   int status = 0;
   if (::waitpid(std::exchange(pid_, 0), &status, 0) < 0) fail_errno("wait for a child");
   // Open MPI says this when its child for ssh wins a harmless race, as on a busy machine.
-  std::string err = contents(err_);
-  for (size_t at = 0; (at = err.find("] plm:rsh: Warning: setpgid(")) != std::string::npos;) {
-    const size_t start = err.rfind('\n', at) + 1;
-    err.erase(start, std::min(err.find('\n', at), err.size() - 1) + 1 - start);
-  }
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), contents(out_), err};
+  static const std::regex race(R"(\[[^\]\n]{1,80}\] plm:rsh: Warning: setpgid\(.*\n?)");
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), contents(out_),
+          std::regex_replace(contents(err_), race, "")};
 }
 
 }  // namespace weft::testing
