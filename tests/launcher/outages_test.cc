@@ -32,6 +32,12 @@ class NetworkOutage : public JobTest {
                                     Command{fmt::format("WEFT_HOST_TIMEOUT={}", host_timeout.count())});
     ASSERT_TRUE(has_printed(*job, "running", 2));
   }
+  // Two ranks that have no communicator, and wait for the same file.
+  void start_without_a_data_path(const Command& options, const Command& environment) {
+    const Command idle{"sh", "-c", "echo running; until [ -e $0 ]; do sleep 0.1; done", folder / "end"};
+    job = std::make_unique<Process>(weft_run_on(*cluster, options + idle), environment);
+    ASSERT_TRUE(has_printed(*job, "running", 2));
+  }
   Command loop() const {
     return {kScenario, "loop", "running=2", "pace_ms=10", "until=" + (folder / "end").string()};
   }
@@ -85,17 +91,14 @@ TEST_F(NetworkOutage, OfTheLauncherAloneCostsAWarningAndNoOutputHoweverLong) {
 TEST_F(NetworkOutage, OfOneHostsControlPathLosesNoHostWhileDataFlows) {
   start();
   cluster->configure(1, "ip route add blackhole 10.77.0.254");
-  let_pass(2 * kHostTimeout);
+  // The 5 s until the warning count only from the first heartbeat that goes unanswered.
+  let_pass(3 * kHostTimeout);
   cluster->configure(1, "ip route del blackhole 10.77.0.254");
   EXPECT_THAT(finish().err, AllOf(HasSubstr("warning: host host1 has not"), Not(HasSubstr("host0"))));
 }
 
 TEST_F(NetworkOutage, OfTheLauncherLeavesEachHostTimeToRedialThoughNoDataPathJoinsThem) {
-  job = std::make_unique<Process>(
-      weft_run_on(*cluster,
-                  {"sh", "-c", "echo running; until [ -e $0 ]; do sleep 0.1; done", folder / "end"}),
-      Command{"WEFT_HOST_TIMEOUT=6"});
-  ASSERT_TRUE(has_printed(*job, "running", 2));
+  ASSERT_NO_FATAL_FAILURE(start_without_a_data_path({}, {"WEFT_HOST_TIMEOUT=6"}));
   set_head_reachable(*cluster, false);
   cluster->configure(1, "ip route add blackhole 10.77.0.254");
   let_pass(Seconds(8));
@@ -108,11 +111,8 @@ TEST_F(NetworkOutage, OfTheLauncherLeavesEachHostTimeToRedialThoughNoDataPathJoi
 }
 
 TEST_F(NetworkOutage, OfAHostWithoutADataPathLosesItInTimeThoughTheOthersHaveFinished) {
-  job = std::make_unique<Process>(
-      weft_run_on(*cluster, {"--keep-going", "sh", "-c", "echo running; until [ -e $0 ]; do sleep 0.1; done",
-                             folder / "end"}),
-      Command{"WEFT_HOST_TIMEOUT=6", "WEFT_TIMEOUT=3600"});
-  ASSERT_TRUE(has_printed(*job, "running", 2));
+  ASSERT_NO_FATAL_FAILURE(
+      start_without_a_data_path({"--keep-going"}, {"WEFT_HOST_TIMEOUT=6", "WEFT_TIMEOUT=3600"}));
   cluster->configure(1, "ip route add blackhole 10.77.0.254");
   let_pass(Seconds(1));
   write_file("end", "");
